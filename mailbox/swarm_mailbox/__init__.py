@@ -1,0 +1,1 @@
+"""Mailboxes: append-only files with one JSON message a line."""

@@ -1,0 +1,101 @@
+"""Replacing a long conversation with a summary of it."""
+
+import asyncio
+import json
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+
+from swarm.agent.caller import Caller
+from swarm.agent.events import Remark
+from swarm.agent.markup import MAX_RESULT, bounded, notice, tagged
+from swarm.model.blocks import Block, Prompt, Turn, text_block, text_of
+from swarm.model.client import MAX_OUTPUT_TOKENS
+from swarm.model.faults import TooLong
+from swarm.transcript.records import Spent, Start
+
+_REQUEST = files(__package__).joinpath("summary.md").read_text(encoding="utf-8")
+_CHARACTERS_PER_TOKEN = 3
+
+
+class Compactor:
+    def __init__(self, caller: Caller, outputs: Path) -> None:
+        self._caller = caller
+        self._history = caller.history
+        self._outputs = outputs
+        self.named_window: int | None = None  # what the server said when it refused a prompt
+
+    async def window(self) -> int:
+        model = self._caller.model
+        lookup = model.connection.window(model.name)
+        return self.named_window or await asyncio.shield(lookup)
+
+    async def is_due(self) -> bool:
+        """Early enough that the summary, or the next reply, still fits."""
+        if not self._history.measured_tokens:
+            return False
+        window = await self.window()
+        size = self._history.measured_tokens + self._history.added_characters // _CHARACTERS_PER_TOKEN
+        return size > window - max(min(MAX_OUTPUT_TOKENS, window // 4), window // 5)
+
+    async def compact(self) -> None:
+        history = self._history
+        self._caller.emit(Remark("Compacting the conversation."))
+        messages, unanswered = _split_unanswered(history.messages)
+        summary, covered = await self._summarise(messages)
+        limit = min(MAX_RESULT, await self.window() // 2)
+        opening = [notice(f"Your conversation was compacted. The whole of it is in {history.path}.")]
+        if summary:
+            opening.append(tagged("summary", bounded(summary, self._outputs, limit)))
+        if left_out := "\n\n".join(_retell(messages[covered:])):
+            opening.append(tagged("not-in-the-summary", bounded(left_out, self._outputs, limit)))
+        # Mail that the model has not seen yet stays as it is, unless it is itself the trouble.
+        if len(waiting := text_of(unanswered)) > limit:
+            unanswered = [text_block(tagged("new-mail", bounded(waiting, self._outputs, limit)))]
+        blocks = [*map(text_block, opening), *unanswered]
+        standing = history.standing.model_copy(update={"compactions": history.standing.compactions + 1})
+        history.add(Start(system=history.system, tools=history.tools, opening=blocks, standing=standing))
+
+    async def _summarise(self, messages: list[Turn]) -> tuple[str, int]:
+        """A summary, and how many of the messages it covers: the newest rounds go until the request fits."""
+        covered, rounds = len(messages), 1
+        while covered > 0:
+            ask = Turn(role="user", content=[text_block(notice(_REQUEST))])
+            kept = messages[:covered]
+            if kept[-1]["role"] == "user":
+                ask["content"][:0] = kept.pop()["content"]
+            try:
+                prompt = Prompt(self._history.system, self._history.tools, [*kept, ask], may_call_tools=False)
+                answer = await self._caller.answer(prompt)
+            except TooLong as fault:
+                self.named_window = fault.window or self.named_window
+                # An odd count ends on a user message, so no call is parted from its result.
+                fewer = covered - 2 * rounds + (covered + 1) % 2
+                covered = max(fewer, 1) if covered > 1 else 0
+                rounds *= 2
+                continue
+            self._history.add(Spent(spend=answer.spend, on="a summary"))
+            summary = text_of(answer.content).strip()
+            return (summary, covered) if summary and answer.stop_reason != "refusal" else ("", 0)
+        return "", 0
+
+
+def _split_unanswered(messages: list[Turn]) -> tuple[list[Turn], list[Block]]:
+    if not messages or messages[-1]["role"] != "user":
+        return list(messages), []
+    *earlier, last = messages
+    if results := [block for block in last["content"] if block["type"] != "text"]:
+        earlier.append(Turn(role="user", content=results))
+    return earlier, [block for block in last["content"] if block["type"] == "text"]
+
+
+def _retell(messages: list[Turn]) -> Iterator[str]:
+    for message in messages:
+        for block in message["content"]:
+            match block:
+                case {"type": "text", "text": text}:
+                    yield f"You wrote: {text}" if message["role"] == "assistant" else text
+                case {"type": "tool_use"}:
+                    yield f"You called {block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
+                case {"type": "tool_result", "content": content}:
+                    yield f"Result: {content if isinstance(content, str) else text_of(content)}"

@@ -1,0 +1,125 @@
+"""Running the tool calls of one reply. Every call passes the gate here."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Generic
+
+from pydantic import ValidationError
+
+from swarm.agent.events import CallEnded, CallStarted, Sink
+from swarm.agent.markup import bounded
+from swarm.agent.tool import Action, Context, Output, Tool
+from swarm.model.blocks import ToolCall, text_block
+from swarm.permissions.access import Verdict
+from swarm.transcript.history import History
+from swarm.transcript.records import Decision, Result
+from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.names import USER, derived_id
+from swarm_teamfiles.parsing import problems
+from swarm_teamfiles.text import storable
+
+DENIALS_BEFORE_ADVICE = 3
+_ADVICE = (
+    "\nThat makes {} denied calls in a row. Do not keep trying variations: change course, "
+    "or end your turn and report what you need and why."
+)
+
+
+def fingerprint(call: ToolCall) -> str:
+    """The same for calls that do the same: a new description does not make a new call."""
+    given = call.input if isinstance(call.input, dict) else {}
+    return derived_id("f", call.name, sorted((k, v) for k, v in given.items() if k not in ("description", "timeout")))
+
+
+@dataclass
+class Dispatcher(Generic[Context]):
+    tools: Sequence[Tool[Context]]
+    context: Context
+    gate: Callable[[ToolCall, Action], Awaitable[Verdict]]  # asks if it must, and gives allow or deny
+    history: History
+    emit: Sink
+    outputs: Path
+    repeats: int = 0  # how often in a row one call has given one result
+    _last: tuple[str, str] | None = None
+
+    async def run_open_calls(self) -> None:
+        def runs_beside_others(call: ToolCall) -> bool:
+            return bool((tool := self._tool(call)) and tool.parallel)
+
+        for parallel, group in groupby(self.history.open_calls, runs_beside_others):
+            calls = list(group)
+            if parallel and len(calls) > 1:
+                async with asyncio.TaskGroup() as tasks:
+                    for call in calls:
+                        tasks.create_task(self._run(call))
+            else:
+                for call in calls:
+                    await self._run(call)
+
+    def recover(self) -> None:
+        """After a restart: a call that may have had its effect is never run again unasked."""
+        started = [call for call in self.history.open_calls if call.id in self.history.started]
+        if not all((tool := self._tool(call)) and tool.repeatable for call in started):
+            self.close_open_calls("the agent was restarted")
+
+    def close_open_calls(self, why: str) -> None:
+        for call in self.history.open_calls:
+            if call.id in self.history.started:
+                text = f"This call was interrupted, outcome unknown: {why}. Check what it did before you repeat it."
+            else:
+                text = f"This call was interrupted before it ran: {why}."
+            self.history.add(Result(call=call.id, content=text, is_error=True))
+
+    def _tool(self, call: ToolCall) -> Tool[Context] | None:
+        return next((tool for tool in self.tools if tool.name == call.name), None)
+
+    async def _run(self, call: ToolCall) -> None:
+        title = call.name
+        try:
+            action = await self._prepare(call)
+            title = action.title
+            output = await self._perform(call, action)
+        except Exception as error:  # whatever a tool raises is the model's to hear about
+            output = Output(explain(error), is_error=True)
+        text = bounded(storable(output.text), self.outputs) or "(no output)"
+        content = [*output.images, text_block(text)] if output.images else text
+        self.history.add(Result(call=call.id, content=content, is_error=output.is_error))
+        self.emit(CallEnded(title, text, output.is_error, output.diff))
+        this = (fingerprint(call), text)
+        self.repeats = self.repeats + 1 if this == self._last else 1
+        self._last = this
+
+    async def _prepare(self, call: ToolCall) -> Action:
+        tool = self._tool(call)
+        if tool is None:
+            names = ", ".join(tool.name for tool in self.tools)
+            raise SwarmError(f"There is no tool {call.name!r}. Yours are: {names}.")
+        try:
+            arguments = tool.arguments.model_validate(call.input)
+        except ValidationError as error:
+            raise SwarmError(f"Wrong arguments for {call.name}: {problems(error)}.") from None
+        return await tool.prepare(arguments, self.context, call.id)
+
+    async def _perform(self, call: ToolCall, action: Action) -> Output:
+        verdict = await self.gate(call, action)
+        allowed = verdict.outcome == "allow"
+        remember = fingerprint(call) if verdict.by == USER and not allowed else None
+        self.history.add(
+            Decision(
+                call=call.id,
+                action=storable(action.title),
+                allowed=allowed,
+                by=verdict.by,
+                reason=storable(verdict.reason),
+                remember=remember,
+            )
+        )
+        if not allowed:
+            streak = self.history.standing.denials_in_a_row
+            advice = _ADVICE.format(streak) if streak >= DENIALS_BEFORE_ADVICE else ""
+            return Output(f"Permission denied by {verdict.by}: {verdict.reason}{advice}", is_error=True)
+        self.emit(CallStarted(action.title))
+        return await action.perform(verdict)

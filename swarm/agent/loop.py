@@ -1,0 +1,69 @@
+"""One turn of an agent: tool rounds until the model has finished."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from swarm.agent.caller import Caller
+from swarm.agent.compaction import Compactor
+from swarm.agent.dispatch import Dispatcher
+from swarm.agent.replies import keep
+from swarm.model.client import Answer
+from swarm.model.faults import ModelFault, TooLong
+from swarm.transcript.history import History
+from swarm.transcript.records import Spent
+
+MAX_CUT_REPLIES = 8
+
+
+@dataclass
+class Agent:
+    history: History
+    caller: Caller
+    dispatcher: Dispatcher[Any]
+    compactor: Compactor
+    take_mail: Callable[[], None]  # adds whatever is waiting to the history
+    compaction_wanted: bool = False
+
+    async def turn(self) -> str:
+        """Carry the turn on from wherever the history stands, and give its final text.
+
+        Cancel it to interrupt. A ModelFault means that the turn cannot go on.
+        """
+        history = self.history
+        cut_replies = 0
+        while history.final_text is None:
+            await self.dispatcher.run_open_calls()
+            if self.compaction_wanted or await self.compactor.is_due():
+                await self.compact()
+            reply = keep(await self._answer(), self.caller.model.name)
+            history.add(reply)
+            cut_replies = cut_replies + 1 if reply.follow_up else 0
+            if cut_replies >= MAX_CUT_REPLIES:
+                raise ModelFault(f"{cut_replies} replies in a row were cut off or malformed.")
+        return history.final_text
+
+    async def compact(self) -> None:
+        self.compaction_wanted = False
+        await self.compactor.compact()
+
+    async def _answer(self) -> Answer:
+        try:
+            return await self._ask()
+        except TooLong as fault:
+            self.compactor.named_window = fault.window or self.compactor.named_window
+            await self.compact()
+            return await self._ask()
+
+    async def _ask(self) -> Answer:
+        await self.caller.may_spend()  # before mail is taken, so that what comes during a pause is not left out
+        self.take_mail()
+        model = self.caller.model
+        answer = await self.caller.answer(self.history.prompt)
+        model.connection.window(model.name)  # looked up now, so that it delays no first request
+        if answer.stop_reason in ("refusal", "model_context_window_exceeded"):
+            self.history.add(Spent(spend=answer.spend, on=answer.stop_reason))
+            if answer.stop_reason == "refusal":
+                raise ModelFault("The model refused to go on. Reword the request and send it again.")
+            raise TooLong("The reply did not fit the model's context window.")
+        return answer

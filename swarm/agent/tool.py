@@ -1,0 +1,72 @@
+"""What a tool is."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from inspect import cleandoc
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.json_schema import GenerateJsonSchema
+
+from swarm.model.blocks import Block
+from swarm.permissions.access import Access, Verdict
+
+Context = TypeVar("Context")
+
+
+class Arguments(BaseModel):
+    """A tool's input. The subclass's name is the tool's, and its docstring is what the model is told."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    is_error: bool = False
+    images: list[Block] = field(default_factory=list)
+    diff: str = ""  # for the person; the model does not get it
+
+
+@dataclass(frozen=True)
+class Action:
+    """A call that has been checked but not yet allowed. Making one must change nothing."""
+
+    title: str
+    access: Access
+    perform: Callable[[Verdict], Awaitable[Output]]
+    detail: Callable[[], str] = str  # what the person is shown when asked
+
+
+class _PlainSchema(GenerateJsonSchema):
+    """No titles, and an optional argument is simply not required."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: Any) -> Block:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> Block:
+        return self.generate_inner(schema["schema"])
+
+
+@dataclass(frozen=True)
+class Tool(Generic[Context]):
+    arguments: type[BaseModel]
+    prepare: Callable[[Any, Context, str], Awaitable[Action]]  # given the arguments, a context and the call's id
+    parallel: bool = False  # may run beside its like
+    repeatable: bool = False  # running it again after a crash has no second effect
+
+    @property
+    def name(self) -> str:
+        return self.arguments.__name__
+
+    @cached_property
+    def definition(self) -> Block:
+        schema = self.arguments.model_json_schema(schema_generator=_PlainSchema)
+        for part in (schema, *schema.get("$defs", {}).values()):
+            part.pop("title", None)
+        schema.pop("description", None)
+        return {"name": self.name, "description": cleandoc(self.arguments.__doc__ or ""), "input_schema": schema}

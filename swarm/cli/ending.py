@@ -1,0 +1,54 @@
+"""compact, shutdown and delete."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from swarm.cli.options import As, Json, TeamName, enter
+from swarm.cli.output import WaitLine, report, say
+from swarm.team import compacting
+from swarm.team import shutdown as operations
+from swarm_teamfiles.errors import SwarmError, TimedOut
+
+
+def compact(name: Annotated[str, Argument(help="A running agent.")], team: TeamName = None) -> None:
+    """Replace an agent's conversation with its own summary of it."""
+    store, by = enter(team)
+    say(compacting.compact(store, by, name))
+
+
+def shutdown(
+    names: Annotated[list[str] | None, Argument(metavar="[NAME...]", help="The whole team if none.")] = None,
+    team: TeamName = None,
+    timeout: Annotated[float, Option(metavar="SECONDS", min=0, help="How long those at work may take.")] = 30,
+    force: Annotated[bool, Option("--force", help="After the timeout, kill whoever is left.")] = False,
+    claimed: As = None,
+    as_json: Json = False,
+) -> None:
+    """Ask members to leave, and wait until their processes and panes are gone."""
+    store, by = enter(team, claimed)
+    with WaitLine() as line:
+        outcome = operations.shut_down(store, by, names or [], timeout=timeout, force=force, on_wait=line.show)
+    lines = [
+        f"{how}: {', '.join(who)}." for how, who in (("Stopped", outcome.stopped), ("Killed", outcome.killed)) if who
+    ]
+    if not (outcome.working or outcome.refused):
+        lines += [f"Team {store.name} is shut down."] if not names else [] if lines else ["Nobody was running."]
+    lines += [f"\nThe lead's last answer:\n{outcome.answer}"] if outcome.answer else []
+    if lines or as_json:
+        report(as_json, vars(outcome), "\n".join(lines).strip())
+    refusals = "".join(f"{name} refused: {reason.rstrip('.')}. " for name, reason in outcome.refused.items())
+    if outcome.working:
+        still = ", ".join(outcome.working)
+        raise TimedOut(f"{refusals}Still working after {timeout:g} s: {still}. The request stands; --force kills.")
+    if refusals:
+        raise SwarmError(f"{refusals}Ask again later, or use --force.")
+
+
+def delete(
+    name: Annotated[str | None, Argument(metavar="[TEAM]", help="The same as --team.")] = None, team: TeamName = None
+) -> None:
+    """Remove a team's files: its mail, transcripts and scratch folder."""
+    store, by = enter(name or team)
+    operations.delete(store, by)
+    say(f"Deleted team {store.name}.")

@@ -1,0 +1,41 @@
+"""The options that several commands take."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from swarm.team.authority import actor
+from swarm_mailbox.message import MAX_BYTES
+from swarm_teamfiles.lookup import find_team
+from swarm_teamfiles.schema import Effort, Member, Mode
+from swarm_teamfiles.store import Store
+
+TeamName = Annotated[str | None, Option("--team", "-t", metavar="TEAM", help="Else $SWARM_TEAM, else this folder's.")]
+As = Annotated[str | None, Option("--as", metavar="NAME", help="Act as this member. Else $SWARM_MEMBER, else user.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+ModelName = Annotated[str | None, Option("--model", metavar="MODEL", help="The model, by its full name.")]
+EffortLevel = Annotated[Effort | None, Option("--effort", help="How hard the model thinks.")]
+ModeName = Annotated[Mode | None, Option("--mode", help="What runs without asking.")]
+Allow = Annotated[
+    list[str] | None, Option("--allow", metavar="RULE", help="Run unasked, as 'Bash(npm test *)'. Repeatable.")
+]
+Deny = Annotated[list[str] | None, Option("--deny", metavar="RULE", help="Never allow, in any mode. Repeatable.")]
+Sandbox = Annotated[bool, Option("--sandbox", help="Run commands unasked, confined to the working folder.")]
+Budget = Annotated[float | None, Option("--budget", metavar="USD", help="Pause and ask when this is spent (25).")]
+MaxAgents = Annotated[int | None, Option("--max-agents", metavar="N", help="The most agents alive at once (32).")]
+
+
+def enter(team: str | None, claimed: str | None = None) -> tuple[Store, Member]:
+    """The team that the command means, and who is acting."""
+    store = find_team(team)
+    return store, actor(store.read(), claimed)
+
+
+def text_or_stdin(text: str) -> str:
+    """For `-`, read just enough to know whether the text is over the limit."""
+    if text != "-":
+        return text
+    data = sys.stdin.buffer.read(MAX_BYTES + 8)
+    text = data.decode("utf-8-sig", "ignore" if len(data) == MAX_BYTES + 8 else "surrogateescape")
+    return text.removesuffix("\n").removesuffix("\r") if len(data) < MAX_BYTES + 8 else text.ljust(MAX_BYTES + 1)

@@ -1,0 +1,52 @@
+"""inbox."""
+
+import math
+from typing import Annotated
+
+from typer import Option
+
+from swarm.cli.options import As, Json, TeamName, enter
+from swarm.cli.output import paint, say, say_json
+from swarm.team.waiting import receive
+from swarm.ui.words import kind_of, known_color
+from swarm_mailbox.message import Message
+from swarm_teamfiles.errors import TimedOut
+from swarm_teamfiles.text import headline, visible
+
+
+def message_text(message: Message, *extras: str) -> str:
+    """The text is indented, so that no line of it can pass for a heading."""
+    when = visible(headline(message.timestamp[:19].replace("T", " ")))
+    about = " ".join(filter(None, [kind_of(message), message.summary, *extras]))
+    heading = f"{when} {paint(headline(message.sender), known_color(message.color))} → {visible(headline(message.to))}"
+    body = visible(message.text.replace("\r\n", "\n").rstrip()).replace("\n", "\n  ")
+    return f"{heading.strip()}{f' ({visible(headline(about, 300))})' if about else ''}\n  {body}"
+
+
+def inbox(
+    team: TeamName = None,
+    owner: As = None,
+    everything: Annotated[bool, Option("--all", help="Also what has been read.")] = False,
+    wait: Annotated[
+        float | None, Option(metavar="SECONDS", min=0, help="Wait this long for mail; else exit 124.")
+    ] = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing; with --json, an object a line.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print unread mail and mark it read. An agent's mail is only shown."""
+    store, member = enter(team, owner)
+    timeout = wait if wait is not None else math.inf if follow else 0
+    count = 0
+    # Each message is out before the loop moves past it, so a closed pipe loses none.
+    for count, message in enumerate(receive(store, member, timeout, follow=follow, from_start=everything), 1):
+        if not as_json:
+            print(message_text(message), flush=True)
+            continue
+        print(end="" if follow else "[\n" if count == 1 else ",")
+        say_json(message.model_dump(exclude_none=True), indent=None)
+    if as_json and not follow:
+        print("]" if count else "[]")
+    if not count and wait is not None and wait > 0:
+        raise TimedOut(f"No mail came for {member.name} in {wait:g} s.")
+    if not count and not as_json:
+        say("No mail." if everything else "No unread mail.")

@@ -1,0 +1,150 @@
+"""start, create, resume and attach."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from swarm.cli.options import (
+    Allow,
+    Budget,
+    Deny,
+    EffortLevel,
+    Json,
+    MaxAgents,
+    ModelName,
+    ModeName,
+    Sandbox,
+    TeamName,
+    enter,
+    text_or_stdin,
+)
+from swarm.cli.output import has_terminal, report, say
+from swarm.team import founding, screens
+from swarm.team.founding import Settings
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.lookup import is_live, teams_here
+from swarm_teamfiles.store import Store
+
+Goal = Annotated[str, Argument(help="What the team should do, or - to read it from standard input.")]
+NewTeam = Annotated[str | None, Option("--team", "-t", metavar="TEAM", help="Its name. Else the folder's.")]
+
+
+def terminal_size() -> tuple[int, int] | None:
+    if not has_terminal():
+        return None
+    columns, rows = os.get_terminal_size()
+    return (columns, rows - 1) if columns and rows > 1 else None
+
+
+def show(store: Store) -> None:
+    """Attach until the person detaches, or switch if this is already inside the team's server."""
+    with screens.tmux_errors():
+        session = screens.session_of(store)
+        argv = session.attach_argv()
+    env = {name: value for name, value in os.environ.items() if name != "TMUX" or session.surrounds_us()}
+    subprocess.run(argv, env=env, check=False)
+
+
+def _announce(store: Store, as_json: bool) -> None:
+    team, inboxes = store.read(), store.paths.inboxes
+    attach = f"swarm attach -t {team.name}"
+    fields = {"team": team.name, "name": team.name, "mode": team.mode, "inboxes": str(inboxes), "attach": attach}
+    heading = f"Team {team.name} is up, in mode {team.mode}{', sandboxed' * team.sandbox}."
+    lines = f"{heading}\nInboxes: {inboxes}\nWatch it: {attach}"
+    report(as_json, fields, lines)
+
+
+def start(
+    goal: Goal,
+    team: NewTeam = None,
+    detach: Annotated[bool, Option("--detach", "-d", help="Do not attach.")] = False,
+    model: ModelName = None,
+    effort: EffortLevel = None,
+    mode: ModeName = None,
+    allow: Allow = None,
+    deny: Deny = None,
+    sandbox: Sandbox = False,
+    budget: Budget = None,
+    max_agents: MaxAgents = None,
+    as_json: Json = False,
+) -> None:
+    """Make a team whose lead is an agent, give it a goal, and attach."""
+    team = team or os.environ.get("SWARM_TEAM")
+    if live := [store.name for store in teams_here(Path.cwd())[0] if not team and is_live(store)]:
+        raise SwarmError(
+            f"Team {live[0]} is live in this folder. Use `swarm attach`, or --team NAME for a second team."
+        )
+    screens.require_tmux()
+    settings = Settings(model, effort, mode, allow or [], deny or [], sandbox, budget, max_agents)
+    store = founding.create_team(team, settings, goal=text_or_stdin(goal))
+    attaching = has_terminal() and not detach and not as_json
+    with founding.opening(store, terminal_size()):
+        if attaching:
+            _announce(store, as_json)
+            show(store)  # while the lead is still loading
+    if not attaching:
+        _announce(store, as_json)
+
+
+def create(
+    name: Annotated[str | None, Argument(metavar="[TEAM]", help="Its name. Else the folder's.")] = None,
+    team: NewTeam = None,
+    console: Annotated[bool, Option(help="Without a console, mail works with no tmux.")] = True,
+    model: ModelName = None,
+    effort: EffortLevel = None,
+    mode: ModeName = None,
+    allow: Allow = None,
+    deny: Deny = None,
+    sandbox: Sandbox = False,
+    budget: Budget = None,
+    max_agents: MaxAgents = None,
+    as_json: Json = False,
+) -> None:
+    """Make a team that you lead."""
+    if console:
+        screens.require_tmux()
+    settings = Settings(model, effort, mode, allow or [], deny or [], sandbox, budget, max_agents)
+    store = founding.create_team(name if name is not None else team or os.environ.get("SWARM_TEAM") or None, settings)
+    if console:
+        with founding.opening(store, terminal_size()):
+            pass
+    _announce(store, as_json)
+
+
+def resume(
+    team: TeamName = None,
+    from_summary: Annotated[bool, Option("--continue", help="Start each agent afresh from a summary.")] = False,
+    model: ModelName = None,
+    effort: EffortLevel = None,
+    mode: ModeName = None,
+    allow: Allow = None,
+    deny: Deny = None,
+    sandbox: Sandbox = False,
+    budget: Budget = None,
+    max_agents: MaxAgents = None,
+    as_json: Json = False,
+) -> None:
+    """Bring a team back as it was, after a shutdown, a crash or a reboot."""
+    store, by = enter(team)
+    screens.require_tmux()
+    settings = Settings(model, effort, mode, allow or [], deny or [], sandbox, budget, max_agents)
+    results = founding.resume(store, by, settings, from_summary=from_summary)
+    resumed = [name for name, error in results.items() if not error]
+    said = f"Resumed {', '.join(resumed)}." if resumed else "No agent was waiting to be resumed." if not results else ""
+    report(as_json, {"team": store.name, "resumed": resumed}, f"{said}\nWatch it: swarm attach -t {store.name}".strip())
+    if failures := [f"{name} could not start. {error}" for name, error in results.items() if error]:
+        raise SwarmError("\n".join(failures))
+
+
+def attach(team: TeamName = None) -> None:
+    """Show the team's tmux session, or switch to it from inside tmux."""
+    store, by = enter(team)
+    if not has_terminal():
+        raise SwarmError("attach needs a terminal. From a script, see `swarm status`.")
+    screens.require_tmux()
+    if note := founding.reopen_console(store, by, terminal_size()):
+        say(note)
+    show(store)

@@ -1,0 +1,103 @@
+"""status, teams, cost and wait."""
+
+import math
+import sys
+import time
+from typing import Annotated
+
+from typer import Option
+
+from swarm.cli.options import Json, TeamName
+from swarm.cli.output import Cell, WaitLine, paint, say_json, table
+from swarm.model.spend import Spend
+from swarm.team import status as statuses
+from swarm.team.waiting import wait_until_quiet
+from swarm.ui.words import STATE_COLORS, count, known_color
+from swarm_mailbox.watch import changes
+from swarm_teamfiles.lookup import find_team
+from swarm_teamfiles.text import headline, visible
+
+
+def _status_text(now: statuses.Status) -> str:
+    team = now.team
+    budget = f"{now.spend.price} of ${team.budget_usd * team.budget_grants:.2f}"
+    heading = f"Team {team.name}{' (shut down)' if team.closed else ''} · mode {team.mode} · {budget}"
+    rows: list[list[Cell]] = [["NAME", "STATE", "UNREAD", "MODE", "CONTEXT", "COST", "DOING"]]
+    rows += [
+        [
+            (member.name, known_color(member.color)),
+            (member.state, STATE_COLORS.get(member.state)) if member.model else member.role,
+            str(member.unread or ""),
+            member.mode if member.mode and member.mode != team.mode else "",
+            count(member.context_tokens) if member.context_tokens else "",
+            member.spend.price if member.spend.calls else "",
+            member.activity or (member.error, "red"),
+        ]
+        for member in now.members
+    ]
+    waiting = [
+        paint(f"{r.id} from {r.sender} waits for {r.to}: {headline(r.text, 60)}", "yellow") for r in now.requests
+    ]
+    return "\n".join([visible(heading), table(rows), *waiting, *["See `swarm requests`."] * bool(waiting)])
+
+
+def status(
+    team: TeamName = None,
+    watch: Annotated[bool, Option("--watch", "-w", help="Keep it up to date; with --json, an object a line.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show what each member is doing, and what waits for you."""
+    store = find_team(team)
+    last = None
+    for _ in changes(store.paths.members, store.paths.inboxes, timeout=math.inf if watch else 0, rescan=1):
+        if (now := statuses.status(store)) == last:
+            continue
+        last = now
+        if as_json:
+            say_json(now.public, indent=None if watch else 2)
+        else:
+            print("\x1b[H\x1b[J" * (watch and sys.stdout.isatty()) + _status_text(now), flush=True)
+        time.sleep(0.2 * watch)
+
+
+def teams(as_json: Json = False) -> None:
+    """List all teams."""
+    found = statuses.overview()
+    rows: list[list[Cell]] = [["TEAM", "STATE", "AGENTS", "FOLDER"]]
+    for team in found:
+        state = "damaged" if team.error else "live" if team.live else "not running"
+        rows.append([team.name, state, str(team.agents or ""), team.error or team.cwd])
+    if as_json:
+        say_json([{"team": team.name, **vars(team)} for team in found])
+    else:
+        print(table(rows) or "No teams. Make one with `swarm create`.")
+
+
+def cost(team: TeamName = None, as_json: Json = False) -> None:
+    """Show tokens and money, by agent."""
+    store = find_team(team)
+    spends = statuses.spend_by_agent(store)
+    total = sum(spends.values(), Spend())
+    if as_json:
+        members = [{"name": name, **statuses.spend_fields(spend)} for name, spend in spends.items()]
+        return say_json({"team": store.name, **statuses.spend_fields(total), "members": members})
+    rows: list[list[Cell]] = [["AGENT", "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "CACHE HITS", "COST"]]
+    for name, spend in [*spends.items(), ("(team)", total)]:
+        counts = (
+            spend.calls,
+            spend.input_tokens,
+            spend.output_tokens,
+            spend.cache_read_tokens,
+            spend.cache_write_tokens,
+        )
+        rows.append([name, *(f"{number:,}" for number in counts), f"{spend.cache_hit_rate or 0:.0%}", spend.price])
+    return print(table(rows))
+
+
+def wait(
+    team: TeamName = None,
+    timeout: Annotated[float | None, Option(metavar="SECONDS", min=0, help="Then exit 124.")] = None,
+) -> None:
+    """Wait until no agent works, waits for an answer or has mail to take."""
+    with WaitLine() as line:
+        wait_until_quiet(find_team(team), math.inf if timeout is None else timeout, line.show)

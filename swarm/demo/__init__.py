@@ -1,0 +1,1 @@
+"""A real team on a sample project, driven by a scripted model."""

@@ -1,0 +1,49 @@
+"""Setting the demo up, following it, and taking it down."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+from swarm.demo.story import GOAL, TESTS, THE_END, Story
+from swarm.model.credentials import without_credentials
+from swarm.team import founding, shutdown
+from swarm.team.post import inbox_of
+from swarm.team.presence import is_alive
+from swarm.testing import ScriptedServer
+from swarm_teamfiles.names import LEAD, USER
+from swarm_teamfiles.schema import DEFAULT_MODEL
+from swarm_teamfiles.store import Store
+
+
+@contextmanager
+def staged(pause: float) -> Iterator[Store]:
+    """A team that is ready to open. Whatever happens, nothing of it is left afterwards."""
+    with tempfile.TemporaryDirectory(prefix="swarm-") as folder, ScriptedServer(Story(pause)) as server:
+        project = Path(folder, "demo")
+        project.mkdir()
+        for file in files(__package__).joinpath("sample").iterdir():
+            (project / file.name.removesuffix(".txt")).write_bytes(file.read_bytes())
+        env = without_credentials(os.environ) | server.env  # the person's own key is never sent, even to us
+        os.environ.clear()
+        os.environ.update(env)
+        settings = founding.Settings(model=DEFAULT_MODEL, mode="acceptEdits")
+        store = founding.create_team(None, settings, cwd=project, goal=GOAL, kind="demo")
+        try:
+            yield store
+        finally:
+            if store.paths.team_file.exists():
+                person = store.read().member(USER)
+                shutdown.shut_down(store, person, [], timeout=0, force=True)
+                shutdown.delete(store, person)
+
+
+def tests_pass(store: Store) -> bool:
+    return subprocess.run(TESTS, shell=True, cwd=store.read().cwd, capture_output=True, check=False).returncode == 0
+
+
+def is_over(store: Store) -> bool:
+    return not is_alive(store, LEAD) or any(THE_END in message.text for message in inbox_of(store, USER).messages())

@@ -1,0 +1,122 @@
+"""What an agent is told: its system prompt at birth, then mail and notices, appended."""
+
+import platform
+from datetime import date
+from pathlib import Path
+
+from swarm.agent.events import MailTaken, Remark
+from swarm.agent.markup import notice, tagged
+from swarm.kinds.seat import Role, Seat
+from swarm.model.blocks import text_block
+from swarm.permissions.access import Place
+from swarm.permissions.paths import PathJudge
+from swarm.team.requests import open_requests
+from swarm.transcript.records import Input, Start
+from swarm.workspace.instructions import project_instructions
+from swarm_mailbox.message import Message
+from swarm_teamfiles.names import USER, derived_id
+from swarm_teamfiles.schema import Member, Mode
+from swarm_teamfiles.text import storable
+
+_MODES: dict[Mode, str] = {
+    "plan": "Read and think, but change nothing. When you know what to do, submit the plan with ExitPlanMode.",
+    "dontAsk": "Reading the project and what the rules allow will run. Anything else is denied without asking.",
+    "default": "Reading the project runs at once. Edits and other commands wait for the person's approval.",
+    "acceptEdits": "Reading and editing the project run at once. Other commands wait for the person's approval.",
+    "bypassPermissions": "Everything runs without asking, unless a rule denies it. Take care accordingly.",
+}
+_SANDBOX = (
+    " Commands run unasked in a sandbox with no network, where only the working folder (but not .git) and scratch"
+    " can be written. If a command needs more, set dangerouslyDisableSandbox, and the person is asked."
+)
+# These are answers to a tool call, or orders to the runtime. They are not conversation.
+_NOT_SHOWN = ("permission_response", "plan_approval_response", "compact_request")
+
+
+def birth_record(seat: Seat, role: Role) -> Start:
+    """What is the same for every member of a role comes first, so that they share the prompt cache."""
+    paths, place = seat.paths(), seat.place
+
+    def readable(file: Path, root: Path) -> bool:
+        return PathJudge(paths.policy, Place(root, place.swarm_home, place.scratch)).may_read(file)
+
+    shared = [role.prompt] + [
+        f"# The project's instructions, from {path}\n\n{text}"
+        for path, text in project_instructions(place.cwd, readable)
+    ]
+    own = (
+        f"You are {seat.name}, in team {seat.store.name}.\n"
+        f"Working folder: {place.cwd}\nScratch folder, which the whole team can read and write: {place.scratch}\n"
+        f"System: {platform.system()}. You started on {date.today()}."
+    )
+    cached = text_block(storable("\n\n".join(shared))) | {"cache_control": {"type": "ephemeral"}}
+    return Start(system=[cached, text_block(storable(own))], tools=[tool.definition for tool in role.tools])
+
+
+def is_shown(seat: Seat, message: Message) -> bool:
+    if message.type == "shutdown_request":
+        return any(message is request for request in seat.leaving.pending)
+    return message.type not in _NOT_SHOWN
+
+
+def take_mail(seat: Seat, *, with_notices: bool = True) -> None:
+    """One record holds all that is waiting and the new offset, so each message is seen exactly once."""
+    entries = list(seat.feed.unread)
+    shown = [entry.message for entry in entries if entry.message and is_shown(seat, entry.message)]
+    news = _news(seat) if with_notices else {}
+    if not (entries or news):
+        return
+    texts = [notice(text) for text in news.values()] + [envelope(message) for message in shown]
+    record = Input(
+        content=[text_block(text) for text in texts],
+        offset=entries[-1].end if entries else None,
+        mail=[message.id for message in shown],
+        from_person=any(message.sender == USER and message.type == "message" for message in shown),
+        notices={topic: derived_id("", text) for topic, text in news.items()},
+    )
+    seat.history.add(record)
+    del seat.feed.unread[: len(entries)]
+    for message in shown:
+        seat.display.emit(MailTaken(message))
+    for problem in filter(None, (entry.problem for entry in entries)):
+        seat.display.emit(Remark(problem, is_error=True))
+
+
+def envelope(message: Message) -> str:
+    attributes = {
+        "from": message.sender,
+        "type": None if message.type == "message" else message.type,
+        "request_id": message.request_id,
+        "to": "all" if message.broadcast else None,
+        "summary": message.summary,
+    }
+    return tagged("message", message.text, attributes)
+
+
+def _news(seat: Seat) -> dict[str, str]:
+    """The notices that differ from what the agent was last told. After a compaction, that is all of them."""
+    team, told = seat.store.read(), seat.history.notices
+    mode = team.mode_of(seat.member)
+    others = "\n".join(_introduce(member, team.lead) for member in team.members if member.name != seat.name)
+    topics = {
+        "roster": f"The other members of the team:\n{others}",
+        "mode": f"Your permission mode is {mode}. {_MODES[mode]}{_SANDBOX * (team.sandbox and mode != 'plan')}",
+    }
+    if seat.revived:
+        topics["life"] = (
+            f"You were restarted (run {seat.display.presence.life}). Processes that you had started are gone, "
+            "and any earlier shutdown request no longer applies."
+        )
+    if not told and seat.history.standing.steps:
+        waiting = [r for r in open_requests(seat.store) if r.to == seat.name]
+        lines = [f'A plan of {r.sender} waits for your answer, request_id="{r.id}":\n{r.text}' for r in waiting]
+        lines += [f'{m.sender} has asked you to shut down, request_id="{m.request_id}".' for m in seat.leaving.pending]
+        topics |= {"requests": "\n\n".join(lines)} if lines else {}
+    return {topic: text for topic, text in topics.items() if told.get(topic) != derived_id("", text)}
+
+
+def _introduce(member: Member, lead: Member) -> str:
+    what = {"person": "the person", "script": "a program", "lead": "the lead"}.get(member.role, member.role)
+    if member.role == "person" and member is lead:
+        what += ', who leads; "lead" reaches them too'
+    return f"- {member.name} ({what})" + (f": {member.description}" if member.description else "")

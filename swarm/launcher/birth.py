@@ -1,0 +1,117 @@
+"""How a member's process comes to be: forked into its pane's terminal, or fresh where forking is unsafe."""
+
+import fcntl
+import json
+import os
+import signal
+import socket
+import sys
+import termios
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm.launcher.client import ENTRY
+from swarm.launcher.sockets import Ask, Told, encode
+from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.lease import Lease
+from swarm_teamfiles.paths import TeamPaths
+
+
+@dataclass(frozen=True)
+class Newborn:
+    """What the entry point is given. It calls `ready` once it can work; an error before that fails the start."""
+
+    root: Path
+    name: str
+    lease: Lease
+    pane: str | None
+    ready: Callable[[], None]
+
+
+Entry = Callable[[Newborn], None]
+
+
+def can_fork() -> bool:
+    return sys.platform == "linux" and os.environ.get("SWARM_FORK") != "0"
+
+
+def pane_command(address: Path, token: str) -> list[str]:
+    greeting = encode(Ask("pane", token, {"TERM": "$TERM"})).decode().strip()
+    if can_fork():
+        return [sys.executable, "-I", "-S", str(Path(__file__).with_name("stub.py")), str(address), greeting]
+    return [sys.executable, "-P", "-m", ENTRY, "--fresh", str(address), greeting]
+
+
+@dataclass(frozen=True)
+class Job:
+    root: str
+    name: str
+    pane: str
+    env: dict[str, str]
+
+
+def fork(job: Job, lease: Lease, terminal: int, stub: socket.socket, entry: Entry) -> tuple[int, socket.socket]:
+    """Give the child's pid, and the socket on which it reports."""
+    ours, theirs = socket.socketpair()
+    if pid := os.fork():
+        theirs.close()
+        return pid, ours
+    try:
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        os.setsid()
+        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+        os.dup2(terminal, 0)
+        os.dup2(terminal, 1)
+        # Any other lease that stayed open here would keep a dead member alive.
+        kept = {0, 1, 2, lease.fd, stub.fileno(), theirs.fileno()}
+        for fd in set(map(int, os.listdir("/proc/self/fd"))) - kept:
+            os.closerange(fd, fd + 1)
+        sys.stdin = open(0, encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+        sys.stdout = open(1, "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+        _live(job, lease, theirs, entry)
+    finally:
+        os._exit(1)
+
+
+def hand_over(job: Job, lease: Lease, fresh: socket.socket) -> None:
+    socket.send_fds(fresh, [b"!"], [lease.fd])
+    fresh.sendall(json.dumps(vars(job)).encode() + b"\n")
+
+
+def start_fresh(address: str, greeting: str, entry: Entry) -> None:
+    """The other end of `hand_over`, run by the pane itself."""
+    launcher = socket.socket(socket.AF_UNIX)
+    launcher.connect(address)
+    launcher.sendall(greeting.replace("$TERM", os.environ.get("TERM", "screen")).encode() + b"\n")
+    _, (lease,), _, _ = socket.recv_fds(launcher, 1, 1)
+    os.set_inheritable(lease, False)
+    with launcher.makefile("rb") as lines:
+        job = Job(**json.loads(lines.readline()))
+    with open(TeamPaths(Path(job.root)).log, "ab") as log:
+        os.dup2(log.fileno(), 2)
+    _live(job, Lease(lease), launcher, entry)
+
+
+def _live(job: Job, lease: Lease, report: socket.socket, entry: Entry) -> None:
+    def tell(told: Told) -> None:
+        with report:
+            try:
+                report.sendall(encode(told))
+            except OSError:
+                return  # already told, or the launcher has died, which a member outlives
+
+    os.environ.clear()
+    os.environ.update(job.env)
+    try:
+        entry(Newborn(Path(job.root), job.name, lease, job.pane, lambda: tell(Told("ready"))))
+    except BaseException as error:
+        if not isinstance(error, SwarmError) or report.fileno() < 0:
+            traceback.print_exc()
+        tell(Told("failed", explain(error)))
+        sys.stderr.flush()
+        os._exit(1)
+    os._exit(0)  # the lease is freed with the process, so that a free lease means that it is gone

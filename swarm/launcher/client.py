@@ -1,0 +1,103 @@
+"""Asking a team's launcher, or a member's process, to do something."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+from swarm.launcher.sockets import Ask, Told, address, encode, listen
+from swarm.model.credentials import without_credentials
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import locked, open_private
+from swarm_teamfiles.lease import Lease, is_held
+from swarm_teamfiles.paths import TeamPaths
+
+ENTRY = "swarm.servers.launcher"
+PATIENCE = 90.0
+_OF_ONE_MEMBER = ("SWARM_LIFE", "SWARM_MEMBER", "SWARM_TEAM")
+
+
+class Unreachable(SwarmError):
+    pass
+
+
+def own_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _OF_ONE_MEMBER}
+
+
+class Call:
+    """A question in flight, so that several can be put before any is waited for."""
+
+    def __init__(self, paths: TeamPaths, ask: Ask, host: str | None = None) -> None:
+        self._lost = f"{host}'s process is not running." if host else f"The launcher is gone; see {paths.log}."
+        with socket.socket(socket.AF_UNIX) as connection:
+            try:
+                connection.connect(str(address(paths.root, host)))
+                connection.settimeout(PATIENCE)
+                connection.sendall(encode(ask))
+            except OSError:
+                raise Unreachable(self._lost) from None
+            self._replies = connection.makefile("rb")
+
+    def next(self) -> Told:
+        try:
+            told = Told(**json.loads(self._replies.readline()))
+        except TimeoutError:
+            raise SwarmError(f"There was no answer in {PATIENCE:g} s. Is the machine overloaded?") from None
+        except (OSError, ValueError):
+            raise Unreachable(self._lost) from None
+        if told.stage == "failed":
+            raise SwarmError(told.error)
+        return told
+
+    def last(self) -> Told:
+        with self._replies:
+            while (told := self.next()).stage == "opened":
+                pass
+        return told
+
+    def close(self) -> None:
+        self._replies.close()
+
+
+def tell_if_running(paths: TeamPaths, ask: Ask, *, wait: bool) -> bool:
+    with suppress(Unreachable):
+        call = Call(paths, ask)
+        call.last() if wait else call.close()
+        return True
+    return False
+
+
+def ensure_launcher(paths: TeamPaths) -> bool:
+    """Start it unless it runs, and say whether it had to be started.
+
+    It is handed its lease and its socket, so callers can connect at once and nobody polls.
+    """
+    with locked(paths.root / "launcher.lock"):
+        if is_held(paths.launcher_lease):
+            return False
+        lease = Lease.take(paths.launcher_lease)
+        try:
+            with (
+                listen(address(paths.root)) as listener,
+                open(open_private(paths.log, os.O_WRONLY | os.O_APPEND), "ab") as log,
+            ):
+                fds = (lease.fd, listener.fileno())
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", ENTRY, str(paths.root), *map(str, fds)],
+                    # A tmux server that the launcher starts would show its environment to any pane.
+                    env=without_credentials(own_environment()),
+                    cwd="/",
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=fds,
+                    start_new_session=True,
+                )
+        finally:
+            lease.leave_to_heir()
+    threading.Thread(target=process.wait, daemon=True).start()  # or it would linger as our zombie
+    return True

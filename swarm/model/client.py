@@ -1,0 +1,171 @@
+"""One streamed call to the Messages API."""
+
+import asyncio
+import json
+import os
+import re
+import ssl
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol
+
+import anthropic
+import httpx2
+
+from swarm.model.blocks import Block, Prompt
+from swarm.model.credentials import NoCredentials
+from swarm.model.faults import ModelFault, StaleThinking, TooLong, Transient
+from swarm.model.prices import listed_window, price
+from swarm.model.spend import Spend
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.schema import Effort
+from swarm_teamfiles.text import headline, storable
+
+MAX_OUTPUT_TOKENS = 64_000
+USUAL_WINDOW = 200_000
+_NO_ADAPTIVE_THINKING = re.compile(r"claude-3|claude-\w+-4-[015]\b")
+_TOO_LONG = re.compile(r"prompt is too long|exceed\w*.context|context (size|length|window|limit)|\bimage\b", re.I)
+_NAMED_WINDOW = re.compile(r"> (\d+) maximum|'n_ctx': (\d+)")
+_ADVICE = {
+    401: "Export a valid ANTHROPIC_API_KEY, then run `swarm shutdown` and `swarm resume`.",
+    404: "Check the model's name and ANTHROPIC_BASE_URL.",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    content: list[Block]
+    stop_reason: str
+    spend: Spend
+
+
+class Listener(Protocol):
+    def streamed(self, text: str, *, thinking: bool) -> None: ...
+
+    def wasted(self, spend: Spend) -> None:
+        """A stream broke off, but its tokens are billed."""
+
+
+@cache
+def tls_context(*_settings: str | None) -> ssl.SSLContext:
+    """Loading the certificates takes tens of milliseconds, so the launcher does it before it forks."""
+    return httpx2.create_ssl_context()
+
+
+class Connection:
+    """A process's one client. It must not cross a fork."""
+
+    def __init__(self, transport: httpx2.AsyncBaseTransport | None = None) -> None:
+        verify = tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+        try:
+            self.client = anthropic.AsyncAnthropic(
+                api_key="unused" if transport else None,
+                max_retries=0,  # the SDK's retries cannot be shown, and do not cover a broken stream
+                timeout=httpx2.Timeout(float(os.environ.get("SWARM_API_TIMEOUT") or 300), connect=10),
+                http_client=httpx2.AsyncClient(transport=transport)
+                if transport
+                else anthropic.DefaultAsyncHttpxClient(verify=verify),
+            )
+        except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError) as error:
+            raise SwarmError(f"The model's client cannot be set up: {error}") from error
+        if not (self.client.api_key or self.client.auth_token or self.client.credentials):
+            raise NoCredentials
+        if self.client.base_url.scheme not in ("http", "https"):
+            raise SwarmError("ANTHROPIC_BASE_URL must start with http:// or https://.")
+        self._windows: dict[str, asyncio.Task[int]] = {}
+
+    def window(self, model: str) -> asyncio.Task[int]:
+        """The model's context window, looked up once in the background."""
+        if model not in self._windows:
+            self._windows[model] = asyncio.create_task(self._look_up_window(model))
+        return self._windows[model]
+
+    async def _look_up_window(self, model: str) -> int:
+        # Gateways and local servers have no Models API, or answer it with something else.
+        with suppress(anthropic.AnthropicError, ValueError):
+            info = await self.client.models.retrieve(model, timeout=3)
+            if isinstance(window := getattr(info, "max_input_tokens", None), int) and window > 0:
+                return window
+        return listed_window(model) or USUAL_WINDOW
+
+
+@dataclass(frozen=True)
+class Model:
+    connection: Connection
+    name: str
+    effort: Effort | None = None
+
+    async def answer(self, prompt: Prompt, listener: Listener) -> Answer:
+        """One attempt. Raises a ModelFault that says what to do next."""
+        snapshot = None
+        finished = False
+        try:
+            async with self.connection.client.messages.stream(**self._request(prompt)) as stream:
+                async for event in stream:
+                    snapshot = stream.current_message_snapshot
+                    if event.type == "text":
+                        listener.streamed(event.text, thinking=False)
+                    elif event.type == "thinking":
+                        listener.streamed(event.thinking, thinking=True)
+            if snapshot is None or snapshot.stop_reason is None:
+                raise Transient("the reply broke off")
+            finished = True
+        except anthropic.APIStatusError as error:
+            raise _classify(error) from error
+        except (anthropic.APITimeoutError, httpx2.TimeoutException) as error:
+            raise Transient("the server went silent") from error
+        except (anthropic.APIConnectionError, httpx2.TransportError) as error:
+            raise Transient(f"no connection to {self.connection.client.base_url.host}") from error
+        except anthropic.AnthropicError as error:
+            raise ModelFault(f"The model could not be called: {error}") from error
+        except ValueError:  # the SDK's word for a tool call that is not JSON
+            return Answer([], "schema_enforcement_failed", Spend())
+        finally:
+            if snapshot and not finished:
+                listener.wasted(price(self.name, snapshot.usage.to_dict(warnings=False)))
+        blocks = [block.to_dict(warnings=False) for block in snapshot.content]
+        content = json.loads(storable(json.dumps(blocks, ensure_ascii=False)))
+        return Answer(content, snapshot.stop_reason, price(self.name, snapshot.usage.to_dict(warnings=False)))
+
+    def _request(self, prompt: Prompt) -> dict[str, Any]:
+        request: dict[str, Any] = {
+            "model": self.name,
+            "max_tokens": MAX_OUTPUT_TOKENS,
+            "system": prompt.system,
+            "tools": prompt.tools,
+            "messages": prompt.messages,
+            "cache_control": {"type": "ephemeral"},
+        }
+        if not _NO_ADAPTIVE_THINKING.search(self.name):
+            request["thinking"] = {"type": "adaptive", "display": "summarized"}
+        if self.effort:
+            request["output_config"] = {"effort": self.effort}
+        if not prompt.may_call_tools:
+            request["tool_choice"] = {"type": "none"}
+        return request
+
+
+def _classify(error: anthropic.APIStatusError) -> ModelFault:
+    status, body = error.status_code, error.body
+    detail = body.get("error") if isinstance(body, dict) else None
+    said = headline(str(detail.get("message") if isinstance(detail, dict) else error.message), 300)
+    if "spend_limit" in (error.error_code or ""):
+        return ModelFault(f"The account's spend limit is reached: {said}")
+    if status == 413 or (status == 400 and _TOO_LONG.search(str(body))):
+        named = _NAMED_WINDOW.search(str(body))
+        return TooLong(f"The conversation does not fit the model: {said}", int(named[1] or named[2]) if named else None)
+    if status == 400 and re.search(r"bound to a different conversation|signature", said):
+        return StaleThinking(f"The API refused the conversation's thinking blocks: {said}")
+    in_stream = status == 200 and error.type in (
+        None,
+        "overloaded_error",
+        "api_error",
+        "rate_limit_error",
+        "timeout_error",
+    )
+    if in_stream or status in (408, 409, 429) or (status >= 500 and status != 501):
+        asked = error.response.headers.get("retry-after", "")
+        cause = (error.type or f"HTTP {status}").removesuffix("_error").replace("_", " ")
+        return Transient(cause, float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else 0)
+    return ModelFault(f"The API refused the request ({status} {error.type}): {said} {_ADVICE.get(status, '')}".strip())

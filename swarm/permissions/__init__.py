@@ -1,0 +1,1 @@
+"""Deciding whether a tool call runs, asks or is denied."""

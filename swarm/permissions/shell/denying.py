@@ -1,0 +1,130 @@
+"""Looking for anything denied in a command, however it is written.
+
+Allowing needs a proof; denying needs only a sighting. So this reads all of bash, loosely, and looks
+through wrappers, substitutions and `bash -c`. It cannot see what a variable or a script will do.
+"""
+
+import glob
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from tree_sitter import Node
+
+from swarm.permissions.access import Target, Verdict
+from swarm.permissions.paths import PathJudge
+from swarm.permissions.shell.expansion import MAX_MATCHES
+from swarm.permissions.shell.syntax import parser
+
+_WRAPPERS = (
+    "env sudo doas command builtin exec nohup nice ionice time timeout stdbuf setsid xargs find watch flock "
+    "chroot busybox parallel npx uvx uv poetry coproc"
+).split()
+_SHELLS = "sh bash zsh dash ksh eval su watch trap env flock".split()
+_CHANGERS = "rm mv cp tee touch truncate ln chmod chown mkdir rmdir install dd shred unlink patch".split()
+_GIT_OPTIONS = re.compile(r"^git(?: (?:(?:-[Cc]|--git-dir|--work-tree) \S+|-\S+))+")
+_SUBSTITUTED = re.compile(r"`([^`]*)`|\$\(([^()]*)\)")
+_DEPTH = 4
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return shlex.split(re.sub(r"\$(?=['\"])", "", text))
+    except ValueError:
+        return text.split()
+
+
+def _commands(source: str, depth: int = 0) -> Iterator[list[str]]:
+    """Every simple command as its words. A redirect is given as a command named `>` or `<`."""
+    source = source.replace("\\\n", "")
+    root = parser().parse(source.encode()).root_node
+    inner = [found[1] or found[2] or "" for found in _SUBSTITUTED.finditer(re.sub(r"'[^'\n]*'", "", source))]
+    if root.has_error or "\n\\" in source:
+        inner += [piece for piece in re.split(r"[\n;&|(){}]+", source) if piece != source]
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        stack += reversed(node.children)
+        if node.type == "file_redirect":
+            files = [word for child in node.children_by_field_name("destination") for word in _split(_text(child))]
+            yield ["<" if _text(node).lstrip("0123456789").startswith("<") else ">", *files[:1]]
+        elif node.type in ("command", "declaration_command", "unset_command"):
+            for words in _unwrapped(_words(node)):
+                yield words
+                if words[0] in _SHELLS:
+                    inner += [" ".join(words[1:]), *(word for word in words[1:] if " " in word or words[1][0] == "-")]
+                    inner += _fed_to(node)
+    for script in dict.fromkeys(inner) if depth < _DEPTH else ():
+        yield from _commands(script, depth + 1)
+
+
+def _words(command: Node) -> list[str]:
+    skipped = ("variable_assignment", "file_redirect", "herestring_redirect")
+    nodes = [child for child in command.children if child.type not in skipped]
+    holder = command.parent
+    while holder and holder.type in ("list", "pipeline") and holder.end_byte == command.end_byte:
+        holder = holder.parent
+    for redirect in holder.children if holder and holder.type == "redirected_statement" else ():
+        nodes += redirect.children_by_field_name("destination")[1:]  # arguments that the redirect swallowed
+    return [word for node in nodes for word in _split(_text(node))]
+
+
+def _fed_to(shell: Node) -> list[str]:
+    """Text that reaches a shell through a here-document or a pipe."""
+    holder = shell.parent if shell.parent and shell.parent.type in ("pipeline", "redirected_statement") else shell
+    texts, stack = [], [holder]
+    while stack:
+        node = stack.pop()
+        stack += node.children
+        if node.type in ("heredoc_body", "string", "raw_string"):
+            texts.append(_text(node).strip("'\""))
+    return texts
+
+
+def _unwrapped(words: list[str]) -> Iterator[list[str]]:
+    words = [word for word in words if word]
+    wrapped = bool(words) and os.path.basename(words[0]) in _WRAPPERS
+    for start in range(min(len(words), 50) if wrapped else min(len(words), 1)):
+        yield words[start:]
+        if "/" in words[start]:
+            yield [os.path.basename(words[start]), *words[start + 1 :]]
+
+
+def find_denial(command: str, paths: PathJudge) -> Verdict | None:
+    rules = [rule for rule in paths.deny if rule.tool == "Bash"]
+    # A rule that turns a file tool off, and names no path, says nothing about commands.
+    guards_files = any(rule.pattern and rule.tool != "Bash" for rule in paths.deny)
+    if not rules and not guards_files:
+        return None
+    folders = [paths.place.cwd]
+    for words in [[command.strip()], *_commands(command)]:
+        text = " ".join(words)
+        for rule in rules:
+            if any(map(rule.matches_command, {text, shlex.join(words), _GIT_OPTIONS.sub("git", text)})):
+                return Verdict("deny", f"the rule {rule.text}", f"`{text}` may not be run.")
+        if guards_files and words[0] not in ("echo", "printf") and (denial := _denied_file(words, folders, paths)):
+            return denial
+        if words[0] == "cd" and len(folders) < 16:
+            folders += [folders[-1] / word for word in words[1:2]]
+    return None
+
+
+def _denied_file(words: list[str], folders: list[Path], paths: PathJudge) -> Verdict | None:
+    writes = words[0] in (">", *_CHANGERS) or (words[0] in ("sed", "perl") and any(w.startswith("-i") for w in words))
+    for position, word in enumerate(words[1:], 2):
+        only_read = words[0] == "cp" and position < len(words)
+        for spelling in {os.path.expanduser(word), re.split("[=:@]", word)[-1]} - {""}:
+            for folder in folders:
+                for file in [spelling, *islice(glob.iglob(spelling, root_dir=folder), MAX_MATCHES)]:
+                    target = Target.of(file, folder)
+                    for tool in ("Read", "Edit") if writes and not only_read else ("Read",):
+                        if denial := paths.denial(tool, target, by_path_only=True):
+                            return denial
+    return None

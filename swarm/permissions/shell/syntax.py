@@ -1,0 +1,115 @@
+"""Parsing the plain part of bash: commands in lists and pipes, with quotes and simple redirects.
+
+tree-sitter and bash can disagree without an error. So a regular expression first admits only text on
+which they cannot, and what is inside quotes is masked before the parser sees it.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+MAX_LENGTH = 20_000
+_QUOTED = r"""'[^']*'|"(?:[^"\\$`]|\\[^"\\$`\n]|\$(?="))*+\""""
+_PLAIN = re.compile(rf"(?:{_QUOTED}|[\w \t\n*?\[\]~^@%+=:,./|&;<>-])*+")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+_QUOTED_BYTES = re.compile(_QUOTED.encode())
+_WORDS = {"command_name", "word", "number", "string", "raw_string", "concatenation", "variable_assignment"}
+_REDIRECT = re.compile(r"(?:[012]?(>>?|<)|(&>>?))[ \t]*+([^&<>|\s]\S*)|[12]?>&[12]")
+
+
+class NotPlain(Exception):
+    """The command is beyond what can be proved."""
+
+
+@dataclass(frozen=True)
+class Word:
+    raw: str
+    start: int = 0  # in bytes
+
+    @property
+    def value(self) -> str:
+        return "".join(shlex.split(self.raw)) if "'" in self.raw or '"' in self.raw else self.raw
+
+    @property
+    def unquoted(self) -> str:
+        """The characters that the shell may still expand."""
+        return re.sub(_QUOTED, "\0", self.raw)
+
+
+@dataclass
+class Part:
+    """One simple command."""
+
+    after: str  # the operator before it: && || | or ;
+    words: list[Word] = field(default_factory=list)
+    inputs: list[Word] = field(default_factory=list)
+    outputs: list[Word] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.raw for word in self.words)
+
+
+@cache
+def parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def parse_plain(command: str) -> list[Part]:
+    if len(command) > MAX_LENGTH or _CONTROL.search(command) or not _PLAIN.fullmatch(command):
+        raise NotPlain
+    source = command.encode()
+    masked = _QUOTED_BYTES.sub(lambda quoted: b"'" + b"x" * (len(quoted[0]) - 2) + b"'", source)
+    masked = re.sub(rb"[\x80-\xff]", b"x", masked)
+    root = parser().parse(masked).root_node
+    if root.has_error:
+        raise NotPlain
+    parts = [Part(";")]
+    end = 0
+    for node in _tokens(root):
+        gap, text = masked[end : node.start_byte], masked[node.start_byte : node.end_byte].decode()
+        is_operator = not node.is_named
+        # Words must be parted exactly where bash parts them.
+        if gap.strip() or (parts[-1].words and not gap and not is_operator and not text.startswith((">", "<", "&"))):
+            raise NotPlain
+        if b"\n" in gap and parts[-1].words:
+            parts.append(Part(";"))
+        if is_operator:
+            parts.append(Part(text))
+        elif node.type == "file_redirect":
+            _redirect(parts[-1], text, source[node.start_byte : node.end_byte])
+        elif re.search(r"[\s|&;<>]", text) or (text.isdigit() and masked[node.end_byte :][:1] in (b">", b"<")):
+            raise NotPlain
+        else:
+            parts[-1].words.append(Word(source[node.start_byte : node.end_byte].decode(), node.start_byte))
+        end = node.end_byte
+    if parts[-1] == Part(";"):
+        parts.pop()
+    if masked[end:].strip() or not parts or not all(part.words for part in parts):
+        raise NotPlain
+    return parts
+
+
+def _tokens(root: Node) -> Iterator[Node]:
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        if node.type in ("program", "list", "pipeline", "command", "redirected_statement"):
+            stack += reversed(node.children)
+        elif node.type in _WORDS or node.type in ("file_redirect", "&&", "||", "|", ";"):
+            yield node
+        else:
+            raise NotPlain
+
+
+def _redirect(part: Part, masked: str, source: bytes) -> None:
+    form = _REDIRECT.fullmatch(masked)  # also refuses a node that swallowed later arguments
+    if form is None:
+        raise NotPlain
+    if form[3] and (word := Word(source[form.start(3) :].decode())).raw != "/dev/null":
+        (part.inputs if form[1] == "<" else part.outputs).append(word)

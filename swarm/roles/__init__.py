@@ -1,0 +1,1 @@
+"""A role is a prompt and a list of tools."""

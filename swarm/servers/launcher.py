@@ -1,0 +1,67 @@
+"""The launcher's process. It opens panes first, and loads the agents' code only when it must fork one."""
+
+import os
+import socket
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from swarm.launcher import birth
+from swarm.launcher.server import Launcher
+from swarm.team import lives
+from swarm.team.presence import is_alive
+from swarm.team.screens import session_of
+from swarm_teamfiles.lease import Lease
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.store import Store, TeamGone
+
+MEMBER = "swarm.servers.member"
+
+
+class TeamCharge:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._sweeper = lives.Sweeper(store, None)
+
+    def begin(self, name: str, env: dict[str, str]) -> tuple[Lease, str] | None:
+        lease = lives.begin(self._store, name, env)
+        return (lease, self._store.read().member(name).color) if lease else None
+
+    def abort(self, name: str, cause: str) -> None:
+        lives.abort(self._store, name, cause)
+
+    def sweep(self, cause_of_death: Callable[[str], str]) -> list[str]:
+        return self._sweeper.sweep(cause_of_death)
+
+    def is_over(self) -> bool:
+        try:
+            team = self._store.read()
+        except TeamGone:
+            return True
+        if any(is_alive(self._store, agent.name) for agent in team.agents):
+            return False
+        return bool(team.closed) or not is_alive(self._store, USER)
+
+
+@cache
+def _entry() -> birth.Entry:
+    member = import_module(MEMBER)
+    member.prepare_to_fork()
+    entry: birth.Entry = member.live
+    return entry
+
+
+def main(arguments: list[str]) -> None:
+    if arguments[0] == "--fresh":
+        return birth.start_fresh(arguments[1], arguments[2], lambda born: import_module(MEMBER).live(born))
+    root, lease, listener = arguments
+    store = Store(Path(root), patient=True)
+    launcher = Launcher(store.paths, session_of(store), TeamCharge(store), _entry)
+    return launcher.serve(Lease(int(lease)), socket.socket(fileno=int(listener)))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
+    os._exit(0)  # unloading the SDK would take half a second

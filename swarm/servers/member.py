@@ -1,0 +1,92 @@
+"""What runs in a pane: an agent, or the person's console."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+
+from rich.text import Text
+
+from swarm.kinds.host import Host
+from swarm.kinds.leaving import Farewell
+from swarm.launcher.birth import Newborn
+from swarm.model.client import tls_context
+from swarm.model.warmup import warm_up
+from swarm.permissions.shell.syntax import parse_plain
+from swarm.roles.table import ROLES, role_of
+from swarm.team.presence import Presence, store_presence, stored_presence
+from swarm.ui.console import Console
+from swarm.ui.markdown import MarkdownStream
+from swarm.ui.pane import Pane
+from swarm.ui.render import to_ansi
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.store import Store
+
+
+def prepare_to_fork() -> None:
+    """Build now what every member would build for itself, so that they share it."""
+    asyncio.run(warm_up())
+    tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    for role in ROLES.values():
+        for tool in role.tools:
+            assert tool.definition
+    parse_plain("ls")
+    Presence.model_validate_json(Presence().model_dump_json())
+    sample = "**a** `b`\n- c\n```python\nd = 1\n```\n"
+    to_ansi([Text("e"), *MarkdownStream().feed(sample, last=True)], 80)
+    gc.collect()
+    gc.freeze()  # or the first collection in each child would copy every page
+
+
+def live(born: Newborn) -> None:
+    store = Store(born.root, patient=True)
+    os.chdir(store.read().cwd if born.name != USER else "/")
+    # Not asyncio.run, whose clean-up would wait for threads that may be waiting for us.
+    asyncio.new_event_loop().run_until_complete((_console if born.name == USER else _agent)(store, born))
+
+
+def on_signals(action: Callable[[], object], *numbers: int) -> None:
+    for number in numbers:
+        asyncio.get_running_loop().add_signal_handler(number, action)
+
+
+def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
+    """Give the pane's keys their effect, and show it."""
+    pane.keys["escape"] = host.life.interrupt
+    pane.on_stop = lambda: host.life.seat.leaving.decide(Farewell("was stopped by the person", by_name=True))
+
+    async def show() -> None:
+        try:
+            await pane.run()
+        except Exception:  # a fault in drawing must not end the work
+            traceback.print_exc()
+        else:
+            host.hang_up()
+
+    return asyncio.create_task(show())
+
+
+async def _agent(store: Store, born: Newborn) -> None:
+    pane = (Console if store.read().lead.name == born.name else Pane)(store, born.name, sys.stdout)
+    host = Host(store, born.name, born.pane, role_of, pane.sink_of)
+    on_signals(host.hang_up, signal.SIGHUP, signal.SIGTERM)
+    on_signals(host.life.interrupt, signal.SIGINT)
+    showing = connect(pane, host)
+    await host.run(born.ready)
+    showing.cancel()
+
+
+async def _console(store: Store, born: Newborn) -> None:
+    console = Console(store, USER, sys.stdout)
+    store_presence(store, USER, stored_presence(store, USER).but(state="idle", pid=os.getpid(), pane=born.pane))
+    showing = asyncio.create_task(console.run())
+    console.on_stop = lambda: console.typed("/help")
+    on_signals(showing.cancel, signal.SIGHUP, signal.SIGTERM)
+    on_signals(lambda: None, signal.SIGINT)
+    born.ready()
+    with suppress(asyncio.CancelledError):
+        await showing

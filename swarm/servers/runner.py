@@ -1,0 +1,58 @@
+"""`swarm run`: the whole team in this process, until it is quiet."""
+
+import asyncio
+import math
+import os
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+
+from swarm.kinds.host import Host
+from swarm.roles.table import role_of
+from swarm.servers.member import connect, on_signals
+from swarm.team import lives, pace
+from swarm.team.presence import stored_presence
+from swarm.team.shutdown import shut_down
+from swarm.team.waiting import wait_until_quiet
+from swarm.ui.console import Console
+from swarm.ui.progress import progress_of
+from swarm_teamfiles.names import LEAD, USER
+from swarm_teamfiles.store import Store
+
+
+@dataclass(frozen=True)
+class Ending:
+    answer: str
+    failure: str  # of the lead, or why the team was held
+    unasked: int
+
+
+async def run_team(store: Store) -> Ending:
+    lease = lives.begin(store, LEAD, os.environ)
+    assert lease
+    console = None if store.read().unattended else Console(store, LEAD, sys.stderr, titled=False)
+    host = Host(store, LEAD, None, role_of, console.sink_of if console else progress_of)
+    on_signals(host.hang_up, signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
+    showing = connect(console, host) if console else None
+
+    def end_when_quiet() -> bool:
+        wait_until_quiet(store, math.inf)
+        finished = not host.life.seat.leaving.decided
+        shut_down(store, store.read().member(USER), [], timeout=0, force=True)
+        return finished
+
+    ending = asyncio.create_task(asyncio.to_thread(end_when_quiet))
+    try:
+        await host.run(lambda: None)
+    finally:
+        lease.release()
+        if showing:
+            showing.cancel()
+            with suppress(asyncio.CancelledError):
+                await showing
+    finished = await ending
+    hold = pace.current_hold(store)
+    failure = stored_presence(store, LEAD).error or (hold.cause if hold and hold.declined else "")
+    unasked = sum(stored_presence(store, path.stem).unasked for path in store.paths.members.glob("*.json"))
+    return Ending(host.life.seat.history.standing.answer, failure if finished else "The run was stopped.", unasked)

@@ -1,0 +1,148 @@
+"""How a team is doing, and waiting until it is done."""
+
+from dataclasses import dataclass
+
+from swarm.model.spend import Spend
+from swarm.team.post import inbox_of
+from swarm.team.presence import ENDED, Presence, State, is_alive, presence_of, stored_presence
+from swarm.team.requests import Request, open_requests
+from swarm.team.revival import is_due
+from swarm_mailbox.reader import read_offset
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.lease import is_held
+from swarm_teamfiles.lookup import is_live
+from swarm_teamfiles.schema import Member, Mode, TeamFile
+from swarm_teamfiles.store import Store, all_teams
+
+
+@dataclass(frozen=True)
+class MemberStatus:
+    name: str
+    role: str
+    color: str
+    state: State
+    activity: str
+    pid: int | None
+    pane: str | None
+    unread: int
+    mode: Mode | None
+    model: str | None
+    context_tokens: int
+    spend: Spend
+    error: str
+
+    @property
+    def public(self) -> dict[str, object]:
+        shown = {key: value for key, value in vars(self).items() if key != "spend"}
+        return shown | spend_fields(self.spend)
+
+
+@dataclass(frozen=True)
+class Status:
+    team: TeamFile
+    members: list[MemberStatus]
+    requests: list[Request]
+    spend: Spend
+
+    @property
+    def public(self) -> dict[str, object]:
+        return {
+            "team": self.team.name,
+            "cwd": self.team.cwd,
+            "mode": self.team.mode,
+            "closed": bool(self.team.closed),
+            "cost_usd": self.spend.cost_usd,
+            "budget_usd": self.team.budget_usd * self.team.budget_grants,
+            "members": [member.public for member in self.members],
+            "requests": [request.public for request in self.requests],
+        }
+
+
+def spend_fields(spend: Spend) -> dict[str, object]:
+    tokens = spend.model_dump(exclude={"usd", "unpriced_usd"})
+    return {"cost_usd": spend.cost_usd, **tokens, "cache_hit_rate": spend.cache_hit_rate}
+
+
+def unread_offset(store: Store, member: Member) -> int:
+    return stored_presence(store, member.name).offset if member.is_agent else read_offset(inbox_of(store, member.name))
+
+
+def member_status(store: Store, team: TeamFile, member: Member) -> MemberStatus:
+    agent = member.is_agent
+    presence = presence_of(store, member) if agent else Presence(state="stopped" if team.closed else "idle")
+    return MemberStatus(
+        name=member.name,
+        role=member.role,
+        color=member.color,
+        state=presence.state,
+        activity=presence.activity,
+        pid=presence.pid,
+        pane=presence.pane,
+        unread=inbox_of(store, member.name).count(unread_offset(store, member)),
+        mode=team.mode_of(member) if agent else None,
+        model=(member.model or team.model) if agent else None,
+        context_tokens=presence.context_tokens,
+        spend=presence.spend,
+        error=presence.error,
+    )
+
+
+def spend_by_agent(store: Store) -> dict[str, Spend]:
+    """Everyone who has ever called the model, the team's members first."""
+    names = [agent.name for agent in store.read().agents] + sorted(p.stem for p in store.paths.members.glob("*.json"))
+    spends = {name: stored_presence(store, name).spend for name in names}
+    return {name: spend for name, spend in spends.items() if spend.calls}
+
+
+def status(store: Store) -> Status:
+    team = store.read()
+    members = [member_status(store, team, member) for member in team.members]
+    return Status(team, members, open_requests(store), sum(spend_by_agent(store).values(), Spend()))
+
+
+@dataclass(frozen=True)
+class Overview:
+    name: str
+    live: bool = False
+    agents: int = 0
+    kind: str = ""
+    cwd: str = ""
+    created: str = ""
+    error: str | None = None
+
+
+def overview() -> list[Overview]:
+    found = []
+    for store in all_teams():
+        try:
+            team = store.read()
+            agents = sum(is_alive(store, agent.name) for agent in team.agents)
+            found.append(Overview(store.name, is_live(store), agents, team.kind, team.cwd, team.created))
+        except SwarmError as error:
+            found.append(Overview(store.name, error=str(error)))
+    return found
+
+
+def _snapshot(store: Store) -> list[tuple[Member, Presence, int]]:
+    return [(m, presence_of(store, m), inbox_of(store, m.name).size()) for m in store.read().agents]
+
+
+def busy_members(store: Store) -> list[str]:
+    """Those who work, wait or have mail to take. With none, nothing more will happen by itself."""
+    while True:
+        team, first = store.read(), _snapshot(store)
+        supervised = is_held(store.paths.launcher_lease) or any(is_alive(store, m.name) for m, _, _ in first)
+        busy = [member.name for member, presence, _ in first if _is_busy(store, team, member, presence, supervised)]
+        # Members are read one after another, so work could hop from a later one to an earlier one.
+        if busy or _snapshot(store) == first:
+            return busy
+
+
+def _is_busy(store: Store, team: TeamFile, member: Member, presence: Presence, supervised: bool) -> bool:
+    if presence.state == "idle":
+        return next(inbox_of(store, member.name).messages(presence.offset), None) is not None
+    if presence.state not in ENDED:
+        return True
+    unsettled = stored_presence(store, member.name).state not in ENDED and bool(presence.life)
+    startable = not member.host or is_alive(store, member.host)
+    return supervised and (unsettled or (startable and is_due(store, team, member, presence)))

@@ -1,0 +1,6 @@
+"""A scripted Messages API on loopback, for the demo, for swarm's tests and for your own."""
+
+from swarm.testing.script import Reply, Request, call, fail, say
+from swarm.testing.server import ScriptedServer
+
+__all__ = ["Reply", "Request", "ScriptedServer", "call", "fail", "say"]

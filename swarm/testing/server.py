@@ -1,0 +1,168 @@
+"""The scripted server."""
+
+import json
+import socket
+import threading
+import time
+from collections import defaultdict, deque
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from swarm.model.blocks import Block
+from swarm.model.wire import event, stream_events
+from swarm.testing.script import Reply, Request, Step, fail, say
+from swarm.testing.strictness import objections, prefixes
+from swarm_teamfiles.names import new_id
+
+MAX_BODY = 32_000_000
+
+
+class ScriptedServer:
+    """Answers each agent with the steps scripted for it, in order, and then with `default`.
+
+    It rejects what the real API rejects, and lists that in `rejected`. Use it as a context manager, and run
+    swarm with `env` added to a clean environment.
+    """
+
+    def __init__(self, default: Step | None = None, *, window: int = 1_000_000, strict: bool = True) -> None:
+        self.default: Step = default or Reply()
+        self.summary: Step = say("A summary of the conversation so far.")
+        self.window, self.strict = window, strict
+        self.requests: list[Request] = []
+        self.rejected: list[str] = []
+        self.closing = threading.Event()
+        self._steps: dict[str, deque[Step]] = defaultdict(deque)
+        self._cached: set[str] = set()
+        self._paused: set[str] = set()
+        self._http = _Listener(self)
+        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        self.env = {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": "scripted-dummy-key", "no_proxy": "127.0.0.1"}
+
+    def __enter__(self) -> "ScriptedServer":
+        threading.Thread(target=self._http.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def script(self, agent: str, *steps: Step) -> None:
+        """A step is a reply, or a function from the request to one."""
+        self._steps[agent].extend(steps)
+
+    def seen(self, agent: str) -> list[Request]:
+        return [request for request in self.requests if request.agent == agent]
+
+    def respond(self, request: Request) -> Reply:
+        if self.strict and (objection := next(objections(request.body, paused=request.agent in self._paused), None)):
+            self.rejected.append(f"{request.agent}: {objection}")
+            return fail(400, "invalid_request_error", objection)
+        chain = list(prefixes(request.body))
+        _, digest, tokens = chain[-1]
+        if tokens > self.window:
+            return fail(400, "invalid_request_error", f"prompt is too long: {tokens} tokens > {self.window} maximum")
+        self.requests.append(request)
+        steps = self._steps[request.agent]
+        step = self.summary if request.wants_summary else steps.popleft() if steps else self.default
+        reply = step if isinstance(step, Reply) else step(request)
+        if reply.stop_reason == "pause_turn":
+            self._paused.add(request.agent)
+        thought = {"type": "thinking", "thinking": "", "signature": digest}
+        content = [
+            {"id": new_id("toolu_")} | block if block["type"] == "tool_use" else block for block in reply.content
+        ]
+        implied = "tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn"
+        cached = max((size for _, prefix, size in chain if prefix in self._cached), default=0)
+        self._cached.add(digest)
+        usage = {"input_tokens": 0, "cache_read_input_tokens": cached, "cache_creation_input_tokens": tokens - cached}
+        return reply.but(
+            content=(thought, *content) if "thinking" in request.body else tuple(content),
+            stop_reason=reply.stop_reason or implied,
+            usage=reply.usage or usage | {"output_tokens": 1 + len(json.dumps(content)) // 4},
+        )
+
+
+class _Listener(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def __init__(self, owner: ScriptedServer) -> None:
+        self.owner = owner
+        super().__init__(("127.0.0.1", 0), _Handler)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Listener
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Requests are kept in a list instead."""
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # agents are interrupted and killed
+            super().handle()
+
+    def do_GET(self) -> None:
+        if not self.path.startswith("/v1/models/"):
+            return self._refuse(fail(404, "not_found_error", "Not found"))
+        model = {"type": "model", "id": self.path.rpartition("/")[2], "max_input_tokens": self.server.owner.window}
+        return self._send_json(200, model, {})
+
+    def do_POST(self) -> None:
+        length = int(self.headers.get("content-length", 0))
+        data, arrived = self.rfile.read(length), time.monotonic()
+        if len(data) < length:
+            raise ConnectionError
+        if self.path.partition("?")[0] != "/v1/messages":
+            return self._refuse(fail(404, "not_found_error", "Not found"))
+        if not (self.headers["authorization"] or self.headers["x-api-key"]):
+            return self._refuse(fail(401, "authentication_error", "No key"))
+        if len(data) > MAX_BODY:
+            return self._refuse(fail(413, "request_too_large", "Request exceeds the maximum size"))
+        request = Request(json.loads(data), arrived, {name.lower(): value for name, value in self.headers.items()})
+        reply = self.server.owner.respond(request)
+        while reply.after and not reply.after.wait(0.05):
+            if self.server.owner.closing.is_set():
+                raise ConnectionError
+        if reply.error:
+            return self._refuse(reply)
+        if not request.body.get("stream"):
+            whole = {"id": "msg_scripted", "type": "message", "role": "assistant", "model": request.body["model"]}
+            return self._send_json(
+                200, whole | {key: getattr(reply, key) for key in ("content", "stop_reason", "usage")}, {}
+            )
+        return self._stream(request, reply)
+
+    def _refuse(self, reply: Reply) -> None:
+        self._send_json(reply.status, {"type": "error", "error": reply.error}, reply.headers)
+
+    def _begin(self, status: int, headers: dict[str, str]) -> None:
+        self.send_response(status)
+        for header in headers.items():
+            self.send_header(*header)
+        self.end_headers()
+
+    def _send_json(self, status: int, body: Block, headers: dict[str, str]) -> None:
+        data = json.dumps(body).encode()
+        self._begin(status, {"content-type": "application/json", "content-length": str(len(data)), **headers})
+        self.wfile.write(data)
+
+    def _stream(self, request: Request, reply: Reply) -> None:
+        piece = 4 if reply.pause else 2000
+        events = list(
+            stream_events(request.body["model"], [*reply.content], str(reply.stop_reason), reply.usage or {}, piece)
+        )
+        if reply.fault:
+            overload = event("error", error={"type": "overloaded_error", "message": "Overloaded"})
+            events = [] if reply.fault == "empty" else events[:-3] + [overload] * (reply.fault == "overloaded")
+        self._begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        for chunk in events if reply.pause else filter(None, [b"".join(events)]):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+            time.sleep(reply.pause)
+        if reply.fault == "silent":
+            self.server.owner.closing.wait()
+        if reply.fault in ("drop", "silent"):
+            self.connection.shutdown(socket.SHUT_RDWR)
+            raise ConnectionError
+        self.wfile.write(b"0\r\n\r\n")

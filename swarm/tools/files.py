@@ -1,0 +1,115 @@
+"""Read, Write and Edit."""
+
+import asyncio
+import os
+from collections.abc import Callable
+
+from pydantic import Field
+
+from swarm.agent.markup import MAX_RESULT
+from swarm.agent.tool import Action, Arguments, Output, Tool
+from swarm.kinds.seat import Seat
+from swarm.permissions.access import Reads, Target, Verdict, Writes
+from swarm.team import pace
+from swarm.workspace import files
+from swarm_teamfiles.errors import SwarmError
+
+
+class Read(Arguments):
+    """Read a text file, with line numbers, or look at an image (PNG, JPEG, GIF, WebP).
+
+    A long file comes in parts, and the result says where to go on. Ask for several files in one reply:
+    they are read side by side.
+    """
+
+    file_path: str = Field(min_length=1, description="Absolute, or relative to the working folder.")
+    offset: int = Field(1, ge=0, description="The first line to show, counted from 1.")
+    limit: int = Field(2000, ge=1, description="How many lines to show at most.")
+
+
+class Write(Arguments):
+    """Make a file, with its folders, or replace all of one. To change part of a file, use Edit."""
+
+    file_path: str = Field(min_length=1)
+    content: str
+
+
+class Edit(Arguments):
+    """Replace exact text in a file. Read it first, and copy old_string without the line numbers.
+
+    old_string must occur once, unless replace_all is set. The file keeps its own line ends.
+    """
+
+    file_path: str = Field(min_length=1)
+    old_string: str
+    new_string: str
+    replace_all: bool = False
+
+
+def target_of(path: str, seat: Seat) -> tuple[Target, str]:
+    """Where a path leads, and how to show it: a link is shown with its destination."""
+    cwd = seat.place.cwd
+    target = Target.of(os.path.expanduser(path) if path.startswith("~/") else path, cwd)
+    given, real = (str(p.relative_to(cwd) if p.is_relative_to(cwd) else p) for p in (target.given, target.real))
+    return target, given if given == real else f"{given} -> {real}"
+
+
+def check_unmoved(target: Target) -> None:
+    """An approval may take hours, and covers the file that was shown."""
+    if os.path.realpath(target.real) != str(target.real):
+        raise SwarmError(f"{target.given} has become a link to somewhere else since it was allowed. Try again.")
+
+
+async def _read(arguments: Read, seat: Seat, _: str) -> Action:
+    target, shown = target_of(arguments.file_path, seat)
+
+    def read() -> Output:
+        check_unmoved(target)
+        if image := files.read_image(target.real):
+            return Output(f"The image {shown}.", images=[image])
+        return Output(files.numbered_lines(target.real, max(arguments.offset, 1), arguments.limit, MAX_RESULT - 100))
+
+    return Action(f"Read({shown})", Reads("Read", target), lambda _: asyncio.to_thread(read))
+
+
+def _change(tool: str, path: str, seat: Seat, make: Callable[[str | None], str], fallback: str) -> Action:
+    target, shown = target_of(path, seat)
+
+    def preview() -> str:
+        try:
+            before = files.load(target.real)
+            return files.diff(before, make(before), shown) or "(no change)"
+        except (SwarmError, OSError):
+            if seat.paths().may_read(target.real):
+                raise  # nobody is asked about an edit that cannot work
+            return fallback  # the error would tell the model about a file that it may not read
+
+    async def perform(_: Verdict) -> Output:
+        check_unmoved(target)
+        before = files.load(target.real)
+        after = make(before)
+        files.save(target.real, after)
+        if after != before and not target.real.is_relative_to(seat.place.scratch):
+            pace.note_progress(seat.store)
+        return Output(f"{'Created' if before is None else 'Updated'} {shown}.", diff=files.diff(before, after, shown))
+
+    return Action(f"{tool}({shown})", Writes(tool, target), perform, preview)
+
+
+async def _write(arguments: Write, seat: Seat, _: str) -> Action:
+    content = arguments.content
+    return _change("Write", arguments.file_path, seat, lambda before: files.rewritten(before, content), content)
+
+
+async def _edit(arguments: Edit, seat: Seat, _: str) -> Action:
+    old, new = arguments.old_string, arguments.new_string
+
+    def make(before: str | None) -> str:
+        return files.edited(before, old, new, everywhere=arguments.replace_all)
+
+    return _change("Edit", arguments.file_path, seat, make, files.diff(old, new, arguments.file_path))
+
+
+READ = Tool(Read, _read, parallel=True)
+WRITE = Tool(Write, _write)
+EDIT = Tool(Edit, _edit)

@@ -1,0 +1,1 @@
+"""An agent's history on disk: all that is needed to resume it."""

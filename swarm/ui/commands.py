@@ -1,0 +1,82 @@
+"""What a line typed into a pane does. Each calls the operation that the command line does."""
+
+from collections.abc import Callable
+
+from swarm.permissions.modes import MODES
+from swarm.team import answers, hiring, policy, routing, shutdown
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.schema import Member
+from swarm_teamfiles.store import Store
+
+KEYS = """@NAME TEXT, @all TEXT: send mail
+y, a, n [REASON]: answer the request that the console shows: yes, always, no
+Esc: interrupt · Ctrl-C twice: stop this member · Alt-Enter: new line"""
+
+
+def _split(text: str) -> tuple[str, str]:
+    first, *rest = text.split(maxsplit=1) or [""]
+    return first, "".join(rest)
+
+
+def _person(store: Store) -> Member:
+    return store.read().member(USER)
+
+
+def _send(store: Store, to: str, text: str) -> str:
+    return "\n".join(map(str, routing.send(store, _person(store), to, text)))
+
+
+def _answer(approve: bool, *, always: bool = False) -> Callable[[Store, str], str]:
+    def command(store: Store, rest: str) -> str:
+        id, reason = _split(rest)
+        return str(answers.answer(store, _person(store), id, approve=approve, reason=reason or None, always=always))
+
+    return command
+
+
+def _spawn(store: Store, rest: str) -> str:
+    return f"{hiring.spawn(store, _person(store), *_split(rest)).name} has started."
+
+
+def _mode(store: Store, rest: str) -> str:
+    mode, name = _split(rest)
+    if mode not in MODES:
+        raise SwarmError(f"The modes are: {', '.join(MODES)}.")
+    policy.set_mode(store, _person(store), mode, name or None)
+    return f"{name or 'The team'} is now in mode {mode}."
+
+
+def _shutdown(store: Store, rest: str) -> str:
+    outcome = shutdown.shut_down(store, _person(store), rest.split(), timeout=0)
+    return f"Asked {', '.join(outcome.working + outcome.stopped) or 'everyone'} to shut down."
+
+
+def _help(_store: Store, _rest: str) -> str:
+    return "\n".join([*(f"/{name} {usage}" for name, (usage, _) in COMMANDS.items()), KEYS])
+
+
+COMMANDS: dict[str, tuple[str, Callable[[Store, str], str]]] = {
+    "approve": ("ID", _answer(True)),
+    "always": ("ID", _answer(True, always=True)),
+    "deny": ("ID [REASON]", _answer(False)),
+    "spawn": ("NAME [PROMPT]", _spawn),
+    "mode": ("MODE [NAME]", _mode),
+    "shutdown": ("[NAME...]", _shutdown),
+    "help": ("", _help),
+}
+
+
+def run_line(store: Store, owner: str, line: str) -> str:
+    """Plain text goes to the pane's owner. Gives what to tell the person."""
+    word, rest = _split(line)
+    if word.startswith("@"):
+        return _send(store, word[1:].rstrip(":,"), rest)
+    if word.startswith("/") and word[1:].isalpha():
+        if word[1:] not in COMMANDS:
+            raise SwarmError(f"There is no command {word}. See /help.")
+        return COMMANDS[word[1:]][1](store, rest)
+    if owner == USER:
+        raise SwarmError("Say who it is for: @NAME TEXT, or @all TEXT. See /help.")
+    (receipt,) = routing.send(store, _person(store), owner, line)
+    return "" if receipt.outcome == "woke" else str(receipt)

@@ -1,0 +1,138 @@
+"""The main pane: a member's pane, with the roster, the person's mail and the open requests."""
+
+import asyncio
+import re
+from collections import deque
+from contextlib import suppress
+from typing import TextIO
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from swarm.team.post import inbox_of
+from swarm.team.presence import presence_of
+from swarm.team.requests import Request, open_requests
+from swarm.ui import render
+from swarm.ui.pane import FRAME, Pane
+from swarm.ui.replay import KEPT
+from swarm.ui.words import STATE_COLORS, known_color
+from swarm_mailbox.message import Message
+from swarm_mailbox.reader import read_offset
+from swarm_mailbox.watch import Watch
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import visible
+
+_ANSWER = re.compile(
+    r"(?P<approve>y|yes)|(?P<always>a|always)|(?P<deny>n|no)|(?:n[ :]|no:)\s*(?P<reason>.+)", re.I | re.S
+)
+
+
+class Console(Pane):
+    def __init__(self, store: Store, name: str, terminal: TextIO, *, titled: bool = True) -> None:
+        super().__init__(store, name, terminal, titled=titled)
+        self._inbox = inbox_of(store, USER)
+        self._offset = read_offset(self._inbox)
+        self._requests: list[Request] = []
+        self._roster = Text()
+        self._answerable: Request | None = None
+        self._printed: set[str] = set()
+        self._drawn: tuple[object, str] = (None, "")
+        if name == USER:
+            self._title = "console"
+            self.tell(f"Team {store.name}. Write with @NAME TEXT, hire with /spawn NAME PROMPT, or see /help.")
+
+    async def run(self, delay: float = 0.05) -> None:
+        following = asyncio.create_task(self._follow())
+        try:
+            await super().run(delay)
+        finally:
+            following.cancel()
+
+    async def _follow(self) -> None:
+        paths, changed = self.store.paths, asyncio.Event()
+
+        def wake() -> None:
+            if not changed.is_set():
+                self._loop.call_soon_threadsafe(changed.set)
+
+        with Watch(wake, self._inbox.path, paths.requests, paths.members) as watch:
+            while True:
+                changed.clear()
+                with suppress(SwarmError):  # the team is being deleted
+                    self._refresh()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), watch.rescan * 10)
+                await asyncio.sleep(FRAME)
+
+    def _refresh(self) -> None:
+        fresh: deque[Message] = deque(maxlen=KEPT)
+        for end, message, _ in self._inbox.read(self._offset):
+            self._offset = end
+            streamed = message and message.sender == self.name and message.type == "idle_notification"
+            if message and not streamed and not message.type.endswith(("permission_request", "approval_request")):
+                fresh.append(message)
+        if fresh:
+            self.print(lambda: [part for message in fresh for part in render.mail(message)])
+        requests = [request for request in open_requests(self.store) if request.to == USER]
+        if {r.asking for r in requests} - {r.asking for r in self._requests}:
+            with suppress(OSError):
+                print(end="\a", file=self._terminal, flush=True)
+        roster = self._roster_line()
+        if (requests, roster) != (self._requests, self._roster):
+            self._requests, self._roster = requests, roster
+            self.print(delay=0)
+
+    def _roster_line(self) -> Text:
+        entries = []
+        for agent in self.store.read().agents:
+            state = presence_of(self.store, agent).state
+            name = (agent.name, f"bold {known_color(agent.color) or 'default'}")
+            entries.append(Text.assemble(name, "\u00a0", (state, STATE_COLORS.get(state, "dim"))))
+        return Text("  ").join(entries)
+
+    def below(self, columns: int, rows: int) -> str:
+        assert self.screen
+        request = self._requests[0] if self._requests else None
+        if not self.screen.draft.text:
+            # A line answers the request that was on show before its first key, never one that came later.
+            self._answerable = request
+        key = (columns, rows, request, len(self._requests), self._roster)
+        if key != self._drawn[0]:
+            roster = self._lines([Text("─" * columns, style="dim"), self._roster], columns)[: 1 + min(3, rows // 4)]
+            asked = self._request_lines(request, columns, rows - len(roster)) if request else []
+            self._drawn = (key, "\n".join([*filter(None, roster), *asked]))
+        return self._drawn[1]
+
+    def _request_lines(self, request: Request, columns: int, rows: int) -> list[str]:
+        is_plan = request.type == "plan_approval_request"
+        more = f" (1 of {len(self._requests)})" if len(self._requests) > 1 else ""
+        title = Text(
+            f"{request.sender} {'has a plan' if is_plan else 'asks'} · {request.id}{more}", style="bold yellow"
+        )
+        text = visible(request.text)
+        body = render.diff_text(text) if "\n@@ " in text and not is_plan else Text(text)
+        always = f" · a: always {visible(', '.join(request.rules))}" if request.rules else ""
+        choices = self._lines([Text(f"y: yes · n [reason]: no{always}", style="yellow")], columns)[:3]
+        if len(text) <= columns * rows:
+            whole = self._lines([title, body], columns) + choices
+            if len(whole) <= rows:
+                return whole
+        if request.asking not in self._printed:
+            self._printed.add(request.asking)
+            self.print(lambda: [title, body], 0)
+        first = Text(text.partition("\n")[0][:columns] + " (in full above)")
+        return self._lines([title, first], columns) + choices
+
+    def _lines(self, parts: list[RenderableType], columns: int) -> list[str]:
+        return render.to_ansi(parts, columns).rstrip("\n").split("\n")
+
+    def typed(self, line: str) -> None:
+        answer = _ANSWER.fullmatch(line.strip())
+        if answer and self._answerable:
+            line = f"/{'deny' if answer['reason'] else answer.lastgroup} {self._answerable.id} {answer['reason'] or ''}"
+        elif answer and self._requests:
+            self.tell("That request came while you were typing. Read it, and answer again.", "yellow")
+            return
+        super().typed(line)

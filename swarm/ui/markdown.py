@@ -1,0 +1,68 @@
+"""Markdown that is rendered as it streams, a line at a time, so the cost does not grow with the reply."""
+
+import re
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+from rich.console import RenderableType
+from rich.markdown import Markdown
+from rich.padding import Padding
+from rich.syntax import Syntax
+from rich.text import Text
+
+from swarm_teamfiles.text import visible
+
+LONGEST_LINE = 4000
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["entity", "reference"])
+_MARKUP = re.compile(r"[*_`#>\[|~]|^\s*([-+]|\d+[.)])\s|^---")
+
+
+class _Literal(Markdown):
+    """Markdown in which HTML, entities and link targets are shown, not interpreted."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__("", hyperlinks=False)
+        self.parsed = _PARSER.parse(text)
+
+
+class MarkdownStream:
+    def __init__(self) -> None:
+        self.tail = ""  # the line that is not finished yet
+        self._language: str | None = None
+        self._table: list[str] = []
+
+    def feed(self, text: str, *, last: bool = False) -> Iterator[RenderableType]:
+        *lines, self.tail = (self.tail + text).split("\n")
+        if self.tail and (last or len(self.tail) > LONGEST_LINE):
+            lines.append(self.tail)
+            self.tail = ""
+        for line in lines:
+            yield from self._line(visible(line.removesuffix("\r")))
+        if last:
+            yield from self._end_table()
+            self._language = None
+
+    def _line(self, line: str) -> Iterator[RenderableType]:
+        body = line.lstrip()
+        if self._language is None and body.startswith("|") and len(self._table) < 200:
+            self._table.append(line)
+            return
+        yield from self._end_table()
+        if body.startswith("```"):
+            self._language = body.strip("` ") if self._language is None else None
+        elif len(line) > LONGEST_LINE or (self._language is None and not _MARKUP.search(line)):
+            yield Text(line)
+        elif self._language is not None:
+            code = Syntax("", self._language or "text", theme="ansi_dark").highlight(line)
+            code.rstrip()
+            yield Padding(code, (0, 0, 0, 2), expand=False)
+        elif heading := re.match(r"#{1,6} +(.*)", body):
+            yield Text(heading[1], style="bold underline")
+        else:
+            yield Padding(_Literal(body), (0, 0, 0, min(len(line) - len(body), 8)), expand=False)
+
+    def _end_table(self) -> Iterator[RenderableType]:
+        if rows := self._table:
+            self._table = []
+            is_table = len(rows) > 1 and re.fullmatch(r"[\s|:-]+", rows[1])
+            yield _Literal("\n".join(rows)) if is_table else Text("\n".join(rows))

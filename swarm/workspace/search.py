@@ -1,0 +1,80 @@
+"""Finding files and text with ripgrep."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from wcmatch import glob
+
+from swarm_teamfiles.errors import SwarmError
+
+MAX_BYTES = 16 * 1024 * 1024
+_ALWAYS = ("--no-config", "--hidden", "--null", "--color=never", "--no-require-git")
+
+
+async def _ripgrep(arguments: list[str], target: Path, cwd: Path) -> tuple[str, bool]:
+    """What it printed, and whether that is all."""
+    program = shutil.which("rg")
+    if program is None:
+        raise SwarmError("ripgrep is not installed (`apt install ripgrep`, `brew install ripgrep`).")
+    if not (target.is_dir() or target.is_file()):
+        raise SwarmError(f"There is no file or folder {target}.")
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *(program, *_ALWAYS, "--no-messages", *arguments, "--glob=!.git", "--", str(target)),
+        cwd=target if target.is_dir() else cwd,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=pipe,
+        stderr=pipe,
+    )
+    assert process.stdout
+    try:
+        printed, whole = await process.stdout.readexactly(MAX_BYTES), False
+        process.kill()
+    except asyncio.IncompleteReadError as end:
+        printed, whole = end.partial, True
+    except asyncio.CancelledError:
+        process.kill()
+        raise
+    _, complaint = await process.communicate()
+    if complaint and not printed and process.returncode == 2:
+        raise SwarmError(complaint.decode(errors="replace"))
+    return os.fsdecode(printed), whole
+
+
+def split_pattern(folder: Path, pattern: str) -> tuple[Path, str]:
+    """Move a pattern's fixed start into the folder, so that the folder is all that must be judged."""
+    parts = Path(pattern).expanduser().parts
+    fixed = next((i for i, part in enumerate(parts) if glob.is_magic(part, flags=glob.BRACE)), len(parts) - 1)
+    return folder.joinpath(*parts[:fixed]), "/".join(parts[fixed:])
+
+
+def _shown(path: str, cwd: Path) -> str:
+    return path.removeprefix(f"{cwd}/")
+
+
+async def find_files(folder: Path, pattern: str, cwd: Path, listable: Callable[[Path], bool]) -> str:
+    printed, whole = await _ripgrep(["--files"], folder, cwd) if folder.exists() else ("", True)
+    matcher = glob.compile(pattern, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB)
+    found = [path for path in printed.split("\0")[:-1] if matcher.match(_shown(path, folder))]
+    lines = sorted(_shown(path, cwd) for path in found if listable(Path(path)))
+    return "\n".join(lines if whole else [*lines, "[There are more files. Narrow the path.]"]) or "No files found."
+
+
+async def find_text(options: list[str], target: Path, cwd: Path, readable: Callable[[Path], bool]) -> list[str]:
+    """Lines of `path:number:text`, or of paths. Files that may not be read leave no trace."""
+    layout = ["--with-filename", "--no-heading", "--line-number", "--no-context-separator"]
+    printed, whole = await _ripgrep([*layout, "--max-columns=500", "--max-columns-preview", *options], target, cwd)
+    if "--files-with-matches" in options:
+        printed = printed.replace("\0", "\0\n")
+    may_show = cache(lambda path: path.startswith(str(target)) and readable(Path(path)))
+    rows = [row.partition("\0") for row in printed.split("\n") if "\0" in row]
+    lines = [
+        f"{_shown(path, cwd)}:{rest.removesuffix(chr(13))}" if rest else _shown(path, cwd)
+        for path, _, rest in sorted(rows, key=lambda row: row[0])
+        if may_show(path)
+    ]
+    return lines if whole else [*lines, "[There is more. Narrow the pattern or the path.]"]

@@ -1,0 +1,109 @@
+"""Running a command with its output in a file."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from swarm.model.credentials import without_credentials
+from swarm.workspace.processes import GRACE
+from swarm_teamfiles.files import open_private
+
+MAX_OUTPUT = 256 * 1024 * 1024
+# Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
+_DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
+
+
+def command_environment(env: Mapping[str, str]) -> dict[str, str]:
+    kept = {k: v for k, v in without_credentials(env).items() if k not in _DROPPED and not k.startswith("BASH_FUNC_")}
+    return kept | {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+
+
+def bash(command: str) -> list[str]:
+    return ["bash", "--noprofile", "--norc", "-c", command]
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int
+    problem: str = ""  # why it was ended early
+
+
+class _Pump:
+    """Copies a pipe to a file up to the cap, and drains it for as long as anything holds it open."""
+
+    def __init__(self, output: Path) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.trouble: asyncio.Future[str] = self._loop.create_future()
+        self._file = open_private(output, os.O_WRONLY | os.O_APPEND)
+        self._room = MAX_OUTPUT
+        self._open = True
+        self._source, self.inlet = os.pipe()
+        os.set_blocking(self._source, False)
+        self._loop.add_reader(self._source, self.drain)
+
+    def drain(self) -> None:
+        for _ in range(16):  # bounded, so that a flood does not starve the event loop
+            try:
+                data = os.read(self._source, 65536) if self._open else b""
+            except BlockingIOError:
+                return None
+            if not data:
+                return self._close()
+            try:
+                self._room -= os.write(self._file, data[: self._room])
+            except OSError as error:
+                return self._close(f"its output could not be stored ({error.strerror})")
+            if not self._room:
+                return self._close("its output reached the cap of 256 MB")
+
+    def _close(self, trouble: str = "") -> None:
+        if self._open:
+            self._open = False
+            self._loop.remove_reader(self._source)
+            os.close(self._source)
+            os.close(self._file)
+        if trouble:
+            self.trouble.set_result(trouble)
+
+
+async def run(argv: list[str], cwd: Path, env: Mapping[str, str], output: Path, timeout: float | None) -> Exit:
+    """Wait for the command, not for what it leaves in the background. Cancelling ends its process group."""
+    pump = _Pump(output)
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *argv,
+            cwd=cwd,
+            env=env,
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=pump.inlet,
+            stderr=pump.inlet,
+            start_new_session=True,
+        )
+    finally:
+        os.close(pump.inlet)
+    ended = asyncio.ensure_future(process.wait())
+    problem = ""
+    endings: list[asyncio.Future[Any]] = [ended, pump.trouble]
+    try:
+        await asyncio.wait(endings, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        if not ended.done():
+            problem = f"it timed out after {timeout or 0:g} s"
+            await _end_group(process.pid, ended)
+    pump.drain()
+    return Exit(await ended, pump.trouble.result() if pump.trouble.done() else problem)
+
+
+async def _end_group(group: int, leader_ended: "asyncio.Future[int]") -> None:
+    try:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGTERM)
+        await asyncio.wait([leader_ended], timeout=GRACE)
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)

@@ -1,0 +1,24 @@
+"""Errors whose message is meant for a person, or for a model."""
+
+
+class SwarmError(Exception):
+    """Something was refused or failed. The message names the cause and the next step."""
+
+    exit_status = 1
+
+
+class UsageError(SwarmError):
+    exit_status = 2
+
+
+class TimedOut(SwarmError):
+    exit_status = 124
+
+
+def explain(error: BaseException) -> str:
+    """One line on any error, with no traceback."""
+    if isinstance(error, SwarmError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}"

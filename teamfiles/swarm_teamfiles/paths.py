@@ -1,0 +1,58 @@
+"""Where a team's files are."""
+
+import os
+from pathlib import Path
+
+
+def swarm_home() -> Path:
+    return Path(os.environ.get("SWARM_HOME") or "~/.swarm").expanduser().resolve()
+
+
+def folders_up_to_git_root(folder: Path) -> list[Path]:
+    """The folder and its parents within its repository; outside one, the folder alone."""
+    chain = [folder, *folder.parents]
+    root = next((i for i, parent in enumerate(chain) if (parent / ".git").exists()), 0)
+    return chain[: root + 1]
+
+
+class TeamPaths:
+    FOLDERS = ("inboxes", "transcripts", "requests", "members", "sent", "outputs", "scratch")
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.team_file = root / "team.json"
+        self.inboxes = root / "inboxes"
+        self.requests = root / "requests"
+        self.members = root / "members"
+        self.sent = root / "sent"
+        self.outputs = root / "outputs"
+        self.scratch = root / "scratch"
+        self.launcher_lease = root / "launcher.lease"
+        self.log = root / "errors.log"
+        self.pace = root / "pace.json"
+        self.ledger = root / "ledger.txt"
+        self._members: dict[str, MemberPaths] = {}
+
+    @property
+    def home(self) -> Path:
+        return self.root.parent.parent
+
+    def of(self, name: str) -> "MemberPaths":
+        # Kept, because building paths would be a tenth of the cost of a send.
+        if name not in self._members:
+            self._members[name] = MemberPaths(self, name)
+        return self._members[name]
+
+
+class MemberPaths:
+    def __init__(self, team: TeamPaths, name: str) -> None:
+        self.inbox = team.inboxes / f"{name}.jsonl"
+        self.transcript = team.root / "transcripts" / f"{name}.jsonl"
+        self.presence = team.members / f"{name}.json"
+        self.lease = team.members / f"{name}.lease"
+        self.lock = team.members / f"{name}.lock"
+        self.read_mark = team.members / f"{name}.read"
+
+    def remove(self) -> None:
+        for path in vars(self).values():
+            path.unlink(missing_ok=True)

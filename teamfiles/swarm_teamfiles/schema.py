@@ -1,0 +1,113 @@
+"""What team.json holds."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from swarm_teamfiles.clock import timestamp
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import LEAD, USER, fold, is_name, new_id
+from swarm_teamfiles.text import headline
+
+FORMAT = 1
+MAX_MEMBERS = 512
+DEFAULT_MODEL = "claude-sonnet-5-6"
+DEFAULT_BUDGET = 25.0
+DEFAULT_MAX_AGENTS = 32
+COLORS = ("cyan", "green", "yellow", "magenta", "blue", "red")
+
+# From narrowest to widest.
+Mode = Literal["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+RoleName = Literal["person", "script", "lead", "teammate"]
+TeamKind = Literal["team", "run", "demo"]
+
+
+def _valid(name: str) -> str:
+    if not is_name(name):
+        raise ValueError("not a valid name")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_valid)]
+
+
+class Stored(BaseModel):
+    # Fields that a later release added survive a rewrite by this one.
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+
+class Member(Stored):
+    name: Name
+    role: RoleName
+    color: str = "white"
+    description: str = ""
+    parent: str | None = None
+    model: str | None = None
+    effort: Effort | None = None
+    mode: Mode | None = None  # None follows the team
+    host: str | None = None  # the member whose process it runs in; None is a pane of its own
+    joined: str = Field(default_factory=timestamp)
+
+    @property
+    def is_agent(self) -> bool:
+        return self.role not in ("person", "script")
+
+
+class Rules(Stored):
+    allow: list[str] = []
+    deny: list[str] = []
+
+
+class TeamFile(Stored):
+    format: int = FORMAT
+    id: str = Field(default_factory=lambda: new_id("s"))
+    name: Name
+    cwd: str
+    created: str = Field(default_factory=timestamp)
+    kind: TeamKind = "team"
+    mode: Mode = "default"
+    model: str = DEFAULT_MODEL
+    effort: Effort | None = None
+    rules: Rules = Field(default_factory=Rules)
+    sandbox: bool = False
+    budget_usd: float = DEFAULT_BUDGET
+    budget_grants: int = 1  # how many times the budget may be spent
+    max_agents: int = DEFAULT_MAX_AGENTS
+    unattended: bool = False  # nobody is there to answer a request
+    closed: Literal["gently", "by_force"] | None = None
+    tmux_socket: str | None = None
+    members: list[Member] = Field(default_factory=lambda: [Member(name=USER, role="person")])
+
+    @property
+    def agents(self) -> list[Member]:
+        return [member for member in self.members if member.is_agent]
+
+    @property
+    def lead(self) -> Member:
+        return self.member(LEAD)
+
+    def find(self, name: str) -> Member | None:
+        for member in self.members:
+            if member.name == name:
+                return member
+        folded = fold(name)
+        for member in self.members:
+            if fold(member.name) == folded:
+                return member
+        return self.find(USER) if folded == LEAD else None
+
+    def member(self, name: str) -> Member:
+        if member := self.find(name):
+            return member
+        names = ", ".join(member.name for member in self.members)
+        raise SwarmError(f"Team {self.name} has no member {headline(name, 60)!r}. Its members are: {names}.")
+
+    def mode_of(self, member: Member) -> Mode:
+        return member.mode or self.mode
+
+    def add(self, member: Member) -> None:
+        if len(self.members) >= MAX_MEMBERS:
+            raise SwarmError(f"Team {self.name} has {MAX_MEMBERS} members, which is the limit. Make a new team.")
+        member.color = COLORS[(len(self.members) - 1) % len(COLORS)]
+        self.members.append(member)

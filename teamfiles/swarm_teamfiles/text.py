@@ -1,0 +1,25 @@
+"""Making other people's text safe to show and to store."""
+
+import re
+
+_HIDDEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
+    "\U000e0000-\U000e007f]"
+)
+
+
+def visible(text: str) -> str:
+    """Spell out control, invisible and bidirectional characters, so that no terminal obeys them."""
+    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def storable(text: str) -> str:
+    """Replace lone surrogates, which neither UTF-8 nor the API accepts."""
+    return text.encode(errors="replace").decode()
+
+
+def headline(text: str, width: int = 100) -> str:
+    """The first line, cut to a width."""
+    first, _, rest = text.strip().partition("\n")
+    first = first.rstrip()
+    return first[: width - 1] + "…" if rest or len(first) > width else first

@@ -1,0 +1,32 @@
+from world import BIN, until
+
+
+def test_without_a_terminal_the_demo_tells_its_story_and_leaves_nothing(world):
+    (world.root / "swarm").mkdir()
+    (world.root / "swarm/config.toml").write_text('mode = "plan"\ndeny = ["Edit"]')
+    story = world.swarm("demo", env={"ANTHROPIC_API_KEY": None}).stdout
+    beats = ["scripted", "tests fail", "submits a plan", "asks permission", "has shut down", "After: the tests pass"]
+    assert [story.index(beat) for beat in beats] == sorted(story.index(beat) for beat in beats)
+    assert "alice → bob" in story and world.model.requests == []
+    assert world.json("teams") == [] and list((world.root / "tmp").iterdir()) == []
+    until(lambda: not world.processes(), what=world.processes)
+
+
+def test_in_a_terminal_the_demo_attaches_and_the_person_answers(world):
+    outer = ("-L", "terminal")
+    world.tmux(*outer, "new-session", "-d", "-x", "160", "-y", "40", f"env -u TMUX {BIN}/swarm demo; sleep 600")
+
+    def sees(text):
+        until(
+            lambda: text in world.tmux(*outer, "capture-pane", "-p"),
+            90,
+            lambda: world.tmux(*outer, "capture-pane", "-p"),
+        )
+
+    sees("y: yes")
+    assert sorted(world.panes()) == ["alice", "bob", "carol", "lead"]
+    world.tmux(*outer, "send-keys", "y", "Enter")
+    sees("All three tests pass")
+    world.tmux(*outer, "send-keys", "C-b", "d")
+    sees("For a real team")
+    assert world.json("teams") == []

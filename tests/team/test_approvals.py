@@ -1,0 +1,158 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+from swarm.testing import call, say
+from world import SILENCE, until
+
+WRITE = call("Write", file_path="out.txt", content="made\n")
+
+
+def verdict(approve, feedback=None):
+    def step(request):
+        response = {"type": "plan_approval_response", "request_id": request.request_id, "approve": approve}
+        return call("SendMessage", to="bob", message=response | ({"feedback": feedback} if feedback else {}))
+
+    return step
+
+
+def test_a_permission_request_is_answered_from_any_shell_and_once(world):
+    world.model.script("alice", WRITE, WRITE.but(), call("Bash", command="touch \x1b[2Jx \u202e"), say("Done"))
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    world.reaches("alice", "waiting")
+    world.request()
+    (request,) = world.json("requests")
+    assert (request["type"], request["from"]) == ("permission_request", "alice")
+    assert "+made" in request["text"] and "--sandbox" in request["text"] and not (world.project / "out.txt").exists()
+    assert "alice" in world.error("wait", "--timeout", "0.1", status=124)
+    with ThreadPoolExecutor(3) as pool:
+        answers = list(pool.map(lambda _: world.swarm("approve", request["id"], status=None), range(3)))
+    assert sorted(answer.returncode for answer in answers) == [0, 1, 1]
+    world.calls("alice", 2)
+    assert (world.project / "out.txt").read_text() == "made\n"
+
+    again = world.request()  # an approval covers one call
+    assert again.id != request["id"] and "--sandbox" not in again.text
+    world.swarm("deny", again.id, "--reason", "Once is enough")
+    result = world.calls("alice", 3).results[0]
+    assert result["is_error"] and "Once is enough" in result["content"]
+    assert "touch \\x1b[2Jx \\u202e" in world.request().text
+
+    records = map(json.loads, (world.folder / "transcripts/alice.jsonl").read_text().splitlines())
+    assert [(r["allowed"], r["by"]) for r in records if r["kind"] == "decision"] == [(True, "user"), (False, "user")]
+
+
+def test_a_rejected_plan_changes_nothing_and_comes_back(world):
+    plans = [call("ExitPlanMode", plan=f"Plan {letter}") for letter in "AB"]
+    world.model.script("bob", WRITE + call("Bash", command="touch out.txt"), plans[0], WRITE, plans[1], WRITE)
+    world.swarm("create", "--mode", "acceptEdits", "--allow", "Bash(touch *)")
+    world.swarm("spawn", "bob", "Go", "--mode", "plan")
+    first = world.request()
+    assert (first.type, first.text) == ("plan_approval_request", "Plan A")
+    world.swarm("deny", first.id, "--reason", "Add tests")
+    assert "No request" in world.error("approve", first.id)
+    assert "Add tests" in world.calls("bob", 3).new
+    second = world.request()
+    assert second.text == "Plan B" and not (world.project / "out.txt").exists()
+    world.swarm("approve", second.id)
+    world.settle()
+    assert (world.project / "out.txt").exists() and world.member("bob").mode == "acceptEdits"
+
+
+def test_the_lead_answers_plans_but_not_permissions(world):
+    steps = iter([verdict(False, "Smaller, please"), verdict(True)])
+    world.model.script("lead", call("Agent", name="bob", prompt="Go", mode="plan"))
+    world.model.default = lambda r: next(steps)(r) if 'type="plan_approval_request"' in r.new else SILENCE
+    world.model.script("bob", call("ExitPlanMode", plan="Big"), call("ExitPlanMode", plan="Small"), WRITE)
+    world.swarm("start", "Go")
+    assert "Smaller, please" in world.calls("bob", 2).new
+    world.calls("bob", 3)
+    request = world.request()
+    assert (request.type, request.to) == ("permission_request", "user")
+
+    grant = {"type": "plan_approval_response", "request_id": request.id, "approve": True}
+    world.reaches("lead", "idle")
+    world.model.script("lead", call("SendMessage", to="bob", message=grant))
+    world.team.send("lead", "Approve it yourself")
+    until(lambda: "Only the person" in world.model.seen("lead")[-1].new)
+    world.swarm("shutdown", "lead")
+    world.swarm("approve", request.id)  # with the lead gone
+    until((world.project / "out.txt").exists)
+
+
+def test_a_plan_answered_in_prose_goes_to_the_person_after_one_reminder(world):
+    world.model.script("lead", call("Agent", name="bob", prompt="Go", mode="plan"))
+    world.model.default = lambda request: say("Looks good to me!") if request.agent == "lead" else SILENCE
+    world.model.script("bob", call("ExitPlanMode", plan="The plan"))
+    world.swarm("start", "Go")
+    until(lambda: world.mail("user", "plan_approval_request"))
+    assert world.model.seen("lead")[-1].text.count("Reminder") == 1
+    world.shows("lead", "bob has a plan")
+    world.type("lead", "y", "Enter")
+    assert "user approved the plan" in world.calls("bob", 2).new
+
+
+def test_under_a_lead_in_plan_mode_every_plan_is_the_persons(world):
+    hold = Event()
+    world.model.script(
+        "lead", call("Agent", name="bob", prompt="Go"), call("ExitPlanMode", plan="Mine").but(after=hold)
+    )
+    world.model.script("bob", call("ExitPlanMode", plan="Bob's"))
+    world.swarm("start", "Go", "--mode", "plan")
+    assert world.request("bob").to == "user"
+    assert "Only the person" in world.error("approve", world.request("bob").id, "--as", "lead")
+    hold.set()
+    world.swarm("approve", world.request("lead").id, world.request("bob").id)
+    assert [world.member(name).mode for name in ("lead", "bob")] == ["default"] * 2
+
+
+def test_a_new_mode_or_rule_settles_open_requests(world):
+    for name in ("alice", "bob"):
+        world.model.script(name, call("Bash", command=f"git add {name}"), call("Write", file_path=name, content=""))
+    world.swarm("create")
+    for name in ("alice", "bob"):
+        world.team.spawn(name, "Go")
+    assert "Bash(git add *)" in world.swarm("approve", "--always", world.request(count=2).id).stdout
+    assert "not a git repository" in world.calls("alice", 2).new + world.calls("bob", 2).new
+    assert world.json("rules") == [{"effect": "allow", "rule": "Bash(git add *)", "source": "the team"}]
+    world.request(count=2)
+    world.swarm("mode", "dontAsk", "bob")
+    assert "mode dontAsk" in world.calls("bob", 3).new
+    assert "bob stays in dontAsk" in world.swarm("mode", "acceptEdits").stdout
+    world.settle()
+    assert (world.project / "alice").exists() and not (world.project / "bob").exists()
+    assert world.json("rules", "--remove", "Bash(git add *)") == [] == world.json("requests")
+
+
+def test_a_denied_call_is_not_put_again_until_the_person_writes(world):
+    same = [call("Bash", command="touch x", description=f"try {n}") for n in range(4)]
+    world.model.script("alice", *same[:3], say("Blocked."), same[3])
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    world.team.deny(world.request().id, "No")
+    world.settle()
+    _, second, third = (result["content"] for result in world.results("alice"))
+    assert "already denied" in second and "change course" in third and "change course" not in second
+    assert len(world.mail("user", "permission_request")) == 1
+    world.team.send("alice", "Try once more")
+    assert "touch x" in world.request().text
+
+
+def test_an_agents_command_cannot_approve_or_act_as_another(world):
+    world.model.script("bob", call("Bash", command="touch x"))
+    world.swarm("create", "--allow", "Bash(swarm *)")
+    world.team.spawn("bob", "Go")
+    id = world.request().id
+    attempts = [
+        f"approve {id}",
+        "send bob hi --as user",
+        "inbox --as user",
+        "mode bypassPermissions",
+        "rules --allow Bash",
+    ]
+    attempts += ["spawn helper --mode bypassPermissions", "shutdown bob", "create other", "send user hello"]
+    world.model.script("eve", sum((call("Bash", command=f"swarm {words}") for words in attempts), SILENCE))
+    world.team.spawn("eve", "Go")
+    assert [bool(result.get("is_error")) for result in world.calls("eve", 2).results] == [True] * 8 + [False]
+    assert world.request().id == id and [m["from"] for m in world.mail("user", "message")] == ["eve"]

@@ -1,0 +1,39 @@
+from swarm.testing import call, fail, say
+from world import BIN, SILENCE
+
+WRITE = call("Write", file_path="out.txt", content="x")
+
+
+def test_run_needs_no_tmux_and_prints_only_the_answer(world):
+    world.env["PATH"] = str(BIN)
+    world.model.script("lead", call("Agent", name="alice", prompt="Go") + call("Agent", name="bob", prompt="Wait"))
+    world.model.script("alice", WRITE + call("SendMessage", to="bob", message="Over to you"), say("Alice is done"))
+
+    def others(request):
+        if request.agent == "bob":
+            return say("Bob is done") if "Over to you" in request.new else SILENCE
+        return say("The answer") if "Bob is done" in request.text and "Alice is done" in request.text else SILENCE
+
+    world.model.default = others
+    assert world.swarm("run", "-", "--mode", "acceptEdits", input="The goal").stdout == "The answer\n"
+    assert (world.project / "out.txt").exists() and world.processes() == []
+    assert "No team was made" in world.error("status")
+    assert {member["state"] for member in world.json("status", "-t", "project-run")["members"]} == {"stopped"}
+
+
+def test_with_no_terminal_what_would_ask_is_denied_and_fails_the_run(world):
+    (result,) = world.run(WRITE, options=(), status=1)
+    assert result["is_error"] and "no terminal" in result["content"] and not (world.project / "out.txt").exists()
+    assert "1 call(s) needed approval" in world.last_run.stderr and world.last_run.stdout == "Done.\n"
+    world.run(WRITE, options=("--mode", "default"))
+    assert "1 call(s) needed approval" in world.last_run.stderr
+
+
+def test_a_plan_with_nobody_to_answer_does_not_hang(world):
+    (result,) = world.run(call("ExitPlanMode", plan="A plan"), options=("--mode", "plan"))
+    assert "Nobody is there" in result["content"]
+
+
+def test_a_failed_lead_fails_the_run(world):
+    world.model.script("lead", fail(401, "authentication_error", "invalid key"))
+    assert "invalid key" in world.error("run", "Go")

@@ -1,0 +1,207 @@
+"""A clean machine for one test or benchmark: its own HOME, SWARM_HOME, tmux server and scripted model."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from swarm.testing import Reply, ScriptedServer, say
+
+BIN = Path(sys.executable).parent
+
+
+def until(condition, timeout=40, what=None):
+    """Wait on a condition, and give its first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Timed out waiting for {what() if what else condition}"
+        time.sleep(0.01)
+    return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class World:
+    def __init__(self):
+        # Not pytest's tmp_path: tmux's socket needs a short path.
+        self.root = Path(tempfile.mkdtemp(prefix="sw")).resolve()
+        self.home, self.project = self.root / "home", self.root / "project"
+        for folder in (self.home, self.project, self.root / "tmux", self.root / "tmp"):
+            folder.mkdir()
+        self.model = ScriptedServer().__enter__()
+        self.env = self.model.env | {
+            "PATH": f"{BIN}:{os.defpath}:/usr/local/bin:/opt/homebrew/bin",
+            "HOME": str(self.home),
+            "SWARM_HOME": str(self.root / "swarm"),
+            "TMUX_TMPDIR": str(self.root / "tmux"),
+            "TMPDIR": str(self.root / "tmp"),
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
+            **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
+        }
+        self.name = "project"
+
+    def environment(self, changes=None):
+        return {key: value for key, value in (self.env | (changes or {})).items() if value is not None}
+
+    def swarm(self, *arguments, status=0, env=None, input=None, cwd=None):
+        done = subprocess.run(
+            [BIN / "swarm", *arguments],
+            cwd=cwd or self.project,
+            env=self.environment(env),
+            input=input or "",
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            timeout=120,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert status is None or done.returncode == status, f"{arguments}: {done.stdout}{done.stderr}"
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.swarm(*arguments, "--json", **options).stdout)
+
+    def error(self, *arguments, status=1, **options):
+        return self.swarm(*arguments, status=status, **options).stderr
+
+    def background(self, *arguments):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([BIN / "swarm", *arguments], cwd=self.project, env=self.env, text=True, **pipes)
+
+    def tmux(self, *arguments):
+        return subprocess.run(["tmux", "-u", *arguments], env=self.env, capture_output=True, text=True).stdout
+
+    def git(self, *arguments, cwd=None):
+        options = {"cwd": cwd or self.project, "env": self.env, "capture_output": True, "text": True}
+        return subprocess.run(["git", *arguments], check=True, **options).stdout
+
+    def write(self, files):
+        for name, content in files.items():
+            (self.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.project / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def repository(self, files):
+        self.write(files)
+        self.git("init", "-q", "-b", "main")
+        self.git("add", "-A")
+        self.git("commit", "-qm", "First")
+
+    def run(self, *steps, options=("--mode", "bypassPermissions"), status=0):
+        """Have a lead take these steps under `swarm run`, and give the results of its tool calls."""
+        self.model.script("lead", *steps, say("Done."))
+        self.last_run = self.swarm("run", "Go", *options, status=status)
+        return self.results("lead")
+
+    def results(self, agent):
+        blocks = (block for message in self.model.seen(agent)[-1].body["messages"] for block in message["content"])
+        return [block for block in blocks if block["type"] == "tool_result"]
+
+    @property
+    def folder(self):
+        return self.root / "swarm/teams" / self.name
+
+    @property
+    def team(self):
+        """For looking, where a command in a loop would be slow."""
+        from swarm import Team
+
+        return Team.open(self.name)
+
+    def member(self, name):
+        return next((member for member in self.team.status().members if member.name == name), None)
+
+    def reaches(self, name, state):
+        def check():
+            return (member := self.member(name)) and member.state == state and member
+
+        return until(check, what=lambda: f"{name} to be {state}: {self.member(name)}\n{self.log()}")
+
+    def settle(self):
+        self.team.wait(60)
+
+    def request(self, sender=None, count=1):
+        """Wait for open requests, and give the first."""
+
+        def check():
+            found = [request for request in self.team.requests() if sender in (None, request.sender)]
+            return len(found) >= count and found[0]
+
+        return until(check, what=lambda: f"a request from {sender}\n{self.log()}")
+
+    def calls(self, agent, count=1):
+        """Wait until an agent has called the model so often, and give that request."""
+        until(lambda: len(self.model.seen(agent)) >= count, what=lambda: f"call {count} of {agent}\n{self.log()}")
+        return self.model.seen(agent)[count - 1]
+
+    def mail(self, name, type=None):
+        lines = (self.folder / f"inboxes/{name}.jsonl").read_bytes().splitlines()
+        return [message for message in map(json.loads, lines) if type in (None, message.get("type"))]
+
+    def panes(self):
+        lines = self.tmux("list-panes", "-a", "-F", "#{@swarm_member} #{pane_id}").splitlines()
+        return dict(line.split() for line in lines if not line.startswith(" "))
+
+    def screen(self, name, *options):
+        return self.tmux("capture-pane", "-p", "-J", "-t", self.panes().get(name, "none"), *options)
+
+    def shows(self, name, text):
+        until(lambda: text in self.screen(name), what=lambda: f"{text!r} in:\n{self.screen(name)}\n{self.log()}")
+
+    def type(self, name, *keys):
+        self.tmux("send-keys", "-t", self.panes()[name], *keys)
+
+    def log(self):
+        return "".join(path.read_text() for path in self.root.glob("swarm/teams/*/errors.log"))
+
+    def processes(self):
+        """Whatever was started in this world: each has its HOME."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("HOME") == str(self.home) and process.pid != os.getpid():
+                    found.append(process)
+        return found
+
+    def launcher(self):
+        def is_launcher(process):
+            with suppress(psutil.Error):
+                return "swarm.servers.launcher" in process.cmdline() and not process.terminal()
+
+        return min(filter(is_launcher, self.processes()), key=psutil.Process.create_time, default=None)
+
+    def kill(self, name):
+        pid = self.member(name).pid
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: not is_running(pid))
+
+    def close(self):
+        while processes := self.processes():
+            for process in processes:
+                with suppress(psutil.Error):
+                    process.kill()
+            time.sleep(0.01)
+        self.model.__exit__()
+        from swarm.launcher.sockets import address
+
+        for team in self.root.glob("swarm/teams/*"):
+            for host in [None, *(path.stem for path in team.glob("members/*.lease"))]:
+                address(team, host).unlink(missing_ok=True)
+        shutil.rmtree(self.root, ignore_errors=True)
+
+
+SILENCE = Reply()
