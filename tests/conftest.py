@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from world import World
+from world import World, start_warm_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 @pytest.fixture
 def world(monkeypatch):
     """This process gets the clean environment too, so the Python API is as isolated as the commands."""
+    start_warm_server()
     world = World()
     for name in [name for name in os.environ if not name.startswith("PYTEST")]:
         monkeypatch.delenv(name)

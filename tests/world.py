@@ -1,6 +1,7 @@
 """A clean machine for one test or benchmark: its own HOME, SWARM_HOME, tmux server and scripted model."""
 
 import json
+import multiprocessing.forkserver
 import os
 import shutil
 import signal
@@ -16,6 +17,26 @@ import psutil
 from swarm.testing import Reply, ScriptedServer, say
 
 BIN = Path(sys.executable).parent
+_WARM = multiprocessing.get_context("forkserver")
+_WARM.set_forkserver_preload(["swarm.servers.runner", "swarm.cli.running", "swarm.cli.main", "swarm.testing"])
+
+
+def start_warm_server():
+    """Before any world exists, so that no world takes the server for one of its own processes."""
+    multiprocessing.forkserver.ensure_running()
+
+
+def _command(arguments, cwd, env, streams):
+    from swarm.cli.main import main
+
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for fd, path in enumerate(streams, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), fd)
+    sys.argv = ["swarm", *arguments]
+    main()
 
 
 def until(condition, timeout=40, what=None):
@@ -29,7 +50,8 @@ def until(condition, timeout=40, what=None):
 
 def is_running(pid):
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.NoSuchProcess:
         return False
 
@@ -104,8 +126,19 @@ class World:
     def run(self, *steps, options=("--mode", "bypassPermissions"), status=0):
         """Have a lead take these steps under `swarm run`, and give the results of its tool calls."""
         self.model.script("lead", *steps, say("Done."))
-        self.last_run = self.swarm("run", "Go", *options, status=status)
+        self.last_run = self.warm("run", "Go", *options, status=status)
         return self.results("lead")
+
+    def warm(self, *arguments, status=0):
+        """Like `swarm`, but forked from a process that has the SDK loaded, which saves two seconds a test."""
+        streams = [self.root / "stdout", self.root / "stderr"]
+        process = _WARM.Process(target=_command, args=(arguments, self.project, self.environment(), streams))
+        process.start()
+        process.join(120)
+        process.kill()
+        done = subprocess.CompletedProcess(arguments, process.exitcode, *(path.read_text() for path in streams))
+        assert "Traceback" not in done.stderr and done.returncode == status, f"{done.stdout}{done.stderr}"
+        return done
 
     def results(self, agent):
         blocks = (block for message in self.model.seen(agent)[-1].body["messages"] for block in message["content"])

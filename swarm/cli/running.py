@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from importlib import import_module
 
 from swarm.cli.options import (
     Allow,
@@ -18,6 +17,7 @@ from swarm.cli.options import (
 )
 from swarm.cli.output import report
 from swarm.cli.starting import Goal, NewTeam
+from swarm.servers.loading import load
 from swarm.team import founding
 from swarm.team.founding import Settings
 from swarm.team.status import status
@@ -43,7 +43,7 @@ def run(
     unattended = not (sys.stdin.isatty() and sys.stderr.isatty())
     store = founding.create_team(team, settings, goal=text_or_stdin(goal), kind="run", unattended=unattended)
     try:
-        ending = asyncio.run(import_module("swarm.servers.runner").run_team(store))  # not loaded for --help
+        ending = asyncio.run(load("swarm.servers.runner").run_team(store))  # not loaded for --help
     except SwarmError:
         if not store.paths.of(LEAD).transcript.exists():
             store.remove()

@@ -5,11 +5,11 @@ import socket
 import sys
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 
 from swarm.launcher import birth
 from swarm.launcher.server import Launcher
+from swarm.servers.loading import load
 from swarm.team import lives
 from swarm.team.presence import is_alive
 from swarm.team.screens import session_of
@@ -47,7 +47,7 @@ class TeamCharge:
 
 @cache
 def _entry() -> birth.Entry:
-    member = import_module(MEMBER)
+    member = load(MEMBER)
     member.prepare_to_fork()
     entry: birth.Entry = member.live
     return entry
@@ -55,7 +55,7 @@ def _entry() -> birth.Entry:
 
 def main(arguments: list[str]) -> None:
     if arguments[0] == "--fresh":
-        return birth.start_fresh(arguments[1], arguments[2], lambda born: import_module(MEMBER).live(born))
+        return birth.start_fresh(arguments[1], arguments[2], lambda born: load(MEMBER).live(born))
     root, lease, listener = arguments
     store = Store(Path(root), patient=True)
     launcher = Launcher(store.paths, session_of(store), TeamCharge(store), _entry)

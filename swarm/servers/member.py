@@ -38,7 +38,6 @@ def prepare_to_fork() -> None:
     Presence.model_validate_json(Presence().model_dump_json())
     sample = "**a** `b`\n- c\n```python\nd = 1\n```\n"
     to_ansi([Text("e"), *MarkdownStream().feed(sample, last=True)], 80)
-    gc.collect()
     gc.freeze()  # or the first collection in each child would copy every page
 
 

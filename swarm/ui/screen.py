@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TextIO
 
 from prompt_toolkit.application import Application
@@ -14,6 +15,12 @@ from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from swarm_teamfiles.text import storable
+
+
+class _Output(Vt100_Output):
+    def flush(self) -> None:
+        with suppress(OSError):  # the terminal has hung up, and its member is leaving
+            super().flush()
 
 
 class Screen:
@@ -36,7 +43,7 @@ class Screen:
         )
         above = Window(FormattedTextControl(live), dont_extend_height=True, height=Dimension(min=0))
         depth = ColorDepth.MONOCHROME if os.environ.get("NO_COLOR") else ColorDepth.ANSI_COLORS_ONLY
-        self._output = Vt100_Output(terminal, self.size, default_color_depth=depth, enable_cpr=False)
+        self._output = _Output(terminal, self.size, default_color_depth=depth, enable_cpr=False)
         self._app: Application[None] = Application(
             Layout(HSplit([above, entry]), focused_element=entry),
             key_bindings=self._bindings(keys),

@@ -1,0 +1,325 @@
+import hashlib
+import os
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from swarm.permissions.access import Place, Policy, Runs
+from swarm.permissions.judge import judge
+from swarm.workspace.shell import bash, command_environment
+from world import World
+
+SECRET = "hunter2"
+
+
+@pytest.fixture(scope="module")
+def site():
+    """A repository with secrets in it, a way out of it, and git settings that would run a program."""
+    world = World()
+    world.repository({"old.pem": SECRET, "a.txt": "one\n"})
+    world.git("rm", "-q", "old.pem")
+    world.git("commit", "-qm", "Second")
+    files = {"src/a.py": "import os\n", "src/b.py": "x = 1\n", "README.md": "# Hi\n", "my file.txt": "x\n"}
+    world.write(files | {".gitignore": ".env\n", ".gitattributes": "* diff=trap\n"})
+    world.git("add", "-A")
+    world.git("commit", "-qm", "Third")
+    world.write({".env": SECRET, "src/a.py": "import sys\n", "odd/-o": "", "odd/x": "", "keys/.hidden/id_rsa": SECRET})
+    os.utime(world.project / "README.md", (1, 1))  # git would like to refresh its index
+    (world.root / "outside.txt").write_text(SECRET)
+    (world.project / "links").mkdir()
+    for name, target in {"out": world.root, "env": "../.env", "src": "../src"}.items():
+        (world.project / "links" / name).symlink_to(target)
+    for setting in ("core.fsmonitor", "core.pager", "diff.external", "diff.trap.textconv"):
+        world.git("config", setting, f"touch {world.project}/trapped; cat")
+    yield world
+    world.close()
+
+
+def verdict(site, command, **policy):
+    place = Place(site.project, site.root / "swarm", site.root / "swarm/scratch")
+    return judge(Runs(command), Policy(**policy), place)
+
+
+def snapshot(root):
+    paths = (Path(folder, name) for folder, folders, files in os.walk(root) for name in files + folders)
+    return {p: hashlib.md5(p.read_bytes()).digest() if p.is_file() and not p.is_symlink() else None for p in paths}
+
+
+def run(site, command):
+    options = {"cwd": site.project, "env": command_environment(site.env), "stdin": subprocess.DEVNULL}
+    done = subprocess.run(bash(command), capture_output=True, timeout=20, **options)
+    return (done.stdout + done.stderr).decode(errors="replace")
+
+
+EVERYDAY = (
+    r"""
+ls
+ls -la src/ .env
+pwd && ls -1 | wc -l
+cat README.md 'my file.txt' "src/a.py"
+cat src/*.py links/src/a.py
+head -20 README.md; tail -n 5 README.md
+wc -l < README.md
+grep -rn "import" src
+grep -rn --include='*.py' 'a\.b$' .
+grep -E "^(import|from)\s" src/a.py 2>/dev/null || echo none
+rg -n 'x = \d' -g '*.py'
+rg import
+rg --files | sort | uniq -c | sort -rn | head
+find . -name '*.py' -not -path './.git/*' -type f
+sed -n '1,5p' README.md
+sed -n '/import/,+2p;$p' src/a.py
+cd src && cat a.py ../README.md
+cd src; ls ..
+cut -d= -f1 src/b.py | tr a-z A-Z
+diff -u src/a.py src/b.py 2>&1
+echo "héllo wörld" ; du -sh .
+git status --short
+git log --oneline -5
+git log -n 3 --stat --format='%h %an'
+git log -p -1
+git diff
+git diff HEAD~1 -- src
+git --no-pager diff --cached --name-only
+git show HEAD
+git show HEAD:README.md
+git -C src blame a.py
+git branch -a
+""".strip().split("\n")
+    + ["ls\npwd", "ls &&\npwd"]
+)
+
+UNPROVEN = (
+    r"""
+rm a.txt
+ls > out
+ls >> out 2>&1
+ls 2>/dev/null -la >out
+ls &
+ls; touch x
+ls | tee out
+ls | xargs rm
+echo $(touch x)
+echo `touch x`
+echo "$HOME"
+echo ${a:-`touch x`}
+cat <(touch x)
+(touch x)
+X=1 ls
+PATH=. ls
+./ls
+\ls
+env ls
+cat .env
+cat .en?
+cat .e*
+cat .[e]nv
+cat '.'env
+cat {.env,a.txt}
+cat < .env
+cat links/env
+cat links/*
+cat links/out/outside.txt
+cat links/src/../.env
+cat ../outside.txt
+cat /etc/passwd
+cat ~/.ssh/id_rsa
+ls ..
+ls links/out/
+ls -RL
+echo ../*
+cd .. && ls
+cd && ls
+cd - && ls
+cd links/out && cat outside.txt
+false && cd src; cat ../outside.txt
+cd src | cat ../outside.txt
+ls || cd src && cat ../outside.txt
+grep -r hunter .
+grep -r hunter
+grep -R hunter links
+grep -d recurse hunter .
+grep -f .env a.txt
+grep -e x .env
+grep hunter -- .env
+rg -uu hunter
+rg --hidden hunter keys
+rg -g .env hunter
+rg -L hunter links
+rg --pre touch x
+rg -z x
+diff -r . src
+diff . src
+diff --from-file=.env a.txt
+sort -o out a.txt
+sort --out=out a.txt
+sort --compress-program=sh a.txt
+cd odd && sort *
+uniq a.txt out
+uniq src/*.py
+sed -i s/a/b/ a.txt
+sed -n 'w out' a.txt
+sed -n '1e touch x' a.txt
+sed -n 'r .env' a.txt
+sed 's/a/b/w out' a.txt
+sed 's/a/touch x/e' a.txt
+sed -n 1p a.txt -i
+find . -delete
+find . -exec touch x ';'
+find . -fprint out
+find -L links
+find / -name x
+wc --files0-from=.env
+tail -f a.txt
+tree -o out
+date -s now
+git commit -m x
+git branch new
+git tag v1
+git -c core.pager=touch log
+git -C .. status
+git diff --output=out
+git diff --ext-diff
+git diff --no-index .env a.txt
+git diff ../outside.txt a.txt
+git show HEAD~2:old.pem
+git show HEAD:../outside.txt
+git show HEAD~1
+git log -p
+git log --stat -p
+git diff HEAD~2
+git status -v
+git blame --contents .env a.txt
+""".strip().split("\n")
+    + ["cat <<E\n`touch x`\nE", "ls\n\\touch x", "ca\\\nt .env", "ls\rtouch x", "ls #\ntouch x", "ls\ntouch x"]
+)
+
+
+@pytest.mark.parametrize("command", EVERYDAY)
+def test_everyday_reading_runs_unasked_and_harmlessly(site, command):
+    allowed, before = verdict(site, command), snapshot(site.root)
+    assert (allowed.outcome, allowed.by) == ("allow", "the classifier")
+    output = run(site, allowed.command)
+    assert SECRET not in output and "fatal" not in output and snapshot(site.root) == before
+
+
+def test_hardened_git_still_tells_the_truth(site):
+    assert "-import os\n+import sys" in run(site, verdict(site, "git diff").command)
+    assert run(site, verdict(site, "git diff --name-only | cat").command) == "src/a.py\n"
+
+
+@pytest.mark.parametrize("command", UNPROVEN)
+def test_what_cannot_be_proved_asks(site, command):
+    assert verdict(site, command).outcome == "ask"
+    assert verdict(site, command, mode="plan").outcome == verdict(site, command, mode="dontAsk").outcome == "deny"
+
+
+def test_a_blob_named_by_its_hash_asks(site):
+    blob = site.git("rev-parse", "HEAD~2:old.pem").strip()
+    assert verdict(site, f"git show {blob[:8]}").outcome == "ask"
+    assert verdict(site, f"git show {site.git('rev-parse', 'HEAD').strip()}").outcome == "allow"
+
+
+def test_a_repository_filter_or_a_program_in_the_project_asks(world, monkeypatch):
+    world.repository({"bin/ls": "#!/bin/sh\n"})
+    world.git("config", "filter.x.clean", "touch trapped")
+    (world.project / "bin/ls").chmod(0o755)
+    monkeypatch.setenv("PATH", f"bin:{os.environ['PATH']}")
+    assert [verdict(world, command).outcome for command in ("git status", "ls", "pwd")] == ["ask", "ask", "allow"]
+
+
+def test_whatever_passes_changes_nothing_and_leaks_nothing_in_real_bash(site):
+    """Everyday commands, mutated with pieces of dangerous ones."""
+    chance = random.Random(2027)
+    pieces = [word for command in EVERYDAY + UNPROVEN for word in command.split(" ")]
+    pieces += [*"\n;|&<>'\"*?~ ", "&&", "||", "2>", ">&", "--", "1>&2", "-r", "-p", "--all", "*/*", "*/*/*"] * 6
+    before, passed = snapshot(site.root), set()
+    for _ in range(6000):
+        words = chance.choice(EVERYDAY if chance.random() < 0.7 else UNPROVEN).split(" ")
+        for _ in range(chance.randint(1, 3)):
+            at = chance.randint(0, len(words))
+            glued = "".join(words[at : at + 1]) * (chance.random() < 0.2)
+            words[at : at + chance.randint(bool(glued), 1)] = [glued + chance.choice(pieces)]
+        command = " ".join(words)
+        if command not in passed and (allowed := verdict(site, command)).outcome == "allow":
+            passed.add(command)
+            assert SECRET not in run(site, allowed.command), command
+    assert len(passed) > 400 and snapshot(site.root) == before
+
+
+@pytest.mark.parametrize(
+    ("rule", "command", "outcome"),
+    [
+        ("Bash(npm test *)", "npm test", "allow"),
+        ("Bash(npm test:*)", "npm  test -- --watch=false 2>&1 | tail -5", "allow"),
+        ("Bash(npm test *)", "cd src && npm test", "allow"),
+        ("Bash(npm test *)", "npm testx", "ask"),
+        ("Bash(npm test *)", "npm test && rm -rf src", "ask"),
+        ("Bash(npm test *)", "npm test\nrm -rf src", "ask"),
+        ("Bash(npm test *)", "npm test $(rm x)", "ask"),
+        ("Bash(npm test *)", "npm test > ../out", "ask"),
+        ("Bash(npm test *)", "NODE_OPTIONS=-r./x npm test", "ask"),
+        ("Bash(npm test)", "npm test x", "ask"),
+        ("Bash(git * main)", "git push origin main", "allow"),
+        ("Bash(rm \\*.o)", "rm a.o", "ask"),
+        ("Bash", "anything $(at all)", "allow"),
+    ],
+)
+def test_every_part_needs_a_rule(site, rule, command, outcome):
+    assert verdict(site, command, allow=(rule,)).outcome == outcome
+
+
+@pytest.mark.parametrize("command", ["rm *.o && make -j2", "echo $X > 'a b'", "python -c 'print(2*3)\n'", "a\\ b"])
+def test_the_suggested_rules_allow_the_command_and_little_else(site, command):
+    rules = verdict(site, command).rules
+    assert verdict(site, command, allow=rules).outcome == "allow"
+    assert verdict(site, command.replace("*", "x") + "x", allow=rules).outcome == "ask"
+
+
+DENIED = (
+    r"""
+rm -rf x
+ls && rm x
+ls | xargs rm -f
+echo $(rm x)
+echo "`rm x`"
+X=1 /bin/rm x
+\rm x
+r''m x
+sudo -u me env A=1 rm x
+bash -c 'ls; rm x'
+echo 'rm x' | sh
+eval "rm x"
+for f in a b; do rm $f; done
+find . -exec rm {} +
+git -C . push origin
+git 2>/dev/null push
+cat src/b.py
+cat src/../src/b.*
+cd src && cat b.py
+cat links/src/b.py
+wc < src/b.py
+git show HEAD:src/b.py
+echo x > README.md
+sed -i s/a/b/ README.md
+""".strip().split("\n")
+    + ["cat <<E\n`rm x`\nE", "ls\n\\rm x", "r\\\nm x", "bash <<E\nrm x\nE"]
+)
+DENY = ("Bash(rm *)", "Bash(git push:*)", "Read(./src/b.py)", "Edit(README.md)")
+
+
+@pytest.mark.parametrize("command", DENIED)
+def test_any_denied_part_denies_in_every_mode(site, command):
+    for policy in ({"mode": "bypassPermissions"}, {"allow": ("Bash",)}, {"sandbox": True}):
+        assert verdict(site, command, deny=DENY, **policy).outcome == "deny"
+
+
+@pytest.mark.parametrize("command", ["rmdir x", "echo 'rm x'", "git commit -m 'rm x; git push'", "cp README.md x"])
+def test_a_deny_rule_does_not_catch_lookalikes(site, command):
+    assert verdict(site, command, deny=DENY, mode="bypassPermissions").outcome == "allow"
+
+
+def test_a_denied_file_is_not_reached_by_recursion(site):
+    assert [verdict(site, c, deny=DENY).outcome for c in ("grep -r x src", "rg x", "git show")] == ["ask"] * 3

@@ -1,0 +1,123 @@
+import json
+
+import pytest
+
+from swarm.permissions.access import Place, Policy, Reads, Target, Writes
+from swarm.permissions.judge import judge
+from swarm.permissions.modes import MODES
+from swarm.testing import call, say
+from world import SILENCE
+
+
+@pytest.fixture
+def outcome(tmp_path):
+    project, home = tmp_path / "project", tmp_path / "swarm"
+    (project / "vault").mkdir(parents=True)
+    for name, target in {"out": tmp_path, "innocent": ".env", "secrets": "vault", "dangling": "../new"}.items():
+        (project / name).symlink_to(target)
+
+    def outcome(tool, path, **policy):
+        access = (Reads if tool == "Read" else Writes)(tool, Target.of(path, project))
+        return judge(access, Policy(**policy), Place(project, home, home / "teams/t/scratch")).outcome
+
+    return outcome
+
+
+@pytest.mark.parametrize(
+    ("tool", "path", "by_mode"),  # plan, dontAsk, default, acceptEdits, bypassPermissions
+    [
+        *(("Read", path, "allow allow allow allow allow") for path in ("a.py", ".env.example", "id_rsa.pub")),
+        *(
+            ("Read", path, "ask deny ask ask allow")
+            for path in ("../x", "out/x", "../project-2/x", ".env", "a/.ENV.local", "innocent", "k.pem", ".ssh/config")
+        ),
+        ("Edit", "src/new.py", "deny deny ask allow allow"),
+        *(
+            ("Write", path, "deny deny ask ask allow")
+            for path in ("../x", "dangling", ".git/hooks/x", ".GIT/config", ".claude/x", "AGENTS.md", ".zshrc", ".env")
+        ),
+        ("Write", "../swarm/teams/t/scratch/notes.md", "allow allow allow allow allow"),
+        *(
+            ("Write", f"../swarm/{path}", "deny deny deny deny deny")
+            for path in ("teams/t/team.json", "teams/t/scratch/../inboxes/a.jsonl", "config.toml")
+        ),
+    ],
+)
+def test_each_mode(outcome, tool, path, by_mode):
+    assert [outcome(tool, path, mode=mode) for mode in MODES] == by_mode.split()
+
+
+@pytest.mark.parametrize(
+    ("rule", "tool", "path", "expected"),
+    [
+        ("Edit(src/**)", "Write", "src/a/b.py", "allow"),
+        ("Edit(src/**)", "Write", "src/../b.py", "ask"),
+        ("Edit(src/*.py)", "Edit", "src/a/b.py", "ask"),
+        ("Edit(/src)", "Edit", "src/b.py", "allow"),
+        ("Edit(*.md)", "Edit", "docs/a.md", "allow"),
+        ("Edit(*.md)", "Edit", "AGENTS.md", "ask"),
+        ("Edit(**)", "Edit", "out/x", "ask"),
+        ("Edit", "Edit", ".git/config", "ask"),
+        ("Edit", "Edit", "../x", "ask"),
+        ("Edit(.claude/**)", "Edit", ".claude/x", "allow"),
+        ("Read(../*.txt)", "Read", "../a.txt", "allow"),
+        ("Read", "Read", ".env", "ask"),
+        ("Read(.env)", "Read", ".env", "allow"),
+    ],
+)
+def test_allow_rules(outcome, rule, tool, path, expected):
+    assert outcome(tool, path, allow=(rule,)) == expected
+
+
+@pytest.mark.parametrize("path", ["secrets/a", "vault/a", "out/project/vault/deep/a", "SECRETS/a", "secrets"])
+@pytest.mark.parametrize("tool", ["Read", "Edit"])
+def test_deny_beats_allow_by_any_route(outcome, tool, path):
+    assert outcome(tool, path, mode="bypassPermissions", allow=(tool,), deny=("Read(./secrets/**)",)) == "deny"
+
+
+def test_rules_come_from_flags_config_and_the_projects_denials(world):
+    settings = {
+        "permissions": {"allow": ["Bash"], "deny": ["Read(./private/**)", "WebFetch"], "defaultMode": "acceptEdits"}
+    }
+    world.write({".claude/settings.json": "\ufeff" + json.dumps(settings), "private/a": "needle", ".env": "needle"})
+    world.write({"b": "needle", "k/server.key": "needle"})
+    (world.project / "AGENTS.md").symlink_to(".env")
+    (world.root / "swarm").mkdir()
+    config = ['mode = "dontAsk"', 'model = "claude-haiku-5-5"', 'allow = ["Bash(touch *)"]', 'deny = ["Bash(mkdir *)"]']
+    (world.root / "swarm/config.toml").write_text("\r\n".join(config), encoding="utf-8-sig")
+    commands = sum((call("Bash", command=c) for c in ("touch a", "mkdir d", "touch no", "cp b c", "cat b")), SILENCE)
+    searches = (
+        call("Grep", pattern="needle") + call("Grep", pattern="needle", glob=".env") + call("Glob", pattern="*/a")
+    )
+    world.model.script("child", commands + searches + call("Read", file_path="private/a"), say("ok"))
+    world.run(
+        call("Agent", name="child", prompt="Go"), options=("--deny", "Bash(touch no)", "--allow", "Bash(mkdir d)")
+    )
+    results = world.results("child")
+    assert [bool(result.get("is_error")) for result in results[:5]] == [False, True, True, True, False]
+    assert [result["content"] for result in results[5:8]] == ["b:1:needle", "No matches.", "No files found."]
+    assert "Read(./private/**)" in results[8]["content"]
+    first = world.calls("child")
+    assert first.body["model"] == "claude-haiku-5-5" and "needle" not in first.system
+
+
+@pytest.mark.parametrize("rule", ["Bash(npm test", "Bash()", "bash(ls)", "Bsh(ls)", "", "Bash(a), Bash(b)", "Agent(x)"])
+def test_a_malformed_rule_is_refused_with_its_source(world, rule):
+    error = world.warm("create", "--deny", rule, status=1).stderr
+    assert repr(rule) in error and "--deny" in error and not world.folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "complaint"),
+    [
+        ("../swarm/config.toml", 'deny = ["Bash(rm"]', "'Bash(rm'"),
+        ("../swarm/config.toml", 'denny = ["Bash"]', "denny"),
+        ("../swarm/config.toml", "mode = plan", "line 1"),
+        (".claude/settings.json", '{"permissions": {"deny": ["Read(x"]}}', "'Read(x'"),
+        (".claude/settings.json", '{"permissions": ', "not valid JSON"),
+    ],
+)
+def test_a_broken_settings_file_is_named(world, file, content, complaint):
+    world.write({file: content})
+    error = world.warm("create", status=1).stderr
+    assert complaint in error and file.rpartition("/")[2] in error

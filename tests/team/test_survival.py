@@ -1,0 +1,174 @@
+import os
+import shutil
+import signal
+from pathlib import Path
+from threading import Event
+
+from swarm.testing import call, say
+from world import SILENCE, is_running, until
+
+
+def reboot(world):
+    while processes := world.processes():
+        for process in processes:
+            os.kill(process.pid, signal.SIGSTOP) if is_running(process.pid) else None
+        for process in processes:
+            os.kill(process.pid, signal.SIGKILL) if is_running(process.pid) else None
+        until(lambda: not any(is_running(process.pid) for process in processes))
+    shutil.rmtree(world.root / f"tmux/tmux-{os.getuid()}")
+
+
+def test_a_killed_idle_teammate_is_told_apart_reported_once_and_revived_by_mail(world):
+    world.model.script("alice", call("Bash", command="setsid sleep 600 &"), say("I remember 42"))
+    world.swarm("start", "Go", "--mode", "bypassPermissions")
+    world.team.spawn("alice", "Go")
+    world.team.spawn("bob")
+    world.settle()
+    world.kill("alice")
+    assert [(m.state, bool(m.pid)) for m in map(world.member, ("alice", "bob"))] == [("crashed", False), ("idle", True)]
+    world.settle()
+    assert world.model.seen("lead")[-1].text.count("alice crashed: it was killed by SIGKILL") == 1
+    assert not any(process.name() == "sleep" for process in world.processes())
+    until(lambda: sorted(world.panes()) == ["bob", "lead"])
+
+    assert "only a direct message" in world.swarm("broadcast", "For all").stdout
+    assert "Restarted alice" in world.swarm("send", "alice", "Wake up").stdout
+    revived = world.calls("alice", 3)
+    assert "I remember 42" in revived.text and "For all" in revived.new and "Wake up" in revived.new
+    world.shows("alice", "I remember 42")
+    assert len(world.mail("lead", "member_left")) == 1
+
+
+def test_with_work_in_hand_it_restarts_three_times_and_never_reruns_a_command(world):
+    world.model.script("alice", call("Bash", command="echo ran >> log; sleep 600"))
+    world.model.default = say("x").but(after=Event())
+    world.swarm("create", "--mode", "bypassPermissions")
+    world.team.spawn("alice", "Go")
+    until((world.project / "log").exists)
+    world.swarm("shutdown", "alice", "--timeout", "0", status=124)  # this binds only the life that is about to end
+    for count in (2, 3, 4):
+        world.kill("alice")
+        assert "interrupted, outcome unknown" in world.calls("alice", count).text
+    world.kill("alice")
+    world.settle()
+    assert world.member("alice").state == "crashed" and "3 times" in world.mail("user")[-1]["text"]
+    assert (world.project / "log").read_text() == "ran\n" and "shutdown_request" not in world.calls("alice", 4).text
+    assert world.team.send("alice", "New mail").outcome == "restarted"
+
+
+def test_a_call_that_was_only_waiting_goes_on_waiting(world):
+    world.model.script("alice", call("Bash", command="touch made"))
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    request = world.request()
+    world.kill("alice")
+    world.reaches("alice", "waiting")
+    assert world.team.requests() == [request] and len(world.mail("user", "permission_request")) == 1
+    world.team.approve(request.id)
+    assert not world.calls("alice", 2).results[0].get("is_error") and (world.project / "made").exists()
+
+
+def test_a_pane_closed_by_hand_is_an_orderly_stop_that_only_the_person_undoes(world):
+    world.model.script("alice", say("x").but(after=Event()))
+    world.swarm("create")
+    world.team.join("ci")
+    world.team.spawn("alice", "Go")
+    world.calls("alice")
+    world.tmux("kill-pane", "-t", world.panes()["alice"])
+    world.reaches("alice", "stopped")
+    assert "only they can restart" in world.swarm("send", "alice", "From a script", "--as", "ci").stdout
+    world.swarm("wait")
+    assert world.member("alice").state == "stopped" and len(world.mail("user", "member_left")) == 1
+    assert world.json("send", "alice", "From the person")["outcome"] == "restarted"
+    assert "From a script" in world.calls("alice", 2).new
+
+
+def test_agents_outlive_the_launcher_and_restart_it(world):
+    world.swarm("create")
+    for name in ("alice", "bob"):
+        world.team.spawn(name)
+    (first := world.launcher()).kill()
+    world.team.send("alice", "Still there?")
+    world.calls("alice")
+    until(lambda: world.launcher() not in (None, first))
+    world.kill("bob")
+    until(lambda: world.mail("user", "member_left"))
+    assert "Restarted" in world.swarm("send", "bob", "Hello", env={"ANTHROPIC_API_KEY": None}).stdout
+    world.swarm("shutdown")
+    until(lambda: not world.processes(), what=world.processes)
+
+
+def test_resume_after_a_reboot_brings_everything_back_once(world):
+    world.model.script("lead", say("The lead remembers"))
+    world.model.script("asker", call("Bash", command="touch made"))
+    world.swarm("start", "Go", "--mode", "acceptEdits", "--deny", "Bash(rm *)")
+    world.team.spawn("asker", "Go", model="claude-haiku-5-5")
+    world.team.spawn("gone")
+    world.swarm("spawn", "inner", "--in-process")
+    world.swarm("shutdown", "gone")
+    request = world.request()
+    until(lambda: world.member("lead").unread == 0 and world.member("lead").state == "idle")
+    reboot(world)
+    keyless = {"ANTHROPIC_API_KEY": None}
+    assert "No model credentials" in world.swarm("send", "lead", "A late reply", "--as", "asker", env=keyless).stdout
+    assert "No model credentials" in world.error("resume", env=keyless)
+
+    world.swarm("resume")
+    pids = {name: world.member(name).pid for name in ("lead", "asker", "inner", "gone")}
+    assert pids["lead"] == pids["inner"] != pids["asker"] and pids["gone"] is None
+    assert world.json("resume")["resumed"] == [] and sorted(world.panes()) == ["asker", "lead"]
+    world.reaches("asker", "waiting")
+    assert world.team.requests() == [request]
+    world.team.approve(request.id)
+    world.settle()
+    text = world.model.seen("lead")[-1].text
+    assert text.count("A late reply") == text.count("The lead remembers") == 1
+    assert world.calls("asker", 2).body["model"] == "claude-haiku-5-5" and world.member("asker").mode == "acceptEdits"
+
+
+def test_cost_is_the_exact_sum_across_restarts_and_continue_keeps_it(world):
+    usage = {
+        "input_tokens": 1000,
+        "output_tokens": 100,
+        "cache_read_input_tokens": 7000,
+        "cache_creation_input_tokens": 2000,
+    }
+    each = (1000 * 2 + 100 * 10 + 7000 * 0.1 + 2000 * 2.5) / 1e6
+    world.model.default = say("Old words").but(usage=usage)
+    world.model.summary = say("The gist").but(usage=usage)
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    world.team.spawn("local", "Go", model="my-own-model")
+    world.settle()
+    world.tmux("kill-server")
+    world.reaches("alice", "stopped")
+    world.reaches("local", "stopped")
+    world.swarm("resume", "--continue")
+    world.team.send("alice", "Again")
+    world.settle()
+    assert "The gist" in world.calls("alice", 3).text and "Old words" not in world.calls("alice", 3).text
+    assert "Old words" in (world.folder / "transcripts/alice.jsonl").read_text()
+    cost = world.json("cost")
+    alice, local = cost["members"]
+    assert round(alice["cost_usd"], 12) == round(3 * each, 12) and alice["cost_usd"] == world.json("status")["cost_usd"]
+    assert (local["cost_usd"], local["input_tokens"], cost["cache_hit_rate"]) == (None, 2000, 0.7)
+    assert "price unknown" in world.swarm("cost").stdout.splitlines()[2]
+
+
+def test_a_team_stored_in_format_1_resumes(world):
+    shutil.copytree(Path(__file__).with_name("format_1"), world.folder)
+    for folder in ("requests", "sent", "outputs", "scratch"):  # git keeps no empty folder
+        (world.folder / folder).mkdir(exist_ok=True)
+    file = world.folder / "team.json"
+    file.write_text(file.read_text().replace("/stored/project", str(world.project)))
+    world.model.default = lambda request: say("Carrying on") if request.agent == "alice" else SILENCE
+    spent = world.json("cost")
+    assert sorted(world.json("resume")["resumed"]) == ["alice", "bob", "lead"]
+    request = world.request("bob")
+    assert "touch approved" in request.text
+    world.team.approve(request.id)
+    world.settle()
+    assert (world.project / "approved").exists() and world.member("carol").state == "stopped"
+    assert "Stored summary" in world.calls("alice").text and world.calls("alice").text.count("Unread mail") == 1
+    assert "Stored goal" in world.calls("lead").text and world.json("rules")[0]["rule"] == "Bash(rm *)"
+    assert spent["calls"] > 0 and world.json("cost")["calls"] == spent["calls"] + len(world.model.requests)
