@@ -5,6 +5,7 @@ import multiprocessing.forkserver
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -46,6 +47,12 @@ def until(condition, timeout=40, what=None):
         assert time.monotonic() < deadline, f"Timed out waiting for {what() if what else condition}"
         time.sleep(0.01)
     return value
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def is_running(pid):

@@ -42,6 +42,7 @@ class Message(BaseModel):
     approve: bool | None = None
     reason: str | None = None
     feedback: str | None = None
+    task: dict[str, str] | None = None  # the fields of a task notification
     life: str | None = None  # the one life that a shutdown request binds
     force: bool | None = None
     whole_team: bool | None = None

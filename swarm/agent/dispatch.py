@@ -36,7 +36,7 @@ def fingerprint(call: ToolCall) -> str:
 
 @dataclass
 class Dispatcher(Generic[Context]):
-    tools: Sequence[Tool[Context]]
+    tools: Callable[[], Sequence[Tool[Context]]]
     context: Context
     gate: Callable[[ToolCall, Action], Awaitable[Verdict]]  # asks if it must, and gives allow or deny
     history: History
@@ -74,17 +74,19 @@ class Dispatcher(Generic[Context]):
             self.history.add(Result(call=call.id, content=text, is_error=True))
 
     def _tool(self, call: ToolCall) -> Tool[Context] | None:
-        return next((tool for tool in self.tools if tool.name == call.name), None)
+        return next((tool for tool in self.tools() if tool.name == call.name), None)
 
     async def _run(self, call: ToolCall) -> None:
         title = call.name
         try:
             action = await self._prepare(call)
             title = action.title
-            output = await self._perform(call, action)
+            output = await self.perform(call, action)
         except Exception as error:  # whatever a tool raises is the model's to hear about
             output = Output(explain(error), is_error=True)
-        text = bounded(storable(output.text), self.outputs) or "(no output)"
+        text = (
+            bounded(storable(output.text + f"\n\n[{output.note}]" * bool(output.note)), self.outputs) or "(no output)"
+        )
         content = [*output.images, text_block(text)] if output.images else text
         self.history.add(Result(call=call.id, content=content, is_error=output.is_error))
         self.emit(CallEnded(title, text, output.is_error, output.diff))
@@ -95,7 +97,7 @@ class Dispatcher(Generic[Context]):
     async def _prepare(self, call: ToolCall) -> Action:
         tool = self._tool(call)
         if tool is None:
-            names = ", ".join(tool.name for tool in self.tools)
+            names = ", ".join(tool.name for tool in self.tools())
             raise SwarmError(f"There is no tool {call.name!r}. Yours are: {names}.")
         try:
             arguments = tool.arguments.model_validate(call.input)
@@ -103,7 +105,7 @@ class Dispatcher(Generic[Context]):
             raise SwarmError(f"Wrong arguments for {call.name}: {problems(error)}.") from None
         return await tool.prepare(arguments, self.context, call.id)
 
-    async def _perform(self, call: ToolCall, action: Action) -> Output:
+    async def perform(self, call: ToolCall, action: Action) -> Output:
         verdict = await self.gate(call, action)
         allowed = verdict.outcome == "allow"
         remember = fingerprint(call) if verdict.by == USER and not allowed else None

@@ -26,6 +26,7 @@ class Output:
     text: str
     is_error: bool = False
     images: list[Block] = field(default_factory=list)
+    note: str = ""  # for the model, after the text
     diff: str = ""  # for the person; the model does not get it
 
 
@@ -58,13 +59,18 @@ class Tool(Generic[Context]):
     prepare: Callable[[Any, Context, str], Awaitable[Action]]  # given the arguments, a context and the call's id
     parallel: bool = False  # may run beside its like
     repeatable: bool = False  # running it again after a crash has no second effect
+    given: Block | None = None  # a definition that comes from elsewhere
 
-    @property
+    @cached_property
     def name(self) -> str:
-        return self.arguments.__name__
+        return str(
+            self.given["name"] if self.given else self.arguments.model_config.get("title") or self.arguments.__name__
+        )
 
     @cached_property
     def definition(self) -> Block:
+        if self.given:
+            return self.given
         schema = self.arguments.model_json_schema(schema_generator=_PlainSchema)
         for part in (schema, *schema.get("$defs", {}).values()):
             part.pop("title", None)

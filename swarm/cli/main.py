@@ -13,12 +13,13 @@ from swarm_teamfiles.text import visible
 COMMANDS = {
     "demo": "demo",
     "starting": "start create resume attach",
-    "running": "run",
+    "running": "run workflow",
     "members": "spawn join",
     "sending": "send broadcast",
     "reading": "inbox",
     "asking": "requests approve deny mode rules",
     "watching": "status teams cost wait",
+    "tasks": "tasks",
     "ending": "compact shutdown delete",
 }
 

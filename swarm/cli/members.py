@@ -25,7 +25,9 @@ def spawn(
     """Start a teammate in a pane of its own."""
     store, by = enter(team)
     prompt = prompt and text_or_stdin(prompt)
-    member = hiring.spawn(store, by, name, prompt, model=model, effort=effort, mode=mode, in_process=in_process)
+    member = hiring.hire(
+        store, by, hiring.Hire(name, prompt, model=model, effort=effort, mode=mode, in_process=in_process)
+    )
     status = member_status(store, store.read(), member)
     report(as_json, status.public, f"{member.name} has started in team {store.name}, in mode {status.mode}.")
 

@@ -21,9 +21,6 @@ Allow = Annotated[
     list[str] | None, Option("--allow", metavar="RULE", help="Run unasked, as 'Bash(npm test *)'. Repeatable.")
 ]
 Deny = Annotated[list[str] | None, Option("--deny", metavar="RULE", help="Never allow, in any mode. Repeatable.")]
-Sandbox = Annotated[bool, Option("--sandbox", help="Run commands unasked, confined to the working folder.")]
-Budget = Annotated[float | None, Option("--budget", metavar="USD", help="Pause and ask when this is spent (25).")]
-MaxAgents = Annotated[int | None, Option("--max-agents", metavar="N", help="The most agents alive at once (32).")]
 
 
 def enter(team: str | None, claimed: str | None = None) -> tuple[Store, Member]:

@@ -1,51 +1,69 @@
-"""run."""
+"""run and workflow."""
 
 import asyncio
 import sys
+from pathlib import Path
+from typing import Annotated
 
-from swarm.cli.options import (
-    Allow,
-    Budget,
-    Deny,
-    EffortLevel,
-    Json,
-    MaxAgents,
-    ModelName,
-    ModeName,
-    Sandbox,
-    text_or_stdin,
-)
+from typer import Argument, Option
+
+from swarm.cli.options import Json, text_or_stdin
 from swarm.cli.output import report
-from swarm.cli.starting import Goal, NewTeam
+from swarm.cli.settings import with_settings
+from swarm.cli.starting import Coordinator, Goal, NewTeam
 from swarm.servers.loading import load
-from swarm.team import founding
+from swarm.team import founding, hiring
 from swarm.team.founding import Settings
 from swarm.team.status import status
+from swarm.team.workflows import Checkpoint, load_workflow
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.names import LEAD
+from swarm_teamfiles.names import LEAD, USER
+from swarm_teamfiles.store import Store
 
 
+def _is_unattended() -> bool:
+    return not (sys.stdin.isatty() and sys.stderr.isatty())
+
+
+@with_settings
 def run(
-    goal: Goal,
-    team: NewTeam = None,
-    model: ModelName = None,
-    effort: EffortLevel = None,
-    mode: ModeName = None,
-    allow: Allow = None,
-    deny: Deny = None,
-    sandbox: Sandbox = False,
-    budget: Budget = None,
-    max_agents: MaxAgents = None,
-    as_json: Json = False,
+    settings: Settings, goal: Goal, team: NewTeam = None, coordinator: Coordinator = False, as_json: Json = False
 ) -> None:
     """Run a team in this process until it is done, and print the lead's answer. Needs no tmux."""
-    settings = Settings(model, effort, mode, allow or [], deny or [], sandbox, budget, max_agents)
-    unattended = not (sys.stdin.isatty() and sys.stderr.isatty())
-    store = founding.create_team(team, settings, goal=text_or_stdin(goal), kind="run", unattended=unattended)
+    lead = founding.Lead(text_or_stdin(goal), coordinates=coordinator)
+    _see_through(
+        founding.create_team(team, settings, lead=lead, kind="run", unattended=_is_unattended()),
+        LEAD,
+        settings,
+        as_json,
+    )
+
+
+@with_settings
+def workflow(
+    settings: Settings,
+    file: Annotated[Path, Argument(help="A TOML file of steps.")],
+    fresh: Annotated[bool, Option("--fresh", help="Forget the steps that an earlier run finished.")] = False,
+    team: NewTeam = None,
+    as_json: Json = False,
+) -> None:
+    """Run shell and agent steps, side by side where they can be. A rerun goes on after a failure."""
+    path = file.resolve()
+    loaded = load_workflow(path)
+    if any(step.agent for step in loaded.steps):
+        founding.require_credentials()
+    store = founding.create_team(team, settings, kind="run", unattended=_is_unattended())
+    if fresh:
+        Checkpoint(store.paths.home, path, Path(store.read().cwd)).clear()
+    wanted = hiring.Hire("workflow", str(path), "workflow", loaded.name or path.name)
+    _see_through(store, hiring.enlist(store, store.read().member(USER), wanted).name, settings, as_json)
+
+
+def _see_through(store: Store, name: str, settings: Settings, as_json: bool) -> None:
     try:
-        ending = asyncio.run(load("swarm.servers.runner").run_team(store))  # not loaded for --help
+        ending = asyncio.run(load("swarm.servers.runner").run_team(store, name))
     except SwarmError:
-        if not store.paths.of(LEAD).transcript.exists():
+        if not store.paths.of(name).transcript.exists():
             store.remove()
         raise
     spend = status(store).spend
@@ -53,10 +71,9 @@ def run(
     if ending.answer or as_json:
         report(as_json, fields | {"cost_usd": spend.cost_usd}, ending.answer)
     print(f"Team {store.name}: {spend.calls} model calls, {spend.price}.", file=sys.stderr)
-    if ending.failure:
-        raise SwarmError(ending.failure)
+    denied = f"{ending.unasked} call(s) needed approval and were denied, since there is no terminal to ask on."
+    advice = f"{denied} Choose a --mode, or add --allow rules or --sandbox." * bool(ending.unasked)
+    if ending.failure or (ending.unasked and settings.mode is None):
+        raise SwarmError(f"{ending.failure}\n{advice}".strip())
     if ending.unasked:
-        denied = f"{ending.unasked} call(s) needed approval and were denied, since there is no terminal to ask on."
-        if mode is None:
-            raise SwarmError(f"{denied} Choose a --mode, or add --allow rules or --sandbox.")
         print(denied, file=sys.stderr)

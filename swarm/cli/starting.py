@@ -7,21 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from swarm.cli.options import (
-    Allow,
-    Budget,
-    Deny,
-    EffortLevel,
-    Json,
-    MaxAgents,
-    ModelName,
-    ModeName,
-    Sandbox,
-    TeamName,
-    enter,
-    text_or_stdin,
-)
+from swarm.cli.options import Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import has_terminal, report, say
+from swarm.cli.settings import with_settings
 from swarm.team import founding, screens
 from swarm.team.founding import Settings
 from swarm_teamfiles.errors import SwarmError
@@ -30,6 +18,7 @@ from swarm_teamfiles.store import Store
 
 Goal = Annotated[str, Argument(help="What the team should do, or - to read it from standard input.")]
 NewTeam = Annotated[str | None, Option("--team", "-t", metavar="TEAM", help="Its name. Else the folder's.")]
+Coordinator = Annotated[bool, Option("--coordinator", help="The lead only directs workers, and has no other tools.")]
 
 
 def terminal_size() -> tuple[int, int] | None:
@@ -57,18 +46,13 @@ def _announce(store: Store, as_json: bool) -> None:
     report(as_json, fields, lines)
 
 
+@with_settings
 def start(
+    settings: Settings,
     goal: Goal,
     team: NewTeam = None,
+    coordinator: Coordinator = False,
     detach: Annotated[bool, Option("--detach", "-d", help="Do not attach.")] = False,
-    model: ModelName = None,
-    effort: EffortLevel = None,
-    mode: ModeName = None,
-    allow: Allow = None,
-    deny: Deny = None,
-    sandbox: Sandbox = False,
-    budget: Budget = None,
-    max_agents: MaxAgents = None,
     as_json: Json = False,
 ) -> None:
     """Make a team whose lead is an agent, give it a goal, and attach."""
@@ -78,8 +62,7 @@ def start(
             f"Team {live[0]} is live in this folder. Use `swarm attach`, or --team NAME for a second team."
         )
     screens.require_tmux()
-    settings = Settings(model, effort, mode, allow or [], deny or [], sandbox, budget, max_agents)
-    store = founding.create_team(team, settings, goal=text_or_stdin(goal))
+    store = founding.create_team(team, settings, lead=founding.Lead(text_or_stdin(goal), coordinates=coordinator))
     attaching = has_terminal() and not detach and not as_json
     with founding.opening(store, terminal_size()):
         if attaching:
@@ -89,24 +72,17 @@ def start(
         _announce(store, as_json)
 
 
+@with_settings
 def create(
+    settings: Settings,
     name: Annotated[str | None, Argument(metavar="[TEAM]", help="Its name. Else the folder's.")] = None,
     team: NewTeam = None,
     console: Annotated[bool, Option(help="Without a console, mail works with no tmux.")] = True,
-    model: ModelName = None,
-    effort: EffortLevel = None,
-    mode: ModeName = None,
-    allow: Allow = None,
-    deny: Deny = None,
-    sandbox: Sandbox = False,
-    budget: Budget = None,
-    max_agents: MaxAgents = None,
     as_json: Json = False,
 ) -> None:
     """Make a team that you lead."""
     if console:
         screens.require_tmux()
-    settings = Settings(model, effort, mode, allow or [], deny or [], sandbox, budget, max_agents)
     store = founding.create_team(name if name is not None else team or os.environ.get("SWARM_TEAM") or None, settings)
     if console:
         with founding.opening(store, terminal_size()):
@@ -114,23 +90,16 @@ def create(
     _announce(store, as_json)
 
 
+@with_settings
 def resume(
+    settings: Settings,
     team: TeamName = None,
     from_summary: Annotated[bool, Option("--continue", help="Start each agent afresh from a summary.")] = False,
-    model: ModelName = None,
-    effort: EffortLevel = None,
-    mode: ModeName = None,
-    allow: Allow = None,
-    deny: Deny = None,
-    sandbox: Sandbox = False,
-    budget: Budget = None,
-    max_agents: MaxAgents = None,
     as_json: Json = False,
 ) -> None:
     """Bring a team back as it was, after a shutdown, a crash or a reboot."""
     store, by = enter(team)
     screens.require_tmux()
-    settings = Settings(model, effort, mode, allow or [], deny or [], sandbox, budget, max_agents)
     results = founding.resume(store, by, settings, from_summary=from_summary)
     resumed = [name for name, error in results.items() if not error]
     said = f"Resumed {', '.join(resumed)}." if resumed else "No agent was waiting to be resumed." if not results else ""

@@ -31,7 +31,7 @@ def staged(pause: float) -> Iterator[Store]:
         os.environ.clear()
         os.environ.update(env)
         settings = founding.Settings(model=DEFAULT_MODEL, mode="acceptEdits")
-        store = founding.create_team(None, settings, cwd=project, goal=GOAL, kind="demo")
+        store = founding.create_team(None, settings, cwd=project, lead=founding.Lead(GOAL), kind="demo")
         try:
             yield store
         finally:

@@ -1,11 +1,12 @@
 """What an agent is told: its system prompt at birth, then mail and notices, appended."""
 
 import platform
+import time
 from datetime import date
 from pathlib import Path
 
 from swarm.agent.events import MailTaken, Remark
-from swarm.agent.markup import notice, tagged
+from swarm.agent.markup import escape, notice, tagged
 from swarm.kinds.seat import Role, Seat
 from swarm.model.blocks import text_block
 from swarm.permissions.access import Place
@@ -29,6 +30,7 @@ _SANDBOX = (
     " Commands run unasked in a sandbox with no network, where only the working folder (but not .git) and scratch"
     " can be written. If a command needs more, set dangerouslyDisableSandbox, and the person is asked."
 )
+_TASK_TAGS = ("task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage")
 # These are answers to a tool call, or orders to the runtime. They are not conversation.
 _NOT_SHOWN = ("permission_response", "plan_approval_response", "compact_request")
 
@@ -47,15 +49,17 @@ def birth_record(seat: Seat, role: Role) -> Start:
     own = (
         f"You are {seat.name}, in team {seat.store.name}.\n"
         f"Working folder: {place.cwd}\nScratch folder, which the whole team can read and write: {place.scratch}\n"
-        f"System: {platform.system()}. You started on {date.today()}."
-    )
+        f"System: {platform.system()}. You started on {date.today()}.\n\n{seat.member.instructions}"
+    ).strip()
     cached = text_block(storable("\n\n".join(shared))) | {"cache_control": {"type": "ephemeral"}}
-    return Start(system=[cached, text_block(storable(own))], tools=[tool.definition for tool in role.tools])
+    return Start(system=[cached, text_block(storable(own))], tools=[tool.definition for tool in seat.tools()])
 
 
 def is_shown(seat: Seat, message: Message) -> bool:
     if message.type == "shutdown_request":
         return any(message is request for request in seat.leaving.pending)
+    if message.task and (task := seat.jobs.shelf.find(message.task.get("task-id", ""))):
+        return not task.seen
     return message.type not in _NOT_SHOWN
 
 
@@ -83,6 +87,9 @@ def take_mail(seat: Seat, *, with_notices: bool = True) -> None:
 
 
 def envelope(message: Message) -> str:
+    if message.task:
+        fields = "".join(f"<{tag}>{escape(text)}</{tag}>\n" for tag, text in message.task.items() if tag in _TASK_TAGS)
+        return f"<task-notification>\n{fields}</task-notification>"
     attributes = {
         "from": message.sender,
         "type": None if message.type == "message" else message.type,
@@ -96,12 +103,24 @@ def envelope(message: Message) -> str:
 def _news(seat: Seat) -> dict[str, str]:
     """The notices that differ from what the agent was last told. After a compaction, that is all of them."""
     team, told = seat.store.read(), seat.history.notices
-    mode = team.mode_of(seat.member)
-    others = "\n".join(_introduce(member, team.lead) for member in team.members if member.name != seat.name)
-    topics = {
-        "roster": f"The other members of the team:\n{others}",
-        "mode": f"Your permission mode is {mode}. {_MODES[mode]}{_SANDBOX * (team.sandbox and mode != 'plan')}",
-    }
+    member, mode = seat.member, team.mode_of(seat.member)
+    meaning = "Read and think, but change nothing." if mode == "plan" and member.is_temporary else _MODES[mode]
+    topics = {"mode": f"Your permission mode is {mode}. {meaning}{_SANDBOX * (team.sandbox and mode != 'plan')}"}
+    if not member.is_temporary:
+        others = [_introduce(m, team.lead) for m in team.members if m.name != seat.name and not m.is_temporary]
+        topics["roster"] = "\n".join(["The other members of the team:", *others])
+        if team.dream and (notes := seat.store.paths.scratch / "notes.md").exists():
+            topics["notes"] = (
+                f"While the team was idle, a reviewer left notes in {notes} ({time.ctime(notes.stat().st_mtime)})."
+            )
+    elif f"You are {seat.name}," not in seat.history.system[-1]["text"]:
+        topics["fork"] = (
+            f"You are {seat.name}, in team {team.name}: a fork of {member.parent}, whose conversation this has been. "
+            "Do only the job in the next message. The text that ends your turn is your result. "
+            f"Of the tools, you have only {', '.join(tool.name for tool in seat.tools())}."
+        )
+    if seat.extras:
+        topics["extras"] = seat.extras.news()
     if seat.revived:
         topics["life"] = (
             f"You were restarted (run {seat.display.presence.life}). Processes that you had started are gone, "

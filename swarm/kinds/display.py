@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 import psutil
 
-from swarm.agent.events import BackingOff, CallEnded, CallStarted, Event, Sink, StateChanged
+from swarm.agent.events import BackingOff, CallEnded, CallStarted, Event, Replied, Sink, StateChanged, Streamed
 from swarm.team import pace
 from swarm.team.presence import Presence, State, store_presence, stored_presence
+from swarm.team.task_ends import shelf_of
 from swarm.transcript.history import History
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline, storable
@@ -22,6 +23,8 @@ class Display:
             pid=os.getpid(), pid_started=psutil.Process().create_time(), pane=pane
         )
         self.on_pause: Callable[[], None] = lambda: None
+        self._said: list[str] = []
+        self._written_before = history.standing.spend.output_tokens - self.presence.progress.output_tokens
         self._waits = 0
         self._backing_off = False
 
@@ -33,7 +36,16 @@ class Display:
     def emit(self, event: Event) -> None:
         self._sink(event)
         match event:
+            case Streamed(thinking=False):
+                self._said.append(event.text)
+            case Replied() if self._said:
+                self._write("".join(self._said))
+                self._said = []
             case CallStarted():
+                progress, title = self.presence.progress, headline(storable(event.title))
+                more = {"tool_count": progress.tool_count + 1, "activities": (*progress.activities[-4:], title)}
+                self.presence = self.presence.but(progress=progress.model_copy(update=more))
+                self._write(f"> {title}")
                 self.show(activity=event.title)
             case CallEnded():
                 self.presence = self.presence.but(activity="")  # stored before the next model call
@@ -41,6 +53,10 @@ class Display:
                 self._backing_off = event.cause is not None
                 self.show(activity=f"{event.cause}; retrying in {event.seconds:.0f} s" if event.cause else "")
                 self.on_pause()
+
+    def _write(self, text: str) -> None:
+        if self.presence.task:
+            shelf_of(self._store).append_output(self.presence.task, f"{text}\n")
 
     @contextmanager
     def waiting(self, what: str) -> Iterator[None]:
@@ -56,7 +72,12 @@ class Display:
 
     def show(self, state: State | None = None, *, activity: str | None = None, **changes: object) -> None:
         standing, last = self._history.standing, self._stored
+        tokens = {
+            "input_tokens": self._history.input_tokens,
+            "output_tokens": standing.spend.output_tokens - self._written_before,
+        }
         self.presence = presence = self.presence.but(
+            progress=self.presence.progress.model_copy(update=tokens),
             state=state or self.presence.state,
             activity=self.presence.activity if activity is None else headline(storable(activity)),
             offset=standing.offset,

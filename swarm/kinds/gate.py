@@ -25,6 +25,12 @@ async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
     verdict = first = judged()
     if verdict.outcome != "ask":
         return verdict
+    if not seat.member.may_ask:
+        return Verdict(
+            "deny",
+            "swarm",
+            f"This needs approval ({first.reason}), and a background agent cannot ask. Say so in your result.",
+        )
     if fingerprint(call) in seat.history.standing.denied:
         return Verdict("deny", "an earlier answer", "The person has already denied this very call.")
     policy = policy_of(seat.store, seat.name)
@@ -69,7 +75,7 @@ async def may_spend(seat: Seat) -> None:
     """Pause while the team is held, and fail if the person says no or cannot be asked."""
     store = seat.store
     while hold := pace.current_hold(store):
-        if hold.declined:
+        if hold.declined or seat.member.role == "dream":
             raise SwarmError(f"{hold.cause} The team goes on when the person writes to it and agrees.")
         text = f"{hold.cause} {hold.offer}"
         request = Request(id=hold.request_id, type="permission_request", sender=seat.name, text=text, hold=hold.kind)

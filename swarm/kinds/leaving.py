@@ -17,6 +17,7 @@ class Farewell:
     by: str = USER
     by_name: bool = False
     requests: tuple[Message, ...] = ()  # those that it answers
+    finished: bool = False  # a temporary member has done its job
     mark: int | None = None  # mail up to here revives nobody; None is all that has come
 
 
@@ -44,7 +45,7 @@ class Leaving:
         by = USER if any(request.sender == USER for request in requests) else requests[-1].sender
         how = "was stopped by force" if self.pending[-1].force else "has shut down"
         by_name = not all(request.whole_team for request in self.pending)
-        self.decide(Farewell(f"{how}, as {by} asked", by, by_name, requests, self.asked_at))
+        self.decide(Farewell(f"{how}, as {by} asked", by, by_name, requests, mark=self.asked_at))
 
     def decide(self, farewell: Farewell) -> None:
         if self.decided is None:

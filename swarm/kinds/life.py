@@ -1,58 +1,55 @@
-"""One life of an agent in a team: it waits for mail, takes turns, reports, and leaves."""
+"""One life of a member that does work: it waits for mail, takes turns, reports, and leaves."""
 
 import asyncio
-from collections.abc import Coroutine
-from functools import partial
+from collections.abc import Callable, Coroutine
+from functools import cached_property, partial
 
 from swarm.agent.caller import Caller
 from swarm.agent.compaction import Compactor
 from swarm.agent.dispatch import Dispatcher
-from swarm.agent.events import Remark, Sink
+from swarm.agent.events import Remark
 from swarm.agent.loop import Agent
 from swarm.agent.markup import notice
-from swarm.kinds import briefing, gate
-from swarm.kinds.display import Display
-from swarm.kinds.feed import Feed
-from swarm.kinds.leaving import Farewell, Leaving
-from swarm.kinds.reporting import report_leaving, report_turn
+from swarm.kinds import briefing, dream, gate
+from swarm.kinds.leaving import Farewell
+from swarm.kinds.reporting import report_turn, wind_up
 from swarm.kinds.seat import Role, Seat
 from swarm.model.blocks import text_block
 from swarm.model.client import Connection, Model
 from swarm.team import pace, requests
-from swarm.team.post import inbox_of
-from swarm.transcript.history import History
 from swarm.transcript.records import Input, TurnEnd
-from swarm.workspace.processes import end_descendants
 from swarm_mailbox.inbox import Entry
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.store import Store
 
 _REDIRECTED = "You were interrupted. The new message takes priority over what you were doing."
 
 
 class Life:
-    def __init__(
-        self, store: Store, name: str, role: Role, connection: Connection, sink: Sink, pane: str | None
-    ) -> None:
-        team = store.read()
-        member = team.member(name)
-        history = History(store.paths.of(name).transcript)
-        display = Display(store, name, history, sink, pane)
-        feed = Feed(inbox_of(store, name), history.standing.offset)
-        leaving = Leaving(store, name, display.presence.life)
-        self.seat = seat = Seat(store, name, history, feed, display, leaving, revived=bool(history.standing.steps))
+    def __init__(self, seat: Seat, role: Role, connection: Callable[[], Connection]) -> None:
+        self.seat, self._role, self._connection = seat, role, connection
+        history, display = seat.history, seat.display
         if not history.born:
             history.add(briefing.birth_record(seat, role))
-        model = Model(connection, member.model or team.model, member.effort or team.effort)
-        caller = Caller(model, history, display.emit, self._before_call)
-        outputs = store.paths.outputs
-        dispatcher = Dispatcher(role.tools, seat, partial(gate.pass_gate, seat), history, display.emit, outputs)
-        self._agent = Agent(history, caller, dispatcher, Compactor(caller, outputs), self._take_mail)
+        passing = partial(gate.pass_gate, seat)
+        self._dispatcher = Dispatcher(seat.tools, seat, passing, history, display.emit, seat.store.paths.outputs)
         self._work: asyncio.Task[None] | None = None
         self._interrupted = False
-        feed.on_arrival, display.on_pause, leaving.on_decided = self._hear, self._agree_if_paused, self._cancel
-        dispatcher.recover()
+        seat.feed.on_arrival, display.on_pause, seat.leaving.on_decided = (
+            self._hear,
+            self._agree_if_paused,
+            self._cancel,
+        )
+        self._dispatcher.recover()
         display.show()
+
+    @cached_property
+    def _agent(self) -> Agent:
+        seat, team = self.seat, self.seat.store.read()
+        model = Model(self._connection(), seat.member.model or team.model, seat.member.effort or team.effort)
+        caller = Caller(model, seat.history, seat.display.emit, self._before_call)
+        return Agent(
+            seat.history, caller, self._dispatcher, Compactor(caller, seat.store.paths.outputs), self._take_mail
+        )
 
     async def run(self) -> Farewell:
         """Live until it is decided that the member leaves."""
@@ -65,7 +62,9 @@ class Life:
                     leaving.agree()
                 elif history.standing.in_turn or self._has_mail():
                     await self._do(self._turn())
-                elif self._agent.compaction_wanted:
+                elif self._is_finished():
+                    leaving.decide(Farewell("has finished", seat.name, finished=True, mark=history.standing.offset))
+                elif not self._role.script and self._agent.compaction_wanted:
                     await self._do(self._compact())
                 else:
                     briefing.take_mail(seat, with_notices=False)  # what is left wakes nobody
@@ -79,14 +78,7 @@ class Life:
 
     async def finish(self, farewell: Farewell) -> None:
         """All that is left to the caller is to free the lease."""
-        seat = self.seat
-        requests.withdraw_all(seat.store, seat.name)
-        if seat.ran_commands:
-            await asyncio.to_thread(end_descendants, seat.display.presence.life)
-        mark = inbox_of(seat.store, seat.name).size() if farewell.mark is None else farewell.mark
-        stop = {"stopped_by": farewell.by, "stopped_by_name": farewell.by_name, "mark": mark}
-        seat.display.show("stopped", activity="", pid=None, pane=None, **stop)
-        report_leaving(seat, farewell)
+        await wind_up(self.seat, farewell)
 
     def _has_mail(self) -> bool:
         return any(briefing.is_shown(self.seat, message) for message in self.seat.feed.messages)
@@ -96,17 +88,31 @@ class Life:
         feed, asked_at = self.seat.feed, self.seat.leaving.asked_at
         return any(e.message and e.message.type == "message" and e.end < asked_at for e in feed.unread)
 
+    def _is_finished(self) -> bool:
+        """A temporary member ends with its turn, unless agents of its own have yet to report."""
+        seat = self.seat
+        if not seat.member.is_temporary:
+            return False
+        if seat.has_delegated and any(
+            t.owner == seat.name and t.agent for t in seat.jobs.shelf.open_tasks() if not t.is_over
+        ):
+            return False
+        seat.feed.refresh()
+        return not self._has_mail()
+
     def _hear(self, entry: Entry) -> None:
         self.seat.leaving.hear(entry)
         self._agree_if_paused()
         if entry.message and entry.message.interrupt:
             self.interrupt()
-        if entry.message and entry.message.type == "compact_request":
+        if entry.message and entry.message.type == "compact_request" and not self._role.script:
             self._agent.compaction_wanted = True
 
     def _agree_if_paused(self) -> None:
-        if self.seat.leaving.pending and self.seat.display.paused:
-            self.seat.leaving.agree()
+        """A temporary member has no say, and goes on where it was if the team is resumed."""
+        seat = self.seat
+        if seat.leaving.pending and (seat.display.paused or seat.member.is_temporary):
+            seat.leaving.agree()
 
     def _cancel(self) -> None:
         if self._work and not self._work.cancelling():
@@ -126,26 +132,30 @@ class Life:
             briefing.take_mail(self.seat)
 
     async def _before_call(self) -> None:
-        seat, dispatcher = self.seat, self._agent.dispatcher
+        seat = self.seat
         if seat.leaving.agreed:
             seat.leaving.agree()
         if self._work and self._work.cancelling():
             await asyncio.sleep(0)  # the cancellation lands here, before a request goes out
         seat.display.show("working", error="")
-        if dispatcher.repeats >= pace.MAX_REPEATS:
-            dispatcher.repeats = 0
+        if self._dispatcher.repeats >= pace.MAX_REPEATS:
+            self._dispatcher.repeats = 0
             pace.note_loop(seat.store, seat.name)
+        if seat.member.role == "dream":
+            dream.check_budget(seat)
         await gate.may_spend(seat)
 
     async def _turn(self) -> None:
-        seat, history = self.seat, self.seat.history
-        if not history.standing.in_turn:
+        seat, script = self.seat, self._role.script
+        if not seat.history.standing.in_turn:
             briefing.take_mail(seat)
         seat.display.show("working", error="")
         try:
-            self._end_turn(await self._agent.turn(), None)
+            text = await (script(seat, self._dispatcher) if script else self._agent.turn())
         except SwarmError as error:
             self._end_turn("", str(error))
+        else:
+            self._end_turn(text, None)
 
     async def _compact(self) -> None:
         try:
@@ -160,8 +170,9 @@ class Life:
         if error:
             seat.display.emit(Remark(error, is_error=True))
         seat.display.show(error=error or "")
-        report_turn(seat, text, error)
-        seat.history.add(TurnEnd(error=error))
+        if not seat.member.is_temporary:
+            report_turn(seat, text, error)
+        seat.history.add(TurnEnd(error=error, result=text if self._role.script else None))
 
     def _break_off(self) -> None:
         seat, history = self.seat, self.seat.history
@@ -169,7 +180,7 @@ class Life:
         if not history.standing.in_turn or history.final_text is not None:
             return
         requests.withdraw_all(seat.store, seat.name)
-        self._agent.dispatcher.close_open_calls("you were interrupted")
+        self._dispatcher.close_open_calls("you were interrupted")
         if any(message.interrupt for message in seat.feed.messages):
             history.add(Input(content=[text_block(notice(_REDIRECTED))]))
         else:

@@ -1,10 +1,17 @@
-"""What the runtime says on an agent's behalf."""
+"""What the runtime says on an agent's behalf, at the end of a turn and of a life."""
 
+import asyncio
+
+from swarm.kinds import dream
 from swarm.kinds.leaving import Farewell
 from swarm.kinds.seat import Seat
-from swarm.team import requests
-from swarm.team.lives import announce_leaving
+from swarm.tasks.record import Ending
+from swarm.team import requests, shutdown
+from swarm.team.farewells import leaving_messages
+from swarm.team.post import inbox_of
 from swarm.team.routing import deliver
+from swarm.team.task_ends import abandon_tasks, end_task
+from swarm.workspace.processes import end_descendants
 from swarm_mailbox.message import Message, fit
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.text import headline
@@ -32,10 +39,41 @@ def _press_plans(seat: Seat, skipped: set[str | None], *, remind_first: bool) ->
             requests.press(seat.store, request.id, remind_first=remind_first)
 
 
-def report_leaving(seat: Seat, farewell: Farewell) -> None:
-    life = seat.display.presence.life
+async def wind_up(seat: Seat, farewell: Farewell) -> None:
+    """End what the member started, record how it left, and say so."""
+    store, member, life = seat.store, seat.member, seat.display.presence.life
+    requests.withdraw_all(store, seat.name)
+    await seat.jobs.close()
+    if seat.ran_commands:
+        await asyncio.to_thread(end_descendants, life)
+    for_good = farewell.finished or farewell.by_name or member.role == "dream"
+    for child in store.read().agents if seat.has_delegated and for_good else ():
+        if child.parent == seat.name and child.is_temporary:
+            shutdown.request_shutdown(store, member, child, force=True)
+    if seat.ran_commands or seat.has_delegated:
+        abandon_tasks(store, deliver, seat.name, life, "stopped")
+    if for_good or not member.is_temporary:
+        _end_own_task(seat, farewell)
+    mark = inbox_of(store, seat.name).size() if farewell.mark is None else farewell.mark
+    stop = {"stopped_by": farewell.by, "stopped_by_name": farewell.by_name, "mark": mark}
+    seat.display.show("stopped", activity="", pid=None, pane=None, restart=member.is_temporary and not for_good, **stop)
     for request in farewell.requests or (None,):
-        for message in announce_leaving(seat.store, seat.member, life, farewell.how, request):
-            deliver(seat.store, message)
-    if not seat.store.read().closed:
+        for message in leaving_messages(store, member, life, farewell.how, request):
+            deliver(store, message)
+    if member.role == "lead" and not store.read().closed:
         _press_plans(seat, set(), remind_first=False)
+
+
+def _end_own_task(seat: Seat, farewell: Farewell) -> None:
+    seat.display.show()
+    presence, standing = seat.display.presence, seat.history.standing
+    status: Ending = "completed"
+    if farewell.finished and standing.error:
+        status = "failed"
+    elif not farewell.finished and (seat.member.is_temporary or any(request.force for request in farewell.requests)):
+        status = "killed"
+    if seat.member.role == "dream" and status == "completed":
+        dream.leave_notes(seat, standing.answer)
+    if presence.task:
+        summary = standing.error if status == "failed" else f"it {farewell.how}"
+        end_task(seat.store, deliver, presence.task, status, summary, standing.answer, presence.progress)

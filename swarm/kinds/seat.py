@@ -2,19 +2,25 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Protocol
 
+from swarm.agent.dispatch import Dispatcher
+from swarm.agent.events import Sink
 from swarm.agent.tool import Tool
 from swarm.kinds.display import Display
 from swarm.kinds.feed import Feed
+from swarm.kinds.jobs import Jobs
 from swarm.kinds.leaving import Leaving
 from swarm.permissions.access import Place
 from swarm.permissions.paths import PathJudge
 from swarm.team import requests
 from swarm.team.policy import policy_of
+from swarm.team.post import inbox_of
 from swarm.team.requests import Request
 from swarm.transcript.history import History
 from swarm.workspace.processes import MARKER
@@ -33,27 +39,46 @@ class NobodyToAsk(Exception):
 class Role:
     prompt: str
     tools: tuple["Tool[Seat]", ...]
+    script: Callable[["Seat", "Dispatcher[Seat]"], Awaitable[str]] | None = None  # takes its turns in place of a model
+    uses_mcp: bool = True
 
 
-@dataclass
+class Extras(Protocol):
+    """Tools from outside swarm, which all the agents of one process share."""
+
+    async def start(self, seat: "Seat") -> None: ...
+
+    def tools(self) -> "list[Tool[Seat]]": ...
+
+    def news(self) -> str: ...
+
+
 class Seat:
-    store: Store
-    name: str
-    history: History
-    feed: Feed
-    display: Display
-    leaving: Leaving
-    revived: bool
-    ran_commands: bool = False
-
-    def __post_init__(self) -> None:
-        paths = self.store.paths
-        readable = (paths.outputs, self.history.path)
-        self.place = Place(Path(self.store.read().cwd), paths.home, paths.scratch, readable)
+    def __init__(
+        self, store: Store, name: str, role: Role, sink: Sink, pane: str | None, extras: Extras | None
+    ) -> None:
+        paths = store.paths
+        self.store, self.name, self._role = store, name, role
+        self.extras = extras if role.uses_mcp else None
+        self.history = History(paths.of(name).transcript)
+        self.display = Display(store, name, self.history, sink, pane)
+        self.feed = Feed(inbox_of(store, name), self.history.standing.offset)
+        self.leaving = Leaving(store, name, self.display.presence.life)
+        self.jobs = Jobs(store, self.feed)
+        self.place = Place(
+            Path(store.read().cwd), paths.home, paths.scratch, (paths.outputs, paths.tasks, self.history.path)
+        )
+        self.revived = bool(self.history.standing.steps)
+        self.has_delegated = self.revived
+        self.ran_commands = False
 
     @property
     def member(self) -> Member:
         return self.store.read().member(self.name)
+
+    def tools(self) -> "list[Tool[Seat]]":
+        tools, only = [*self._role.tools, *(self.extras.tools() if self.extras else ())], self.member.tools
+        return tools if only is None else [tool for tool in tools if any(fnmatchcase(tool.name, name) for name in only)]
 
     def paths(self) -> PathJudge:
         return PathJudge(policy_of(self.store, self.name), self.place)

@@ -1,7 +1,9 @@
 """The Messages API's shapes, without the cost of importing its SDK."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
+
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 # Signatures cover blocks byte for byte, so they are carried as the API wrote them, not remodelled.
 Block = dict[str, Any]

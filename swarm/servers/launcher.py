@@ -12,6 +12,7 @@ from swarm.launcher.server import Launcher
 from swarm.servers.loading import load
 from swarm.team import lives
 from swarm.team.presence import is_alive
+from swarm.team.retirees import anyone
 from swarm.team.screens import session_of
 from swarm_teamfiles.lease import Lease
 from swarm_teamfiles.names import USER
@@ -27,7 +28,7 @@ class TeamCharge:
 
     def begin(self, name: str, env: dict[str, str]) -> tuple[Lease, str] | None:
         lease = lives.begin(self._store, name, env)
-        return (lease, self._store.read().member(name).color) if lease else None
+        return (lease, anyone(self._store, self._store.read(), name).color) if lease else None
 
     def abort(self, name: str, cause: str) -> None:
         lives.abort(self._store, name, cause)
@@ -46,7 +47,9 @@ class TeamCharge:
 
 
 @cache
-def _entry() -> birth.Entry:
+def _entry(with_mcp: bool) -> birth.Entry:
+    if with_mcp:
+        load("swarm.kinds.mcp_tools")
     member = load(MEMBER)
     member.prepare_to_fork()
     entry: birth.Entry = member.live
@@ -58,7 +61,9 @@ def main(arguments: list[str]) -> None:
         return birth.start_fresh(arguments[1], arguments[2], lambda born: load(MEMBER).live(born))
     root, lease, listener = arguments
     store = Store(Path(root), patient=True)
-    launcher = Launcher(store.paths, session_of(store), TeamCharge(store), _entry)
+    launcher = Launcher(
+        store.paths, session_of(store), TeamCharge(store), lambda: _entry(bool(store.read().mcp_config))
+    )
     return launcher.serve(Lease(int(lease)), socket.socket(fileno=int(listener)))
 
 

@@ -55,8 +55,9 @@ def on_signals(action: Callable[[], object], *numbers: int) -> None:
 
 def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
     """Give the pane's keys their effect, and show it."""
-    pane.keys["escape"] = host.life.interrupt
-    pane.on_stop = lambda: host.life.seat.leaving.decide(Farewell("was stopped by the person", by_name=True))
+    pane.keys["escape"] = host.interrupt
+    pane.keys["c-g"] = lambda: pane.typed(f"/background {pane.name}")
+    pane.on_stop = lambda: host.seat.leaving.decide(Farewell("was stopped by the person", by_name=True))
 
     async def show() -> None:
         try:
@@ -73,7 +74,7 @@ async def _agent(store: Store, born: Newborn) -> None:
     pane = (Console if store.read().lead.name == born.name else Pane)(store, born.name, sys.stdout)
     host = Host(store, born.name, born.pane, role_of, pane.sink_of)
     on_signals(host.hang_up, signal.SIGHUP, signal.SIGTERM)
-    on_signals(host.life.interrupt, signal.SIGINT)
+    on_signals(host.interrupt, signal.SIGINT)
     showing = connect(pane, host)
     await host.run(born.ready)
     showing.cancel()

@@ -17,8 +17,11 @@ from swarm.team.shutdown import shut_down
 from swarm.team.waiting import wait_until_quiet
 from swarm.ui.console import Console
 from swarm.ui.progress import progress_of
-from swarm_teamfiles.names import LEAD, USER
+from swarm_teamfiles.errors import TimedOut
+from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
+
+COMMAND_PATIENCE = 600.0  # for commands that still run when every agent is idle
 
 
 @dataclass(frozen=True)
@@ -28,31 +31,34 @@ class Ending:
     unasked: int
 
 
-async def run_team(store: Store) -> Ending:
-    lease = lives.begin(store, LEAD, os.environ)
+async def run_team(store: Store, name: str) -> Ending:
+    lease = lives.begin(store, name, os.environ)
     assert lease
-    console = None if store.read().unattended else Console(store, LEAD, sys.stderr, titled=False)
-    host = Host(store, LEAD, None, role_of, console.sink_of if console else progress_of)
+    console = None if store.read().unattended else Console(store, name, sys.stderr, titled=False)
+    host = Host(store, name, None, role_of, console.sink_of if console else progress_of)
     on_signals(host.hang_up, signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
     showing = connect(console, host) if console else None
 
     def end_when_quiet() -> bool:
-        wait_until_quiet(store, math.inf)
-        finished = not host.life.seat.leaving.decided
+        wait_until_quiet(store, math.inf, commands=False)
+        with suppress(TimedOut):
+            wait_until_quiet(store, COMMAND_PATIENCE)
+        wait_until_quiet(store, math.inf, commands=False)
+        finished = not host.seat.leaving.decided or host.seat.leaving.decided.finished
         shut_down(store, store.read().member(USER), [], timeout=0, force=True)
         return finished
 
-    ending = asyncio.create_task(asyncio.to_thread(end_when_quiet))
+    endings: list[asyncio.Task[bool]] = []
     try:
-        await host.run(lambda: None)
+        await host.run(lambda: endings.append(asyncio.create_task(asyncio.to_thread(end_when_quiet))))
     finally:
         lease.release()
         if showing:
             showing.cancel()
             with suppress(asyncio.CancelledError):
                 await showing
-    finished = await ending
+    finished = await endings[0]
     hold = pace.current_hold(store)
-    failure = stored_presence(store, LEAD).error or (hold.cause if hold and hold.declined else "")
+    failure = stored_presence(store, name).error or (hold.cause if hold and hold.declined else "")
     unasked = sum(stored_presence(store, path.stem).unasked for path in store.paths.members.glob("*.json"))
-    return Ending(host.life.seat.history.standing.answer, failure if finished else "The run was stopped.", unasked)
+    return Ending(host.seat.history.standing.answer, failure if finished else "The run was stopped.", unasked)

@@ -48,7 +48,7 @@ class Team:
         max_agents: int | None = None,
     ) -> "Team":
         """A team that the person leads. Only files are made: tmux is needed from the first `spawn`."""
-        settings = founding.Settings(model, None, mode, list(allow), list(deny), sandbox, budget, max_agents)
+        settings = founding.Settings(model, None, mode, allow, deny, sandbox, budget, max_agents)
         return cls(founding.create_team(name, settings, cwd=Path(cwd) if cwd else None))
 
     def _as(self, name: str | None = None) -> Member:
@@ -66,7 +66,7 @@ class Team:
         effort: Effort | None = None,
         mode: Mode | None = None,
     ) -> None:
-        hiring.spawn(self._store, self._as(), name, prompt, model=model, effort=effort, mode=mode)
+        hiring.hire(self._store, self._as(), hiring.Hire(name, prompt, model=model, effort=effort, mode=mode))
 
     def send(
         self,

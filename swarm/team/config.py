@@ -26,6 +26,7 @@ class Config(Written):
     mode: Mode = "default"
     budget: float = Field(default=DEFAULT_BUDGET, gt=0, allow_inf_nan=False)
     max_agents: int = Field(default=DEFAULT_MAX_AGENTS, gt=0)
+    dream_after: float = Field(default=300, ge=0)
     allow: list[str] = []
     deny: list[str] = []
 

@@ -1,9 +1,9 @@
 """Making a team, and bringing one back."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from swarm.model.credentials import NoCredentials, has_credentials
 from swarm.team import pace, revival, shutdown
 from swarm.team.authority import in_agents_command, require_person
 from swarm.team.config import Config, load_config
+from swarm.team.mcp_config import load_mcp_servers
 from swarm.team.policy import add_rules, apply_team_mode, rules_in_force
 from swarm.team.post import post
 from swarm.team.presence import ENDED, is_alive, presence_of
@@ -34,11 +35,13 @@ class Settings:
     model: str | None = None
     effort: Effort | None = None
     mode: Mode | None = None
-    allow: list[str] = field(default_factory=list)
-    deny: list[str] = field(default_factory=list)
+    allow: Sequence[str] | None = None
+    deny: Sequence[str] | None = None
     sandbox: bool = False
     budget: float | None = None
     max_agents: int | None = None
+    mcp_config: Path | None = None
+    dream: bool = False
 
     def apply(self, team: TeamFile) -> None:
         if self.budget is not None:
@@ -52,7 +55,11 @@ class Settings:
         team.model, team.effort = self.model or team.model, self.effort or team.effort
         team.max_agents = self.max_agents or team.max_agents
         team.sandbox |= self.sandbox
-        add_rules(team, self.allow, self.deny)
+        team.dream |= self.dream
+        if self.mcp_config:
+            load_mcp_servers(self.mcp_config)
+            team.mcp_config = str(self.mcp_config.resolve())
+        add_rules(team, self.allow or (), self.deny or ())
         try:
             TeamFile.model_validate(team.model_dump(warnings=False))
         except ValidationError as error:
@@ -62,16 +69,27 @@ class Settings:
         rules_in_force(team, swarm_home())
 
 
+@dataclass(frozen=True)
+class Lead:
+    goal: str
+    coordinates: bool = False
+
+
+def require_credentials() -> None:
+    if not has_credentials(os.environ):
+        raise NoCredentials
+
+
 def create_team(
     name: str | None,
     settings: Settings,
     *,
     cwd: Path | None = None,
-    goal: str | None = None,
+    lead: Lead | None = None,
     kind: TeamKind = "team",
     unattended: bool = False,
 ) -> Store:
-    """Write the team's files and start nothing. With a goal it has an agent lead, whose first mail that is."""
+    """Write the team's files and start nothing. An agent lead has the goal as its first mail."""
     if in_agents_command():
         raise SwarmError("An agent's command cannot make a team.")
     cwd = (cwd or Path.cwd()).resolve()
@@ -90,16 +108,15 @@ def create_team(
         unattended=unattended,
     )
     settings.apply(team)
-    if goal is not None:
-        check_text(goal)
-        if not goal.strip():
+    if lead:
+        check_text(lead.goal)
+        if not lead.goal.strip():
             raise UsageError("The goal is empty. Say what the team should do.")
-        if not has_credentials(os.environ):
-            raise NoCredentials
-        team.add(Member(name=LEAD, role="lead", parent=USER))
+        require_credentials()
+        team.add(Member(name=LEAD, role="lead", parent=USER, coordinates=lead.coordinates))
     store = Store.create(team, number_if_taken=name is None)
-    if goal is not None:
-        post(store, team, Message(sender=USER, to=LEAD, text=goal))
+    if lead:
+        post(store, Message(sender=USER, to=LEAD, text=lead.goal))
     return store
 
 
@@ -142,6 +159,8 @@ def resume(store: Store, by: Member, settings: Settings, *, from_summary: bool =
 
     def is_wanted(member: Member) -> bool:
         presence = presence_of(store, member)
+        if member.is_temporary and presence.state == "stopped" and not presence.restart:
+            return False  # it has finished
         return (presence.state in ENDED or not is_alive(store, member.name)) and not presence.stopped_by_name
 
     wanted = sorted(filter(is_wanted, store.read().agents), key=lambda member: member.role != "lead")
@@ -152,9 +171,7 @@ def resume(store: Store, by: Member, settings: Settings, *, from_summary: bool =
         if wanted and team.kind == "run" and not is_alive(store, LEAD):
             team.kind, team.unattended = "team", False
         for member in wanted if from_summary else ():
-            post(
-                store, team, Message(sender=USER, to=member.name, type="compact_request", text="Start from a summary.")
-            )
+            post(store, Message(sender=USER, to=member.name, type="compact_request", text="Start from a summary."))
         team.closed = None
     pace.person_spoke(store)
     results: dict[str, str | None] = {}

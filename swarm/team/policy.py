@@ -1,7 +1,7 @@
 """The modes and rules in force, and changing them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -73,7 +73,7 @@ def policy_of(store: Store, name: str) -> Policy:
     return Policy(team.mode_of(team.member(name)), allow, deny, team.sandbox)
 
 
-def add_rules(team: TeamFile, allow: list[str], deny: list[str]) -> None:
+def add_rules(team: TeamFile, allow: Sequence[str], deny: Sequence[str]) -> None:
     team.rules.allow = list(dict.fromkeys(team.rules.allow + [check_rule(rule, "--allow") for rule in allow]))
     team.rules.deny = list(dict.fromkeys(team.rules.deny + [check_rule(rule, "--deny") for rule in deny]))
 
@@ -105,7 +105,7 @@ def set_mode(store: Store, by: Member, mode: Mode, name: str | None = None) -> T
         if name is None:
             apply_team_mode(team, mode)
         elif (member := team.member(name)).is_agent:
-            member.mode = None if mode == team.mode else mode
+            member.mode = None if mode == team.mode and not member.is_temporary else mode
         else:
             raise SwarmError(f"{member.name} is not an agent, so it has no mode.")
     return team

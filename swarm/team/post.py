@@ -1,5 +1,7 @@
 """Putting a message in an inbox. `routing.deliver` adds waking the recipient."""
 
+from collections.abc import Callable
+
 from swarm_mailbox.inbox import Inbox
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import timestamp
@@ -7,15 +9,18 @@ from swarm_teamfiles.names import new_id
 from swarm_teamfiles.schema import TeamFile
 from swarm_teamfiles.store import Store
 
+# `post` or `deliver`. Whoever sweeps for members to start posts, since it must not wait on itself.
+Courier = Callable[[Store, Message], object]
+
 
 def inbox_of(store: Store, name: str) -> Inbox:
     return Inbox(store.paths, name)
 
 
-def post(store: Store, team: TeamFile, message: Message) -> bool:
+def post(store: Store, message: Message, team: TeamFile | None = None) -> bool:
     """Stamp and append. A message that comes with an id is dropped, giving False, if it was sent before."""
     once = bool(message.id)
-    sender = team.find(message.sender)
+    sender = (team or store.read()).find(message.sender)
     stamps = {"id": message.id or new_id("m"), "timestamp": timestamp(), "color": sender and sender.color}
     vars(message).update(stamps)
     return inbox_of(store, message.to).append(message, once=once)

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from swarm.model.spend import Spend
+from swarm.tasks.record import Progress
 from swarm_teamfiles.clock import age
 from swarm_teamfiles.files import read_file, replace_file
 from swarm_teamfiles.lease import is_held
@@ -23,6 +24,8 @@ class Presence(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     life: str = ""
+    task: str | None = None
+    progress: Progress = Progress.model_construct()
     state: State = "starting"
     activity: str = ""
     pid: int | None = None

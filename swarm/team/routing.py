@@ -7,6 +7,7 @@ from swarm.team import pace, revival
 from swarm.team.authority import require_power_over
 from swarm.team.post import post
 from swarm.team.presence import ENDED, is_alive, presence_of, stored_presence
+from swarm.team.retirees import anyone
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import ALL, USER, fold
@@ -39,10 +40,10 @@ class Receipt:
 def deliver(store: Store, message: Message, team: TeamFile | None = None) -> Receipt:
     """Append, then check the lease: with the leaver's check of its inbox, that leaves no gap."""
     team = team or store.read()
-    recipient = team.member(message.to)
+    recipient = anyone(store, team, message.to)
     before = stored_presence(store, recipient.name) if recipient.is_agent else None
     outcome: Outcome = "delivered" if before is None else "woke" if before.state == "idle" else "queued"
-    if not post(store, team, message):
+    if not post(store, message, team):
         outcome = "duplicate"
     if before is None or (before.state not in ENDED and is_alive(store, recipient.name)):
         return Receipt(message.id, recipient.name, outcome)
@@ -71,6 +72,10 @@ def is_everyone(name: str) -> bool:
     return name == "*" or fold(name) == ALL
 
 
+def _audience(team: TeamFile, sender: Member) -> list[Member]:
+    return [m for m in team.members if m.name != sender.name and (m.role == "worker" or not m.is_temporary)]
+
+
 def send(
     store: Store,
     sender: Member,
@@ -87,7 +92,7 @@ def send(
         raise SwarmError("The message is empty. Give it some text.")
     team = store.read()
     everyone = is_everyone(to)
-    recipients = [m for m in team.members if m.name != sender.name] if everyone else [team.member(to)]
+    recipients = _audience(team, sender) if everyone else [anyone(store, team, to)]
     if sender.is_agent and recipients == [sender]:
         raise SwarmError(f"That is yourself. The others are: {', '.join(m.name for m in team.members if m != sender)}.")
     for recipient in recipients if interrupt else ():

@@ -12,6 +12,7 @@ from swarm.team import lives
 from swarm.team.authority import require_person, require_power_over
 from swarm.team.post import inbox_of
 from swarm.team.presence import is_alive, stored_presence
+from swarm.team.retirees import anyone
 from swarm.team.routing import deliver
 from swarm.transcript.history import History
 from swarm_mailbox.message import Message
@@ -85,7 +86,7 @@ def shut_down(
         with store.edit() as team:
             team.closed = "by_force" if force else "gently"
     team = store.read()
-    targets = list({name: team.member(name) for name in names}.values()) or team.agents
+    targets = list({name: anyone(store, team, name) for name in names}.values()) or team.agents
     for target in targets:
         require_power_over(team, by, target, "stop")
     answers = inbox_of(store, by.name)
@@ -109,7 +110,7 @@ def shut_down(
     poll(all_have_answered, timeout)
     if force:
         outcome.killed, outcome.refused = lingering(), {}
-        _force(store, by, [team.member(name) for name in outcome.killed], whole_team)
+        _force(store, by, [target for target in targets if target.name in outcome.killed], whole_team)
     left = lingering()
     outcome.working = [name for name in left if name not in outcome.refused]
     outcome.stopped = [name for name in asked if name not in left + outcome.killed]
@@ -132,14 +133,20 @@ def _force(store: Store, by: Member, targets: list[Member], whole_team: bool) ->
 
     if poll(all_gone, FORCE_GRACE):
         return
+    hosted = {target.name for target in targets if target.host}
     for request in forced:
         presence = stored_presence(store, request.to)
-        if presence.pid and _lives(store, request.to, request.life) and not store.read().member(request.to).host:
+        if presence.pid and _lives(store, request.to, request.life) and request.to not in hosted:
             with suppress(psutil.NoSuchProcess):
                 process = psutil.Process(presence.pid)
                 if abs(process.create_time() - presence.pid_started) < 2:  # the pid is still that process's
                     process.kill()
     poll(all_gone, FORCE_GRACE)
+
+
+def force_out(store: Store, by: Member, target: Member) -> None:
+    _force(store, by, [target], whole_team=False)
+    _clear_up(store, by, [target], whole_team=False, everyone=False)
 
 
 def _clear_up(store: Store, by: Member, gone: list[Member], whole_team: bool, everyone: bool) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from swarm.model.spend import Spend
+from swarm.tasks.shelf import Shelf
 from swarm.team.post import inbox_of
 from swarm.team.presence import ENDED, Presence, State, is_alive, presence_of, stored_presence
 from swarm.team.requests import Request, open_requests
@@ -124,15 +125,20 @@ def overview() -> list[Overview]:
 
 
 def _snapshot(store: Store) -> list[tuple[Member, Presence, int]]:
-    return [(m, presence_of(store, m), inbox_of(store, m.name).size()) for m in store.read().agents]
+    return [
+        (m, presence_of(store, m), inbox_of(store, m.name).size()) for m in store.read().agents if m.role != "dream"
+    ]
 
 
-def busy_members(store: Store) -> list[str]:
-    """Those who work, wait or have mail to take. With none, nothing more will happen by itself."""
+def busy_members(store: Store, *, commands: bool = True) -> list[str]:
+    """Those who work, wait or have mail to take, and running commands. With none, nothing more happens by itself."""
     while True:
         team, first = store.read(), _snapshot(store)
         supervised = is_held(store.paths.launcher_lease) or any(is_alive(store, m.name) for m, _, _ in first)
         busy = [member.name for member, presence, _ in first if _is_busy(store, team, member, presence, supervised)]
+        if commands and not busy:
+            lives = {presence.life for _, presence, _ in first if presence.state not in ENDED}
+            busy = [t.id for t in Shelf(store.paths.tasks).open_tasks() if t.type == "local_bash" and t.life in lives]
         # Members are read one after another, so work could hop from a later one to an earlier one.
         if busy or _snapshot(store) == first:
             return busy

@@ -43,11 +43,14 @@ def receive(
             return
 
 
-def wait_until_quiet(store: Store, timeout: float, on_busy: Callable[[list[str]], None] = lambda _: None) -> None:
+def wait_until_quiet(
+    store: Store, timeout: float, on_busy: Callable[[list[str]], None] = lambda _: None, *, commands: bool = True
+) -> None:
     busy: list[str] = []
     for _ in changes(store.paths.members, timeout=timeout, rescan=0.25):
-        if not (busy := busy_members(store)):
+        started = time.monotonic()
+        if not (busy := busy_members(store, commands=commands)):
             return
         on_busy(busy)
-        time.sleep(0.005)  # a large team changes without pause
+        time.sleep(10 * (time.monotonic() - started))  # a large team changes without pause
     raise TimedOut(f"Still busy after {timeout:g} s: {', '.join(busy)}. See `swarm status`.")

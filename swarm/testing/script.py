@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from threading import Event
 from typing import Literal
 
@@ -32,11 +33,17 @@ class Request:
     def system(self) -> str:
         return "\n".join(_texts(blocks_of(self.body.get("system", []))))
 
-    @property
+    @cached_property
     def agent(self) -> str:
         """The name of the member that is calling."""
-        found = re.findall(r"^You are (\S+), in team", self.system, re.MULTILINE)
+        found = re.findall(r"^You are (\S+), in team", self.system + self._notices, re.MULTILINE)
         return found[-1] if found else ""
+
+    @property
+    def _notices(self) -> str:
+        """A fork has its parent's system prompt, and is told its own name in a notice."""
+        texts = (block.get("text", "") for message in self.body["messages"] for block in blocks_of(message["content"]))
+        return "".join(text for text in texts if text.startswith("<notice>\nYou are "))
 
     @property
     def tools(self) -> list[str]:

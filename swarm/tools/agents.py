@@ -1,41 +1,117 @@
-"""Agent."""
+"""Agent and Workflow."""
 
 import asyncio
+from dataclasses import replace
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from swarm.agent.tool import Action, Arguments, Output, Tool
 from swarm.kinds.seat import Seat
+from swarm.kinds.subagent import delegate, fork_of
 from swarm.permissions.access import Uses, Verdict
 from swarm.team import hiring
+from swarm.team.hiring import Hire
+from swarm.team.workflows import load_workflow
+from swarm.tools.files import target_of
+from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Mode
 
 
-class Agent(Arguments):
-    """Hire a teammate. It returns once the teammate runs, and its report comes later as mail.
-
-    It sees nothing of your conversation, so the prompt must stand alone. Hire several in one reply.
-    """
+class Delegation(Arguments):
+    model_config = ConfigDict(title="Agent")
 
     prompt: str = Field(min_length=1)
-    description: str = Field("", description="Its job in a few words, for the roster.")
-    name: str = Field(description="Letters, digits, `-` and `_`.")
-    model: str | None = Field(None, description="A full model name. Yours if not given.")
-    mode: Mode | None = Field(None, description="Yours if not given, and never wider. `plan` makes it submit a plan.")
+    description: str = Field("", description="The job in a few words.")
+    name: str | None = Field(None, description="Letters, digits, `-` and `_`.")
+    subagent_type: str | None = Field(None, description="A kind of agent. `Explore` only reads.")
+    model: str | None = Field(None, description="`sonnet`, `opus`, `haiku` or a full name. Yours if not given.")
+    mode: Mode | None = Field(None, description="Yours if not given, and never wider.")
+    run_in_background: bool = False
 
 
-async def _agent(arguments: Agent, seat: Seat, _: str) -> Action:
+class Agent(Delegation):
+    """Hand a job to another agent. It sees nothing of your conversation, so the prompt must stand alone.
+
+    Without `name` it is a subagent: it does the job, and its answer is this call's result. Use one for a search
+    or an investigation that would fill your own context. With run_in_background the answer comes later as a
+    notification, and the subagent is denied whatever would need approval.
+
+    With `name`, which only the lead may give, it is a teammate: it stays, can be written to, and reports by mail.
+    Several calls in one reply run side by side.
+    """
+
+    fork: bool = Field(False, description="A subagent starts with your whole conversation, and shares its cache.")
+
+
+class Worker(Delegation):
+    """Start a worker. This returns at once, and a task notification brings the result.
+
+    It sees nothing of your conversation, so the prompt must stand alone. `name` is only something to address it
+    by, in place of its task id. Start independent workers in one reply.
+    """
+
+
+class Workflow(Arguments):
+    """Run a workflow file in the background. A notification brings the result, and a rerun skips finished steps.
+
+    The file is TOML: each `[[steps]]` has an `id`, either `run` (a command) or `agent` (a prompt), and `needs` (ids).
+    Steps run side by side where they can. A command gets the result of a needed step `lint` as "$STEP_LINT".
+    """
+
+    file_path: str = Field(min_length=1)
+
+
+def _hire(arguments: Delegation, seat: Seat, call_id: str) -> Hire:
+    return Hire(
+        name=arguments.name,
+        prompt=arguments.prompt,
+        description=arguments.description,
+        model=arguments.model,
+        mode=arguments.mode,
+        tool_use_id=call_id,
+    )
+
+
+def _title(arguments: Delegation) -> str:
+    return f"Agent({': '.join(filter(None, [arguments.name, arguments.description or arguments.prompt]))})"
+
+
+async def _agent(arguments: Agent, seat: Seat, call_id: str) -> Action:
+    wanted = _hire(arguments, seat, call_id)
+    if arguments.fork and (arguments.name or arguments.model or arguments.subagent_type):
+        raise SwarmError("A fork is a copy of you, so it takes no name, model or subagent_type.")
+
     async def perform(_: Verdict) -> Output:
-        member = await asyncio.to_thread(
-            hiring.spawn,
-            *(seat.store, seat.member, arguments.name, arguments.prompt),
-            description=arguments.description,
-            model=arguments.model,
-            mode=arguments.mode,
+        if wanted.name is not None:
+            member = await asyncio.to_thread(hiring.hire, seat.store, seat.member, wanted)
+            return Output(f"{member.name} has started, as task {member.task}. Its report will come as mail.")
+        background, inherits = arguments.run_in_background, fork_of(seat) if arguments.fork else None
+        return await delegate(
+            seat, replace(wanted, role="subagent", background=background, may_ask=not background, inherits=inherits)
         )
-        return Output(f"{member.name} has started. Its report will come as mail.")
 
-    return Action(f"Agent({arguments.name}: {arguments.description})", Uses("Agent"), perform)
+    return Action(_title(arguments), Uses("Agent"), perform)
+
+
+async def _worker(arguments: Worker, seat: Seat, call_id: str) -> Action:
+    wanted = replace(_hire(arguments, seat, call_id), role="worker")
+    return Action(_title(arguments), Uses("Agent"), lambda _: delegate(seat, wanted))
+
+
+async def _workflow(arguments: Workflow, seat: Seat, call_id: str) -> Action:
+    target, shown = target_of(arguments.file_path, seat)
+
+    async def perform(_: Verdict) -> Output:
+        if not seat.paths().may_read(target.real):
+            raise SwarmError("A workflow file must be one that you can read unasked: in the project or in scratch.")
+        name = load_workflow(target.real).name or shown
+        return await delegate(
+            seat, Hire(prompt=str(target.real), role="workflow", description=name, tool_use_id=call_id)
+        )
+
+    return Action(f"Workflow({shown})", Uses("Workflow"), perform)
 
 
 AGENT = Tool(Agent, _agent, parallel=True)
+WORKER = Tool(Worker, _worker, parallel=True)
+WORKFLOW = Tool(Workflow, _workflow)

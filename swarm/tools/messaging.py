@@ -9,6 +9,7 @@ from swarm.agent.tool import Action, Arguments, Output, Tool
 from swarm.kinds.seat import Seat
 from swarm.permissions.access import Uses, Verdict
 from swarm.team import answers, pace, routing, shutdown
+from swarm.team.retirees import anyone
 from swarm_teamfiles.errors import SwarmError
 
 
@@ -28,7 +29,9 @@ class SendMessage(Arguments):
     plan or a shutdown request, or asks for a shutdown.
     """
 
-    to: str = Field(description="A member's name, or `*` for everyone, which costs each of them a model call.")
+    to: str = Field(
+        description="A name, a subagent's task id, or `*` for everyone, which costs each of them a model call."
+    )
     message: str | Protocol
     summary: str | None = Field(None, max_length=500, description="A few words for the person who watches.")
     interrupt: bool = Field(False, description="Cancel what the recipient is doing. Only for its lead or parent.")
@@ -42,7 +45,7 @@ async def _send(arguments: SendMessage, seat: Seat, call_id: str) -> Action:
         receipts = routing.send(
             store, seat.member, arguments.to, text, summary=arguments.summary, id=id, interrupt=arguments.interrupt
         )
-        if any(store.read().member(receipt.to).is_agent for receipt in receipts):
+        if any(anyone(store, store.read(), receipt.to).is_agent for receipt in receipts):
             pace.note_text(store)
         return "\n".join(f"Sent to {r.to}." if r.outcome == "duplicate" else str(r) for r in receipts)
 
@@ -64,7 +67,7 @@ def _protocol(message: Protocol, to: str, seat: Seat) -> str:
     if message.type == "shutdown_request":
         if routing.is_everyone(to):
             raise SwarmError("Ask each member by name. Several calls in one reply will do.")
-        if shutdown.request_shutdown(store, seat.member, store.read().member(to), reason=message.reason):
+        if shutdown.request_shutdown(store, seat.member, anyone(store, store.read(), to), reason=message.reason):
             return f"Asked {to} to shut down. Its answer will come as mail."
         return f"{to} is not running."
     if message.request_id is None or message.approve is None:

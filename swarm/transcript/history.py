@@ -45,11 +45,12 @@ class History:
     def _begin(self, start: Start) -> None:
         self.system, self.tools = start.system, start.tools
         self.standing: Standing = start.standing.model_copy(deep=True)
-        self.messages: list[Turn] = []
+        self.messages: list[Turn] = list(start.inherited)
         self.notices: dict[str, str] = {}
         self.started: set[str] = set()  # open calls that were allowed
         self.final_text: str | None = None  # set once the model has finished the turn
         self.measured_tokens = 0  # the size of the context at the last reply
+        self.input_tokens = 0  # the same without that reply
         self.added_characters = 0  # and what has been added since
         self._cut_text = ""
         self._calls: list[ToolCall] = []
@@ -79,11 +80,11 @@ class History:
             case Spent():
                 standing.spend += record.spend
             case ThinkingDropped():
-                for message in self.messages:
-                    message["content"] = without_thinking(message["content"])
+                self.messages = [Turn(role=m["role"], content=without_thinking(m["content"])) for m in self.messages]
             case TurnEnd():
                 standing.steps += 1
                 standing.in_turn = standing.acted = False
+                standing.answer, standing.error = record.result or standing.answer, record.error or ""
                 self.final_text, self._cut_text = None, ""
 
     def _take(self, record: Input) -> None:
@@ -104,11 +105,10 @@ class History:
         self._append("assistant", reply.content)
         self._calls = calls_of(reply.content)
         self.measured_tokens = reply.spend.prompt_tokens + reply.spend.output_tokens
-        self.added_characters = 0
+        self.input_tokens, self.added_characters = reply.spend.prompt_tokens, 0
         standing = self.standing
         standing.steps += 1
         standing.spend += reply.spend
-        standing.tool_calls += len(self._calls)
         standing.acted |= bool(self._calls)
         text = self._cut_text + text_of(reply.content)
         standing.answer = text or standing.answer

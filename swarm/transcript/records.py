@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from swarm.model.blocks import Block
+from swarm.model.blocks import Block, Turn
 from swarm.model.spend import Spend
 from swarm_teamfiles.clock import timestamp
 
@@ -15,9 +15,9 @@ class Standing(BaseModel):
     offset: int = 0  # how far the inbox has been taken
     steps: int = 0  # replies and ends of turns so far; derived ids are made from it
     spend: Spend = Spend()
-    tool_calls: int = 0
     compactions: int = 0
     answer: str = ""  # the last text that the agent wrote
+    error: str = ""  # why the last turn did not finish
     in_turn: bool = False
     acted: bool = False  # this turn has called a tool
     denied: list[str] = []  # fingerprints of calls that the person has denied since they last wrote
@@ -31,6 +31,7 @@ class Start(BaseModel):
     at: str = Field(default_factory=timestamp)
     system: list[Block]
     tools: list[Block]
+    inherited: list[Turn] = []  # a fork's copy of its parent's conversation
     opening: list[Block] = []
     standing: Standing = Field(default_factory=Standing)
 
@@ -98,6 +99,7 @@ class TurnEnd(BaseModel):
     kind: Literal["turn_end"] = "turn_end"
     at: str = Field(default_factory=timestamp)
     error: str | None = None
+    result: str | None = None  # of a turn that no model took
 
 
 Record = Start | Input | Reply | Decision | Result | Spent | ThinkingDropped | TurnEnd

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from swarm.permissions.modes import MODES
-from swarm.team import answers, hiring, policy, routing, shutdown
+from swarm.team import answers, hiring, policy, routing, shutdown, task_control
+from swarm.team.task_ends import shelf_of
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Member
@@ -11,7 +12,7 @@ from swarm_teamfiles.store import Store
 
 KEYS = """@NAME TEXT, @all TEXT: send mail
 y, a, n [REASON]: answer the request that the console shows: yes, always, no
-Esc: interrupt · Ctrl-C twice: stop this member · Alt-Enter: new line"""
+Esc: interrupt · Ctrl-G: move the running task to the background · Ctrl-C twice: stop this member · Alt-Enter: new line"""
 
 
 def _split(text: str) -> tuple[str, str]:
@@ -36,7 +37,8 @@ def _answer(approve: bool, *, always: bool = False) -> Callable[[Store, str], st
 
 
 def _spawn(store: Store, rest: str) -> str:
-    return f"{hiring.spawn(store, _person(store), *_split(rest)).name} has started."
+    name, prompt = _split(rest)
+    return f"{hiring.hire(store, _person(store), hiring.Hire(name, prompt)).name} has started."
 
 
 def _mode(store: Store, rest: str) -> str:
@@ -52,6 +54,14 @@ def _shutdown(store: Store, rest: str) -> str:
     return f"Asked {', '.join(outcome.working + outcome.stopped) or 'everyone'} to shut down."
 
 
+def _background(store: Store, name: str) -> str:
+    running = [
+        task for task in shelf_of(store).open_tasks() if task.owner == name and not (task.background or task.is_over)
+    ]
+    moved = [task_control.move_to_background(store, _person(store), task.id).id for task in running]
+    return f"Now in the background: {', '.join(moved)}." if moved else f"{name} has no task in the foreground."
+
+
 def _help(_store: Store, _rest: str) -> str:
     return "\n".join([*(f"/{name} {usage}" for name, (usage, _) in COMMANDS.items()), KEYS])
 
@@ -63,6 +73,7 @@ COMMANDS: dict[str, tuple[str, Callable[[Store, str], str]]] = {
     "spawn": ("NAME [PROMPT]", _spawn),
     "mode": ("MODE [NAME]", _mode),
     "shutdown": ("[NAME...]", _shutdown),
+    "background": ("NAME", _background),
     "help": ("", _help),
 }
 

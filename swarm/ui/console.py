@@ -86,7 +86,7 @@ class Console(Pane):
 
     def _roster_line(self) -> Text:
         entries = []
-        for agent in self.store.read().agents:
+        for agent in (agent for agent in self.store.read().agents if agent.role == "worker" or not agent.is_temporary):
             state = presence_of(self.store, agent).state
             name = (agent.name, f"bold {known_color(agent.color) or 'default'}")
             entries.append(Text.assemble(name, "\u00a0", (state, STATE_COLORS.get(state, "dim"))))

@@ -71,7 +71,7 @@ class _Pump:
             self.trouble.set_result(trouble)
 
 
-async def run(argv: list[str], cwd: Path, env: Mapping[str, str], output: Path, timeout: float | None) -> Exit:
+async def run(argv: list[str], cwd: Path, env: Mapping[str, str], output: Path) -> Exit:
     """Wait for the command, not for what it leaves in the background. Cancelling ends its process group."""
     pump = _Pump(output)
     try:
@@ -87,16 +87,14 @@ async def run(argv: list[str], cwd: Path, env: Mapping[str, str], output: Path, 
     finally:
         os.close(pump.inlet)
     ended = asyncio.ensure_future(process.wait())
-    problem = ""
     endings: list[asyncio.Future[Any]] = [ended, pump.trouble]
     try:
-        await asyncio.wait(endings, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
     finally:
         if not ended.done():
-            problem = f"it timed out after {timeout or 0:g} s"
             await _end_group(process.pid, ended)
-    pump.drain()
-    return Exit(await ended, pump.trouble.result() if pump.trouble.done() else problem)
+        pump.drain()
+    return Exit(await ended, pump.trouble.result() if pump.trouble.done() else "")
 
 
 async def _end_group(group: int, leader_ended: "asyncio.Future[int]") -> None:

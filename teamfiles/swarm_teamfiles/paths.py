@@ -16,7 +16,7 @@ def folders_up_to_git_root(folder: Path) -> list[Path]:
 
 
 class TeamPaths:
-    FOLDERS = ("inboxes", "transcripts", "requests", "members", "sent", "outputs", "scratch")
+    FOLDERS = ("inboxes", "transcripts", "requests", "members", "sent", "outputs", "tasks", "board", "scratch")
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -26,6 +26,8 @@ class TeamPaths:
         self.members = root / "members"
         self.sent = root / "sent"
         self.outputs = root / "outputs"
+        self.tasks = root / "tasks"
+        self.board = root / "board"
         self.scratch = root / "scratch"
         self.launcher_lease = root / "launcher.lease"
         self.log = root / "errors.log"

@@ -19,7 +19,7 @@ COLORS = ("cyan", "green", "yellow", "magenta", "blue", "red")
 # From narrowest to widest.
 Mode = Literal["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-RoleName = Literal["person", "script", "lead", "teammate"]
+RoleName = Literal["person", "script", "lead", "teammate", "subagent", "worker", "workflow", "dream"]
 TeamKind = Literal["team", "run", "demo"]
 
 
@@ -45,13 +45,28 @@ class Member(Stored):
     parent: str | None = None
     model: str | None = None
     effort: Effort | None = None
-    mode: Mode | None = None  # None follows the team
+    mode: Mode | None = None  # None follows the team; for a temporary member, its parent
     host: str | None = None  # the member whose process it runs in; None is a pane of its own
+    task: str | None = None  # its first
+    depth: int = 0  # how many subagents deep it is
+    may_ask: bool = True
+    coordinates: bool = False
+    tools: list[str] | None = None  # None is all of its role's
+    instructions: str = ""
     joined: str = Field(default_factory=timestamp)
 
     @property
     def is_agent(self) -> bool:
         return self.role not in ("person", "script")
+
+    @property
+    def is_temporary(self) -> bool:
+        """It does one job, and is a member only meanwhile."""
+        return self.role in ("subagent", "worker", "workflow", "dream")
+
+    @property
+    def needs_credentials(self) -> bool:
+        return self.is_agent and self.role != "workflow"
 
 
 class Rules(Stored):
@@ -74,6 +89,8 @@ class TeamFile(Stored):
     budget_usd: float = DEFAULT_BUDGET
     budget_grants: int = 1  # how many times the budget may be spent
     max_agents: int = DEFAULT_MAX_AGENTS
+    mcp_config: str | None = None
+    dream: bool = False
     unattended: bool = False  # nobody is there to answer a request
     closed: Literal["gently", "by_force"] | None = None
     tmux_socket: str | None = None
@@ -104,7 +121,8 @@ class TeamFile(Stored):
         raise SwarmError(f"Team {self.name} has no member {headline(name, 60)!r}. Its members are: {names}.")
 
     def mode_of(self, member: Member) -> Mode:
-        return member.mode or self.mode
+        parent = self.find(member.parent) if member.is_temporary and member.parent else None
+        return member.mode or (self.mode_of(parent) if parent else self.mode)
 
     def add(self, member: Member) -> None:
         if len(self.members) >= MAX_MEMBERS:

@@ -144,7 +144,7 @@ def test_a_lead_hires_in_parallel_and_its_console_stays(world):
     assert "--team" in world.error("start", "Again")
     world.settle()
     assert "wider than your own" in world.results("lead")[2]["content"]
-    assert world.results("alice")[0]["is_error"]
+    assert "Only the lead" in world.results("alice")[0]["content"]
     assert sorted(world.panes()) == ["alice", "bob", "lead"]
     assert world.model.seen("lead")[-1].text.count("A is done.") == 1
     first = world.calls("bob")

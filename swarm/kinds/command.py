@@ -1,0 +1,96 @@
+"""`local_bash`: a shell command, in the foreground until someone moves it, or in the background."""
+
+import asyncio
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from swarm.agent.markup import MAX_RESULT, abridge
+from swarm.agent.tool import Action, Output
+from swarm.kinds.jobs import Outcome
+from swarm.kinds.seat import Seat
+from swarm.permissions.access import Runs, Verdict
+from swarm.tasks.record import Task
+from swarm.workspace import shell
+from swarm.workspace.sandbox import confine
+from swarm_teamfiles.names import new_id
+from swarm_teamfiles.text import headline
+
+_LIMIT = MAX_RESULT - 200
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    tool_use_id: str
+    description: str | None = None
+    timeout: float | None = None
+    background: bool = False
+    outside_sandbox: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def command_action(seat: Seat, command: Command) -> Action:
+    async def perform(verdict: Verdict) -> Output:
+        task = Task(
+            id=new_id("b"),
+            type="local_bash",
+            description=headline(command.description or command.text),
+            owner=seat.name,
+            life=seat.display.presence.life,
+            tool_use_id=command.tool_use_id,
+            background=command.background,
+            awaited=not command.background,
+        )
+        output = seat.jobs.shelf.output_file(task.id)
+        seat.jobs.start(task, _run(seat, command, verdict, output))
+        return (
+            in_background(seat, task) if command.background else await _attend(seat, task.id, command.timeout, output)
+        )
+
+    return Action(f"Bash({command.text})", Runs(command.text, command.outside_sandbox), perform, lambda: command.text)
+
+
+def in_background(seat: Seat, task: Task) -> Output:
+    return Output(
+        f"Running in the background as task {task.id}. A notification will tell you when it ends. "
+        f"Its output goes to {seat.jobs.shelf.output_file(task.id)}"
+    )
+
+
+async def _run(seat: Seat, command: Command, verdict: Verdict, output: Path) -> Outcome:
+    env = seat.command_environment() | command.env
+    argv = shell.bash(verdict.command or command.text)
+    if verdict.sandboxed:
+        argv = await asyncio.to_thread(confine, argv, seat.paths(), env, [])
+    ended = await shell.run(argv, seat.place.cwd, env, output)
+    summary = f"stopped: {ended.problem}" if ended.problem else f"exit status {ended.status}"
+    return "failed" if ended.status or ended.problem else "completed", summary, _collect(output)[0]
+
+
+async def _attend(seat: Seat, id: str, timeout: float | None, output: Path) -> Output:
+    jobs = seat.jobs
+    try:
+        task = await jobs.wait_for(id, timeout or math.inf, lambda task: task.background)
+    finally:
+        if jobs.shelf.get(id).background:
+            jobs.let_go(id, saw_end=False)
+        else:
+            await jobs.cancel(id)
+            text, is_whole = _collect(output)
+            jobs.shelf.discard(id) if is_whole else jobs.let_go(id, saw_end=True)
+    if task.background:
+        return in_background(seat, task)
+    ending = task.summary if task.is_over else f"stopped: it timed out after {timeout or 0:g} s"
+    failed = task.status != "completed"
+    return Output("\n".join(filter(None, [text, f"[{ending[0].upper()}{ending[1:]}]" * failed])), is_error=failed)
+
+
+def _collect(output: Path) -> tuple[str, bool]:
+    """The output, without reading all of a flood, and whether that is the whole of it."""
+    with open(output, "rb") as file:
+        data = file.read(4 * _LIMIT)
+        file.seek(max(file.tell(), os.fstat(file.fileno()).st_size - 4 * _LIMIT))
+        text = (data + file.read(4 * _LIMIT)).decode(errors="replace").rstrip("\n")
+    return (abridge(text, output, _LIMIT), False) if len(text) > _LIMIT else (text, True)

@@ -1,0 +1,66 @@
+"""`dream`: while the team is idle, one read-only agent reviews its work and leaves notes."""
+
+import math
+import os
+import time
+from decimal import Decimal
+
+from swarm.kinds.leaving import Farewell
+from swarm.kinds.seat import Seat
+from swarm.team.config import load_config
+from swarm.team.hiring import Hire
+from swarm.team.log import MailLog
+from swarm.team.presence import stored_presence
+from swarm.team.status import busy_members
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import make_private_folder, replace_file
+from swarm_teamfiles.names import derived_id
+from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import headline
+
+BUDGET = Decimal("0.50")
+NOTES = "notes.md"
+
+
+def due_dream(store: Store) -> Hire | None:
+    """Several processes may ask. One of them is given each state of the team, once."""
+    team = store.read()
+    if not team.dream or team.closed or any(agent.role == "dream" for agent in team.agents):
+        return None
+    agents = [
+        agent for agent in team.agents if not agent.is_temporary and stored_presence(store, agent.name).spend.calls
+    ]
+    changed = max((os.path.getmtime(store.paths.of(agent.name).presence) for agent in agents), default=time.time())
+    if time.time() - changed <= load_config(store.paths.home).dream_after or not agents or busy_members(store):
+        return None
+    state = [(agent.name, stored_presence(store, agent.name).spend.calls) for agent in agents]
+    make_private_folder(store.paths.root / "dreams")
+    try:
+        (store.paths.root / "dreams" / derived_id("", state)).touch(0o600, exist_ok=False)
+    except FileExistsError:
+        return None
+    mail = [entry.message for entry in MailLog(store).fresh() if entry.inbox in {m.name for m in team.members}][-40:]
+    lines = [
+        f"{message.sender} to {message.to}: {headline(' '.join(message.text[:2000].split()), 800)}" for message in mail
+    ]
+    prompt = f"Earlier notes, if any, are in {store.paths.scratch / NOTES}. The team's latest mail:\n\n" + "\n".join(
+        lines
+    )
+    return Hire(prompt=prompt, role="dream", description="Review the recent work", may_ask=False)
+
+
+async def wake_on_work(seat: Seat) -> None:
+    with seat.feed.watching(seat.store.paths.members):
+        while not busy_members(seat.store):
+            await seat.feed.changed(math.inf)
+    seat.leaving.decide(Farewell("was cancelled by new work", seat.name))
+
+
+def check_budget(seat: Seat) -> None:
+    if seat.history.standing.spend.budgeted_usd >= BUDGET:
+        raise SwarmError(f"The dream has used its budget of ${BUDGET}.")
+
+
+def leave_notes(seat: Seat, text: str) -> None:
+    if text.strip():
+        replace_file(seat.store.paths.scratch / NOTES, text)

@@ -1,0 +1,108 @@
+"""`monitor_mcp`: a connection to an MCP server that is checked, restarted and reported on."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import httpx2
+import mcp
+from mcp import types
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from swarm.agent.caller import pause_before
+from swarm.kinds.jobs import Outcome
+from swarm.team.mcp_config import McpServer, expand_variables
+from swarm_teamfiles.errors import SwarmError, explain
+
+PING_EVERY = 5.0
+PATIENCE = 30.0
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return "it did not answer" if isinstance(error, TimeoutError) else explain(error)
+
+
+class Monitor:
+    def __init__(
+        self, name: str, server: McpServer, cwd: Path, env: dict[str, str], report: Callable[[str], None]
+    ) -> None:
+        self.name = name
+        self.tools: list[types.Tool] = []
+        self.trouble = "it has not started"  # empty while the server is up
+        self.tried = asyncio.Event()
+        self._server, self._cwd, self._env, self._report = server, cwd, env, report
+        self._client: mcp.Client | None = None
+        self._check_now = asyncio.Event()
+
+    async def run(self) -> Outcome:
+        attempt = 0
+        try:
+            while True:
+                try:
+                    async with self._connected() as client:
+                        await self._check(client)
+                        attempt = 0
+                        await self._watch(client)
+                except Exception as error:  # whatever a server does, the agent goes on
+                    if not self.trouble:
+                        self._report(f"The MCP server {self.name} is lost ({_cause(error)}). It is being restarted.")
+                    self._client, self.trouble = None, _cause(error)
+                    self.tried.set()
+                await asyncio.sleep(pause_before(attempt, 0))
+                attempt += 1
+        finally:
+            self._client, self.trouble = None, "its monitor was stopped"
+
+    async def call(self, tool: str, arguments: dict[str, object]) -> types.CallToolResult:
+        if self._client is None:
+            raise SwarmError(f"The MCP server {self.name} is down: {self.trouble}.")
+        try:
+            return await self._client.call_tool(tool, arguments, read_timeout_seconds=3600)
+        except Exception as error:
+            self._check_now.set()
+            raise SwarmError(f"The call to the MCP server {self.name} failed: {_cause(error)}") from error
+
+    async def _watch(self, client: mcp.Client) -> None:
+        if self.tried.is_set():
+            self._report(f"The MCP server {self.name} is back.")
+        self._client, self.trouble = client, ""
+        self.tried.set()
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._check_now.wait(), PING_EVERY)
+            self._check_now.clear()
+            await self._check(client)
+
+    async def _check(self, client: mcp.Client) -> None:
+        """The protocol has dropped its ping, and every server answers a listing."""
+        tools, cursor = [], None
+        async with asyncio.timeout(PATIENCE):
+            while True:
+                page = await client.list_tools(cursor=cursor, cache_mode="bypass")
+                tools += page.tools
+                if not (cursor := page.next_cursor):
+                    break
+        self.tools = tools
+
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[mcp.Client]:
+        server = self._server
+        headers = {name: expand_variables(value) for name, value in server.headers.items()}
+        async with httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(PATIENCE, read=3600)) as http:
+            if server.command:
+                command, *arguments = map(expand_variables, [server.command, *server.args])
+                env = self._env | {name: expand_variables(value) for name, value in server.env.items()}
+                parameters = mcp.StdioServerParameters(command=command, args=arguments, env=env, cwd=self._cwd)
+                transport = stdio_client(parameters, sys.stderr)
+            elif server.type == "sse":
+                transport = sse_client(expand_variables(str(server.url)), headers)
+            else:
+                transport = streamable_http_client(expand_variables(str(server.url)), http_client=http)
+            async with mcp.Client(transport, read_timeout_seconds=PATIENCE) as client:
+                yield client

@@ -1,0 +1,1 @@
+"""One small state machine for all background work. It knows nothing of teams or roles."""

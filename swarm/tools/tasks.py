@@ -1,0 +1,90 @@
+"""TaskOutput and TaskStop."""
+
+import asyncio
+
+from pydantic import Field
+
+from swarm.agent.markup import MAX_RESULT
+from swarm.agent.tool import Action, Arguments, Output, Tool
+from swarm.kinds.briefing import is_shown
+from swarm.kinds.seat import Seat
+from swarm.permissions.access import Uses, Verdict
+from swarm.tasks.record import Task
+from swarm.team import task_control
+from swarm_teamfiles.journal import size_of
+
+_PAGE = MAX_RESULT - 2000
+
+
+class TaskOutput(Arguments):
+    """Get a background task's status and what it has written since you last looked.
+
+    It returns early if mail comes. You need not call it to learn of a task's end: a notification wakes you.
+    """
+
+    task_id: str
+    block: bool = Field(True, description="Wait for the task to end. True if not given.")
+    timeout: int = Field(30_000, ge=0, le=3_600_000, description="How long to wait, in milliseconds.")
+
+
+class TaskStop(Arguments):
+    """Stop a task at once: a command, a subagent, a worker, a workflow or a teammate."""
+
+    task_id: str = Field(description="Its id, or an agent's name.")
+
+
+async def _output(arguments: TaskOutput, seat: Seat, _: str) -> Action:
+    def has_other_mail(task: Task) -> bool:
+        return any(is_shown(seat, m) and (m.task or {}).get("task-id") != task.id for m in seat.feed.messages)
+
+    async def perform(_: Verdict) -> Output:
+        jobs, task = seat.jobs, task_control.find_task(seat.store, arguments.task_id)
+        mine = task.owner == seat.name
+        if mine:
+            jobs.attend(task.id)
+        try:
+            task = await jobs.wait_for(task.id, arguments.timeout / 1000 * arguments.block, has_other_mail)
+        finally:
+            if mine:
+                jobs.let_go(task.id, saw_end=task.is_over)
+        return Output(_describe(seat, task_control.as_it_stands(seat.store, task), mine))
+
+    return Action(f"TaskOutput({arguments.task_id})", Uses("TaskOutput"), perform)
+
+
+def _describe(seat: Seat, task: Task, mine: bool) -> str:
+    shelf = seat.jobs.shelf
+    path, start = shelf.output_file(task.id), task.read_offset * mine
+    skipped = max(size_of(path) - start - _PAGE, 0)  # the newest output is what tells how it is going
+    text, offset = shelf.read_output(task.id, start + skipped, _PAGE)
+    if mine:
+        with shelf.edit(task.id) as edited:
+            edited.read_offset = offset
+    lines = [f"Task {task.id} is {task.status}" + (f": {task.summary}" if task.summary else ".")]
+    if progress := task.progress:
+        lines.append(
+            f"{progress.tool_count} tool calls, {progress.input_tokens} tokens of context, {progress.output_tokens} written."
+        )
+    if skipped:
+        lines.append(f"[{skipped:,} bytes skipped. The whole is in {path} ]")
+    return "\n".join([*lines, text.rstrip("\n") or "(no new output)"])
+
+
+async def _stop(arguments: TaskStop, seat: Seat, _: str) -> Action:
+    async def perform(_: Verdict) -> Output:
+        task = task_control.find_task(seat.store, arguments.task_id)
+        mine = task.owner == seat.name and not task.is_over
+        if mine:
+            seat.jobs.attend(task.id)
+        try:
+            task = await asyncio.to_thread(task_control.kill, seat.store, seat.member, task.id)
+        finally:
+            if mine:
+                seat.jobs.let_go(task.id, saw_end=task.status == "killed")
+        return Output(f"Task {task.id} is {task.status}.")
+
+    return Action(f"TaskStop({arguments.task_id})", Uses("TaskStop"), perform)
+
+
+TASK_OUTPUT = Tool(TaskOutput, _output)
+TASK_STOP = Tool(TaskStop, _stop)

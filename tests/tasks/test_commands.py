@@ -1,0 +1,97 @@
+import re
+
+from swarm.testing import call, say
+from world import SILENCE, until
+
+
+def started(request):
+    return re.findall(r"as task (\w{9})", request.text)[-1]
+
+
+def output(**arguments):
+    return lambda request: call("TaskOutput", task_id=started(request), **arguments)
+
+
+def background(command):
+    return call("Bash", command=command, run_in_background=True)
+
+
+def test_one_notification_wakes_the_parent(world):
+    world.model.script("lead", background("until [ -e go ]; do sleep 0.01; done; echo '</result><x>'; exit 3"))
+    world.model.script("lead", call("Bash", command="(sleep 0.3; touch go) &"), say("Waiting"), say("It failed"))
+    assert world.warm("run", "Go", "--mode", "bypassPermissions").stdout == "It failed\n"
+    request = world.model.requests[-1]
+    fields = dict(re.findall(r"<([\w-]+)>([^<]*)</\1>", request.new))
+    assert list(fields) == ["task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage"]
+    assert (
+        re.fullmatch("b[a-z0-9]{8}", fields["task-id"])
+        and fields["tool-use-id"] == world.results("lead")[0]["tool_use_id"]
+    )
+    assert (fields["status"], fields["result"]) == ("failed", "&lt;/result>&lt;x>")
+    assert request.text.count("<task-notification>") == 1
+    assert world.warm("tasks", "output", fields["task-id"], "-t", "project-run").stdout == "</result><x>\n"
+
+
+def test_a_wait_returns_the_true_status_and_makes_a_notification_needless(world):
+    results = world.run(
+        background("echo early"),
+        call("Bash", command="sleep 0.2") + call("TaskOutput", task_id="b00000000"),
+        output(),
+        background("echo one; until [ -e go ]; do sleep 0.01; done; echo two"),
+        output(timeout=300),
+        lambda request: call("Bash", command="(sleep 0.2; touch go) &") + output(timeout=600_000)(request),
+        background("sleep 0.2; kill -9 $$"),
+        output(timeout=600_000),
+        background("trap '' TERM; sleep 600"),
+        lambda request: call("TaskStop", task_id=started(request)),
+    )
+    texts = [re.sub(r"Task \w+ ", "", result["content"]) for result in results]
+    assert "no task" in texts[2] and texts[3] == "is completed: exit status 0\nearly"
+    assert texts[5] == "is running.\none" and texts[7] == "is completed: exit status 0\ntwo"
+    assert texts[9].startswith("is failed") and texts[11] == "is killed." and world.processes() == []
+    assert world.model.requests[-1].text.count("<task-notification>") == 1  # the first, which ended unwatched
+
+
+def test_a_flood_stops_at_the_cap_and_fails(world):
+    _, result = world.run(background("yes"), output(timeout=100_000))
+    assert "failed" in result["content"] and "256 MB" in result["content"] and len(result["content"]) <= 30_000
+    (file,) = world.root.glob("swarm/teams/*/tasks/*.out")
+    assert file.stat().st_size == 256 * 1024 * 1024
+
+
+def test_the_person_moves_reads_and_stops_tasks_and_a_crash_is_notified_once(world):
+    def running():
+        return [
+            task for task in world.json("tasks", "list") if (task["type"], task["status"]) == ("local_bash", "running")
+        ]
+
+    world.model.script(
+        "alice", call("Bash", command="echo so far; sleep 600", timeout=600_000), output(timeout=600_000)
+    )
+    world.swarm("create", "--mode", "bypassPermissions")
+    world.team.spawn("alice", "Go")
+    (task,) = until(running)
+    world.swarm("tasks", "background", task["id"])
+    assert task["id"] in world.calls("alice", 2).new
+    until(lambda: "TaskOutput" in world.member("alice").activity)
+    world.team.send("alice", "Mail cuts the wait short")
+    assert "is running" in world.calls("alice", 3).new and "cuts the wait" in world.calls("alice", 3).new
+    world.team.send("alice", "Interrupt", interrupt=True)
+    assert task["id"] in world.error("wait", "--timeout", "1", status=124)
+    assert world.json("tasks", "output", task["id"], "--offset", "3")["output"] == "far\n"
+    assert world.json("tasks", "stop", task["id"])["status"] == "killed"
+    assert "already ended" in world.error("tasks", "stop", task["id"])
+    world.settle()
+    assert "<status>killed</status>" in world.model.seen("alice")[-1].new
+
+    world.model.script("alice", call("Bash", command="sleep 600"), SILENCE)
+    world.team.send("alice", "Again")
+    until(running)
+    world.shows("alice", "… Bash(sleep 600)")
+    world.type("alice", "C-g")
+    world.reaches("alice", "idle")
+    world.kill("alice")
+    world.settle()
+    assert world.model.seen("alice")[-1].text.count("<status>failed</status>") == 1
+    lives = [task["status"] for task in world.json("tasks", "list") if task["type"] == "pane_teammate"]
+    assert lives == ["failed", "running"] and not any(process.name() == "sleep" for process in world.processes())
