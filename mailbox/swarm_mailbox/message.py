@@ -20,6 +20,8 @@ MessageType = Literal[
     "permission_request",
     "permission_response",
     "compact_request",
+    "board_item",
+    "notice",
 ]
 
 

@@ -88,7 +88,7 @@ class Dispatcher(Generic[Context]):
             bounded(storable(output.text + f"\n\n[{output.note}]" * bool(output.note)), self.outputs) or "(no output)"
         )
         content = [*output.images, text_block(text)] if output.images else text
-        self.history.add(Result(call=call.id, content=content, is_error=output.is_error))
+        self.history.add(Result(call=call.id, content=content, is_error=output.is_error, saw=output.saw))
         self.emit(CallEnded(title, text, output.is_error, output.diff))
         this = (fingerprint(call), text)
         self.repeats = self.repeats + 1 if this == self._last else 1

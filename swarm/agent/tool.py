@@ -26,6 +26,7 @@ class Output:
     text: str
     is_error: bool = False
     images: list[Block] = field(default_factory=list)
+    saw: dict[str, str] = field(default_factory=dict)
     note: str = ""  # for the model, after the text
     diff: str = ""  # for the person; the model does not get it
 

@@ -46,9 +46,11 @@ def shutdown(
 
 
 def delete(
-    name: Annotated[str | None, Argument(metavar="[TEAM]", help="The same as --team.")] = None, team: TeamName = None
+    name: Annotated[str | None, Argument(metavar="[TEAM]", help="The same as --team.")] = None,
+    team: TeamName = None,
+    force: Annotated[bool, Option("--force", help="Also kill live agents and discard unmerged work.")] = False,
 ) -> None:
-    """Remove a team's files: its mail, transcripts and scratch folder."""
+    """Remove a team's files: its mail, transcripts, scratch folder and worktrees."""
     store, by = enter(name or team)
-    operations.delete(store, by)
+    operations.delete(store, by, force=force)
     say(f"Deleted team {store.name}.")

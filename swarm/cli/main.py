@@ -19,6 +19,8 @@ COMMANDS = {
     "reading": "inbox",
     "asking": "requests approve deny mode rules",
     "watching": "status teams cost wait",
+    "board": "board",
+    "work": "changes undo merge",
     "tasks": "tasks",
     "ending": "compact shutdown delete",
 }

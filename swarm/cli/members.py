@@ -1,5 +1,6 @@
 """spawn and join."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -7,7 +8,9 @@ from typer import Argument, Option
 from swarm.cli.options import EffortLevel, Json, ModelName, ModeName, TeamName, enter, text_or_stdin
 from swarm.cli.output import report
 from swarm.team import hiring
+from swarm.team.definitions import find_definition
 from swarm.team.status import member_status
+from swarm_teamfiles.errors import UsageError
 
 Name = Annotated[str, Argument(help="Up to 40 letters, digits, - and _.")]
 
@@ -19,17 +22,35 @@ def spawn(
     model: ModelName = None,
     effort: EffortLevel = None,
     mode: ModeName = None,
+    agent: Annotated[str | None, Option(metavar="DEFINITION", help="A name in .claude/agents/, or a file.")] = None,
+    worktree: Annotated[bool, Option("--worktree", help="Give it a git worktree and a branch of its own.")] = False,
+    setup: Annotated[str | None, Option(metavar="COMMAND", help="Run this in the new worktree first.")] = None,
     in_process: Annotated[bool, Option("--in-process", help="Run it inside the agent lead's process.")] = False,
     as_json: Json = False,
 ) -> None:
     """Start a teammate in a pane of its own."""
     store, by = enter(team)
     prompt = prompt and text_or_stdin(prompt)
-    member = hiring.hire(
-        store, by, hiring.Hire(name, prompt, model=model, effort=effort, mode=mode, in_process=in_process)
+    if setup and not worktree:
+        raise UsageError("--setup is for a worktree. Add --worktree.")
+    definition = find_definition(agent, Path(store.read().cwd), may_be_path=True) if agent else None
+    wanted = hiring.Hire(
+        name,
+        prompt,
+        model=model,
+        effort=effort,
+        mode=mode,
+        in_process=in_process,
+        definition=definition,
+        worktree=worktree,
+        setup=setup,
     )
+    member = hiring.hire(store, by, wanted)
     status = member_status(store, store.read(), member)
-    report(as_json, status.public, f"{member.name} has started in team {store.name}, in mode {status.mode}.")
+    where = (
+        f"\nIt works in {member.cwd}, on {member.worktree.branch}, from your last commit." if member.worktree else ""
+    )
+    report(as_json, status.public, f"{member.name} has started in team {store.name}, in mode {status.mode}.{where}")
 
 
 def join(name: Name, team: TeamName = None, as_json: Json = False) -> None:

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from swarm.cli.options import Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import has_terminal, report, say
 from swarm.cli.settings import with_settings
+from swarm.servers.loading import load
 from swarm.team import founding, screens
 from swarm.team.founding import Settings
 from swarm_teamfiles.errors import SwarmError
@@ -51,6 +52,9 @@ def start(
     settings: Settings,
     goal: Goal,
     team: NewTeam = None,
+    source: Annotated[
+        str | None, Option("--from", metavar="FILE", help="A template, or review, feature or debug.")
+    ] = None,
     coordinator: Coordinator = False,
     detach: Annotated[bool, Option("--detach", "-d", help="Do not attach.")] = False,
     as_json: Json = False,
@@ -62,7 +66,12 @@ def start(
             f"Team {live[0]} is live in this folder. Use `swarm attach`, or --team NAME for a second team."
         )
     screens.require_tmux()
-    store = founding.create_team(team, settings, lead=founding.Lead(text_or_stdin(goal), coordinates=coordinator))
+    lead = founding.Lead(text_or_stdin(goal), coordinates=coordinator)
+    if source:
+        templates = load("swarm.team.template")
+        store = templates.create_from(templates.load_template(source), team, settings, lead)
+    else:
+        store = founding.create_team(team, settings, lead=lead)
     attaching = has_terminal() and not detach and not as_json
     with founding.opening(store, terminal_size()):
         if attaching:

@@ -22,12 +22,13 @@ def _status_text(now: statuses.Status) -> str:
     team = now.team
     budget = f"{now.spend.price} of ${team.budget_usd * team.budget_grants:.2f}"
     heading = f"Team {team.name}{' (shut down)' if team.closed else ''} · mode {team.mode} · {budget}"
-    rows: list[list[Cell]] = [["NAME", "STATE", "UNREAD", "MODE", "CONTEXT", "COST", "DOING"]]
+    rows: list[list[Cell]] = [["NAME", "STATE", "UNREAD", "ITEM", "MODE", "CONTEXT", "COST", "DOING"]]
     rows += [
         [
             (member.name, known_color(member.color)),
             (member.state, STATE_COLORS.get(member.state)) if member.model else member.role,
             str(member.unread or ""),
+            member.item or "",
             member.mode if member.mode and member.mode != team.mode else "",
             count(member.context_tokens) if member.context_tokens else "",
             member.spend.price if member.spend.calls else "",

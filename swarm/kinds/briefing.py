@@ -11,13 +11,15 @@ from swarm.kinds.seat import Role, Seat
 from swarm.model.blocks import text_block
 from swarm.permissions.access import Place
 from swarm.permissions.paths import PathJudge
+from swarm.team.board import items_of
+from swarm.team.definitions import definitions
 from swarm.team.requests import open_requests
 from swarm.transcript.records import Input, Start
 from swarm.workspace.instructions import project_instructions
 from swarm_mailbox.message import Message
 from swarm_teamfiles.names import USER, derived_id
 from swarm_teamfiles.schema import Member, Mode
-from swarm_teamfiles.text import storable
+from swarm_teamfiles.text import headline, storable
 
 _MODES: dict[Mode, str] = {
     "plan": "Read and think, but change nothing. When you know what to do, submit the plan with ExitPlanMode.",
@@ -29,6 +31,10 @@ _MODES: dict[Mode, str] = {
 _SANDBOX = (
     " Commands run unasked in a sandbox with no network, where only the working folder (but not .git) and scratch"
     " can be written. If a command needs more, set dangerouslyDisableSandbox, and the person is asked."
+)
+_WORKTREE = (
+    "The working folder is a git worktree and branch of your own, so nobody sees your changes until they are "
+    "merged for you. You need not commit.\n\n"
 )
 _TASK_TAGS = ("task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage")
 # These are answers to a tool call, or orders to the runtime. They are not conversation.
@@ -46,10 +52,16 @@ def birth_record(seat: Seat, role: Role) -> Start:
         f"# The project's instructions, from {path}\n\n{text}"
         for path, text in project_instructions(place.cwd, readable)
     ]
+    if any(tool.name == "Agent" for tool in seat.tools()):
+        kinds = [
+            f"- {one.name}: {headline(one.description, 200)}" for one in definitions(place.project or place.cwd)[:100]
+        ]
+        shared.append("\n".join(["# The values of subagent_type\n", *kinds]))
     own = (
         f"You are {seat.name}, in team {seat.store.name}.\n"
         f"Working folder: {place.cwd}\nScratch folder, which the whole team can read and write: {place.scratch}\n"
-        f"System: {platform.system()}. You started on {date.today()}.\n\n{seat.member.instructions}"
+        f"System: {platform.system()}. You started on {date.today()}.\n\n"
+        f"{_WORKTREE * bool(seat.member.worktree)}{seat.member.instructions}"
     ).strip()
     cached = text_block(storable("\n\n".join(shared))) | {"cache_control": {"type": "ephemeral"}}
     return Start(system=[cached, text_block(storable(own))], tools=[tool.definition for tool in seat.tools()])
@@ -129,6 +141,10 @@ def _news(seat: Seat) -> dict[str, str]:
     if not told and seat.history.standing.steps:
         waiting = [r for r in open_requests(seat.store) if r.to == seat.name]
         lines = [f'A plan of {r.sender} waits for your answer, request_id="{r.id}":\n{r.text}' for r in waiting]
+        lines += [
+            f"Board item #{item.id} is yours ({item.status}): {item.subject}"
+            for item in items_of(seat.store, seat.name)
+        ]
         lines += [f'{m.sender} has asked you to shut down, request_id="{m.request_id}".' for m in seat.leaving.pending]
         topics |= {"requests": "\n\n".join(lines)} if lines else {}
     return {topic: text for topic, text in topics.items() if told.get(topic) != derived_id("", text)}

@@ -63,7 +63,7 @@ async def _run(seat: Seat, command: Command, verdict: Verdict, output: Path) -> 
     env = seat.command_environment() | command.env
     argv = shell.bash(verdict.command or command.text)
     if verdict.sandboxed:
-        argv = await asyncio.to_thread(confine, argv, seat.paths(), env, [])
+        argv = await asyncio.to_thread(confine, argv, seat.paths(), env)
     ended = await shell.run(argv, seat.place.cwd, env, output)
     summary = f"stopped: {ended.problem}" if ended.problem else f"exit status {ended.status}"
     return "failed" if ended.status or ended.problem else "completed", summary, _collect(output)[0]

@@ -51,11 +51,11 @@ class Host:
         # Calls that wait on a start run in threads, and a lead may hire a whole team at once.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
 
-    def hang_up(self) -> None:
+    def hang_up(self, *, alone: bool = False) -> None:
         """An orderly stop that nobody asked for by name, so a resume undoes it."""
         self._closing = True
         for seat in (self.seat, *(life.seat for life in self._guests.values())):
-            seat.leaving.decide(Farewell("has stopped: its pane or its terminal was closed"))
+            seat.leaving.decide(Farewell("has stopped: its pane or its terminal was closed", alone=alone))
 
     def interrupt(self) -> None:
         if self.life:

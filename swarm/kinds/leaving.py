@@ -17,6 +17,7 @@ class Farewell:
     by: str = USER
     by_name: bool = False
     requests: tuple[Message, ...] = ()  # those that it answers
+    alone: bool = False  # its pane was closed, and the rest of the team goes on
     finished: bool = False  # a temporary member has done its job
     mark: int | None = None  # mail up to here revives nobody; None is all that has come
 

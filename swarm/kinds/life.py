@@ -16,7 +16,8 @@ from swarm.kinds.reporting import report_turn, wind_up
 from swarm.kinds.seat import Role, Seat
 from swarm.model.blocks import text_block
 from swarm.model.client import Connection, Model
-from swarm.team import pace, requests
+from swarm.team import board, hooks, pace, requests
+from swarm.team.presence import State
 from swarm.transcript.records import Input, TurnEnd
 from swarm_mailbox.inbox import Entry
 from swarm_teamfiles.errors import SwarmError
@@ -67,9 +68,7 @@ class Life:
                 elif not self._role.script and self._agent.compaction_wanted:
                     await self._do(self._compact())
                 else:
-                    briefing.take_mail(seat, with_notices=False)  # what is left wakes nobody
-                    seat.display.show("idle", activity="")
-                    await seat.feed.changed()
+                    await self._rest()
         return leaving.decided
 
     def interrupt(self) -> None:
@@ -79,6 +78,19 @@ class Life:
     async def finish(self, farewell: Farewell) -> None:
         """All that is left to the caller is to free the lease."""
         await wind_up(self.seat, farewell)
+
+    async def _rest(self) -> None:
+        seat = self.seat
+        briefing.take_mail(seat, with_notices=False)  # what is left wakes nobody
+        newly_idle = seat.display.presence.state != "idle" and seat.member.role == "teammate"
+        # Before it shows as idle, so that the team is never quiet with work to hand out; and after, for
+        # an item that came in between.
+        states: tuple[State | None, ...] = (None, "idle")
+        for state in states:
+            seat.display.show(state, activity="")
+            if newly_idle:
+                board.offer_to_idle(seat.store, seat.name)
+        await seat.feed.changed()
 
     def _has_mail(self) -> bool:
         return any(briefing.is_shown(self.seat, message) for message in self.seat.feed.messages)
@@ -151,11 +163,34 @@ class Life:
             briefing.take_mail(seat)
         seat.display.show("working", error="")
         try:
-            text = await (script(seat, self._dispatcher) if script else self._agent.turn())
+            text = await (script(seat, self._dispatcher) if script else self._satisfy_hook())
         except SwarmError as error:
             self._end_turn("", str(error))
         else:
             self._end_turn(text, None)
+
+    async def _satisfy_hook(self) -> str:
+        """A turn, kept open for as long as the teammate_idle hook objects, within its limit."""
+        seat, objections = self.seat, 0
+        while True:
+            text = await self._agent.turn()
+            if (
+                seat.member.role != "teammate"
+                or seat.leaving.pending
+                or not hooks.configured(seat.store, "teammate_idle")
+            ):
+                return text
+            seat.display.show(activity="the teammate_idle hook")
+            facts: dict[str, object] = {"text": text}
+            said = await asyncio.to_thread(
+                hooks.objection, seat.store, "teammate_idle", seat.member, facts, seat.command_environment()
+            )
+            if said is None:
+                return text
+            if (objections := objections + 1) > hooks.MAX_OBJECTIONS:
+                return f"{text}\n\n(The teammate_idle hook still objects: {said[-2000:]})".strip()
+            seat.display.emit(Remark(f"The teammate_idle hook objects:\n{said}"))
+            seat.history.add(Input(content=[text_block(notice(f"You are not done. The person's check says:\n{said}"))]))
 
     async def _compact(self) -> None:
         try:

@@ -73,7 +73,7 @@ class McpTools:
             def report(text: str, id: str = task.id) -> None:
                 seat.jobs.shelf.append_output(id, f"{text}\n")
                 seat.display.emit(Remark(text))
-                deliver(seat.store, Message(sender=seat.name, to=USER, type="task_notification", text=text))
+                deliver(seat.store, Message(sender=seat.name, to=USER, type="notice", text=text))
 
             self._monitors.append(monitor := Monitor(name, server, seat.place.cwd, marks, report))
             seat.jobs.start(task, monitor.run())

@@ -6,7 +6,7 @@ from swarm.kinds import dream
 from swarm.kinds.leaving import Farewell
 from swarm.kinds.seat import Seat
 from swarm.tasks.record import Ending
-from swarm.team import requests, shutdown
+from swarm.team import board, hooks, requests, shutdown
 from swarm.team.farewells import leaving_messages
 from swarm.team.post import inbox_of
 from swarm.team.routing import deliver
@@ -27,6 +27,8 @@ def report_turn(seat: Seat, text: str, error: str | None) -> None:
     for to in recipients if text else ():
         fields = {"id": seat.id_for("m", "idle"), "from": seat.name, "to": to, "type": "idle_notification"}
         deliver(store, Message.model_validate(fields | {"text": fit(text), "reason": error and headline(error, 500)}))
+    if error:
+        hooks.call_for_attention(store, seat.name, "failed", text)
     if seat.name == lead:
         seat.feed.refresh()
         unseen = {message.request_id for message in seat.feed.messages}
@@ -54,11 +56,12 @@ async def wind_up(seat: Seat, farewell: Farewell) -> None:
         abandon_tasks(store, deliver, seat.name, life, "stopped")
     if for_good or not member.is_temporary:
         _end_own_task(seat, farewell)
+    how = farewell.how + (board.release(store, seat.name) if farewell.by_name or farewell.alone else "")
     mark = inbox_of(store, seat.name).size() if farewell.mark is None else farewell.mark
     stop = {"stopped_by": farewell.by, "stopped_by_name": farewell.by_name, "mark": mark}
     seat.display.show("stopped", activity="", pid=None, pane=None, restart=member.is_temporary and not for_good, **stop)
     for request in farewell.requests or (None,):
-        for message in leaving_messages(store, member, life, farewell.how, request):
+        for message in leaving_messages(store, member, life, how, request):
             deliver(store, message)
     if member.role == "lead" and not store.read().closed:
         _press_plans(seat, set(), remind_first=False)

@@ -30,6 +30,8 @@ from swarm_teamfiles.names import LEAD, USER, derived_id
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 
+_FOR_TEAMWORK = ("SendMessage", "ExitPlanMode", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
+
 
 class NobodyToAsk(Exception):
     pass
@@ -65,9 +67,9 @@ class Seat:
         self.feed = Feed(inbox_of(store, name), self.history.standing.offset)
         self.leaving = Leaving(store, name, self.display.presence.life)
         self.jobs = Jobs(store, self.feed)
-        self.place = Place(
-            Path(store.read().cwd), paths.home, paths.scratch, (paths.outputs, paths.tasks, self.history.path)
-        )
+        team = store.read()
+        readable = (paths.outputs, paths.tasks, self.history.path, paths.worktrees)
+        self.place = Place(Path(team.cwd_of(self.member)), paths.home, paths.scratch, readable, Path(team.cwd))
         self.revived = bool(self.history.standing.steps)
         self.has_delegated = self.revived
         self.ran_commands = False
@@ -77,8 +79,18 @@ class Seat:
         return self.store.read().member(self.name)
 
     def tools(self) -> "list[Tool[Seat]]":
-        tools, only = [*self._role.tools, *(self.extras.tools() if self.extras else ())], self.member.tools
-        return tools if only is None else [tool for tool in tools if any(fnmatchcase(tool.name, name) for name in only)]
+        """A list of tools narrows what a member can do, but never cuts it off from its team."""
+        member = self.member
+
+        def is_kept(name: str) -> bool:
+            listed = member.tools is None or any(
+                fnmatchcase(name, tool) or name.startswith(f"{tool}__") for tool in member.tools
+            )
+            return name in _FOR_TEAMWORK or (listed and not any(fnmatchcase(name, tool) for tool in member.without))
+
+        return [
+            tool for tool in (*self._role.tools, *(self.extras.tools() if self.extras else ())) if is_kept(tool.name)
+        ]
 
     def paths(self) -> PathJudge:
         return PathJudge(policy_of(self.store, self.name), self.place)

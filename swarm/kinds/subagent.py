@@ -42,6 +42,8 @@ async def delegate(seat: Seat, wanted: Hire) -> Output:
     jobs.let_go(id, saw_end=task.is_over)
     if not task.is_over:
         return in_background(seat, task)
+    if (tree := hiring_it.result().worktree) is not None:
+        task.result += f"\n\nIts work is in {tree.path}, and is not merged."
     ending = "" if task.status == "completed" else f"The subagent {task.status}: {task.summary}\n"
     return Output(f"{ending}{task.result}", is_error=bool(ending), note=f"task_id: {task.id}, {usage_of(task)}")
 

@@ -17,6 +17,7 @@ _PLAIN_TOOLS = (
     *("Agent", "SendMessage", "ExitPlanMode", "TaskOutput", "TaskStop", "Workflow", "ListPeers", "Merge"),
     *("TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
 )
+TOOLS = ("Bash", *READERS, *WRITERS, *_PLAIN_TOOLS)
 _FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
 
 
@@ -64,8 +65,8 @@ def parse_rule(text: str) -> Rule:
         raise BadRule("write a tool's name, or Tool(pattern) as in Bash(npm test *)")
     tool, pattern = parts[1], parts[2] and parts[2].strip()
     takes_pattern = ("Bash", *READERS, *WRITERS)
-    if tool not in (*takes_pattern, *_PLAIN_TOOLS) and not tool.startswith("mcp__"):
-        spelt = next((known for known in (*takes_pattern, *_PLAIN_TOOLS) if known.lower() == tool.lower()), None)
+    if tool not in TOOLS and not tool.startswith("mcp__"):
+        spelt = next((known for known in TOOLS if known.lower() == tool.lower()), None)
         if spelt:
             raise BadRule(f"the tool is spelt {spelt}")
         raise UnknownTool(f"there is no tool {tool}; rules usually name Bash, Read, Edit or mcp__server__tool")

@@ -5,7 +5,9 @@ from importlib.resources import files
 from swarm.kinds.seat import Role
 from swarm.kinds.workflow import run_workflow
 from swarm.tools.agents import AGENT, WORKER, WORKFLOW
+from swarm.tools.board import BOARD
 from swarm.tools.files import EDIT, READ, WRITE
+from swarm.tools.merging import MERGE
 from swarm.tools.messaging import SEND_MESSAGE
 from swarm.tools.planning import EXIT_PLAN_MODE
 from swarm.tools.search import GLOB, GREP
@@ -19,7 +21,7 @@ def _prompt(*parts: str) -> str:
 
 
 WORKING = (READ, WRITE, EDIT, GLOB, GREP, BASH, TASK_OUTPUT, TASK_STOP)
-IN_A_TEAM = (*WORKING, AGENT, WORKFLOW, SEND_MESSAGE, EXIT_PLAN_MODE)
+IN_A_TEAM = (*WORKING, AGENT, WORKFLOW, SEND_MESSAGE, EXIT_PLAN_MODE, *BOARD, MERGE)
 _WORKER_TOOLS = ", ".join(tool.name for tool in WORKING)
 ROLES = {
     "lead": Role(_prompt("lead", "mail", "craft"), IN_A_TEAM),

@@ -19,6 +19,7 @@ from swarm.model.warmup import warm_up
 from swarm.permissions.shell.syntax import parse_plain
 from swarm.roles.table import ROLES, role_of
 from swarm.team.presence import Presence, store_presence, stored_presence
+from swarm.team.screens import session_of
 from swarm.ui.console import Console
 from swarm.ui.markdown import MarkdownStream
 from swarm.ui.pane import Pane
@@ -43,7 +44,8 @@ def prepare_to_fork() -> None:
 
 def live(born: Newborn) -> None:
     store = Store(born.root, patient=True)
-    os.chdir(store.read().cwd if born.name != USER else "/")
+    team = store.read()
+    os.chdir(team.cwd_of(team.member(born.name)) if born.name != USER else "/")
     # Not asyncio.run, whose clean-up would wait for threads that may be waiting for us.
     asyncio.new_event_loop().run_until_complete((_console if born.name == USER else _agent)(store, born))
 
@@ -51,6 +53,14 @@ def live(born: Newborn) -> None:
 def on_signals(action: Callable[[], object], *numbers: int) -> None:
     for number in numbers:
         asyncio.get_running_loop().add_signal_handler(number, action)
+
+
+def hang_up(host: Host) -> None:
+    """One pane that is closed has left for good. If they all went, the team will be resumed as it was."""
+    store = host.seat.store
+    if not host.seat.leaving.decided:
+        in_tmux = store.paths.team_file.exists() and store.read().tmux_socket
+        host.hang_up(alone=bool(in_tmux and any(pane.member != host.seat.name for pane in session_of(store).panes())))
 
 
 def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
@@ -65,7 +75,7 @@ def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
         except Exception:  # a fault in drawing must not end the work
             traceback.print_exc()
         else:
-            host.hang_up()
+            hang_up(host)
 
     return asyncio.create_task(show())
 
@@ -73,7 +83,8 @@ def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
 async def _agent(store: Store, born: Newborn) -> None:
     pane = (Console if store.read().lead.name == born.name else Pane)(store, born.name, sys.stdout)
     host = Host(store, born.name, born.pane, role_of, pane.sink_of)
-    on_signals(host.hang_up, signal.SIGHUP, signal.SIGTERM)
+    on_signals(lambda: hang_up(host), signal.SIGHUP)
+    on_signals(host.hang_up, signal.SIGTERM)
     on_signals(host.interrupt, signal.SIGINT)
     showing = connect(pane, host)
     await host.run(born.ready)

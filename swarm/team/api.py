@@ -65,8 +65,11 @@ class Team:
         model: str | None = None,
         effort: Effort | None = None,
         mode: Mode | None = None,
+        worktree: bool = False,
     ) -> None:
-        hiring.hire(self._store, self._as(), hiring.Hire(name, prompt, model=model, effort=effort, mode=mode))
+        hiring.hire(
+            self._store, self._as(), hiring.Hire(name, prompt, model=model, effort=effort, mode=mode, worktree=worktree)
+        )
 
     def send(
         self,

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.parsing import problems
-from swarm_teamfiles.schema import DEFAULT_BUDGET, DEFAULT_MAX_AGENTS, Effort, Mode
+from swarm_teamfiles.schema import DEFAULT_BUDGET, DEFAULT_MAX_AGENTS, Effort, Hooks, Mode
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -27,6 +27,8 @@ class Config(Written):
     budget: float = Field(default=DEFAULT_BUDGET, gt=0, allow_inf_nan=False)
     max_agents: int = Field(default=DEFAULT_MAX_AGENTS, gt=0)
     dream_after: float = Field(default=300, ge=0)
+    worktree_setup: str | None = None
+    hooks: Hooks = Field(default_factory=Hooks)
     allow: list[str] = []
     deny: list[str] = []
 

@@ -73,6 +73,7 @@ class Settings:
 class Lead:
     goal: str
     coordinates: bool = False
+    instructions: str = ""
 
 
 def require_credentials() -> None:
@@ -113,7 +114,9 @@ def create_team(
         if not lead.goal.strip():
             raise UsageError("The goal is empty. Say what the team should do.")
         require_credentials()
-        team.add(Member(name=LEAD, role="lead", parent=USER, coordinates=lead.coordinates))
+        team.add(
+            Member(name=LEAD, role="lead", parent=USER, coordinates=lead.coordinates, instructions=lead.instructions)
+        )
     store = Store.create(team, number_if_taken=name is None)
     if lead:
         post(store, Message(sender=USER, to=LEAD, text=lead.goal))
@@ -130,13 +133,15 @@ def opening(store: Store, size: tuple[int, int] | None) -> Iterator[None]:
     try:
         call = revival.ask_to_start(store, lead, by=USER, size=size)
         call.next()
+        others = [revival.ask_to_start(store, agent, by=USER) for agent in store.read().agents if agent != lead]
         try:
             yield
         finally:
-            call.last() if lead.is_agent else call.close()
+            for started in [call, *others]:
+                started.last() if lead.is_agent else started.close()
     except SwarmError:
         if not store.paths.of(lead.name).transcript.exists():
-            shutdown.delete(store, store.read().member(USER))
+            shutdown.delete(store, store.read().member(USER), force=True)
         raise
 
 

@@ -1,11 +1,13 @@
 """Adding members."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
-from swarm.permissions.modes import is_wider
+from swarm.permissions.modes import is_wider, narrowest
 from swarm.tasks.record import LETTERS, Task
-from swarm.team import pace, revival
+from swarm.team import pace, revival, worktrees
+from swarm.team.definitions import Definition
 from swarm.team.lives import check_room, kind_of
 from swarm.team.post import post
 from swarm.team.presence import ENDED, is_alive, presence_of
@@ -13,6 +15,7 @@ from swarm.team.retirees import find_anyone
 from swarm.team.task_ends import shelf_of
 from swarm.transcript.history import History
 from swarm.transcript.records import Start
+from swarm.workspace.git import remove_worktree
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, check_member_name, new_id
@@ -42,7 +45,9 @@ class Hire:
     mode: Mode | None = None
     in_process: bool = False
     tools: list[str] | None = None  # of its role's, only these
-    instructions: str = ""
+    definition: Definition | None = None
+    worktree: bool = False
+    setup: str | None = None  # a command to run in the new worktree
     background: bool = True
     may_ask: bool = True
     tool_use_id: str | None = None
@@ -80,11 +85,21 @@ def enlist(store: Store, by: Member, wanted: Hire) -> Member:
     check_text(wanted.prompt, wanted.description)
     if wanted.role == "teammate" and by.is_agent and by.role != "lead":
         raise SwarmError("Only the lead or the person can hire a teammate. Leave out `name` for a subagent.")
-    with store.edit() as team:
-        member = _describe(team, by, wanted)
+    team = store.read()
+    member = _describe(team, by, wanted := _with_definition(team, by, wanted))
+    if wanted.worktree:  # before it is a member, since a set-up may take minutes
         _check_free(store, team, member.name)
-        check_room(store, team, member.name)
-        team.add(member)
+        member.worktree, cwd = worktrees.provide(store, member.name, Path(team.cwd_of(by)), wanted.setup)
+        member.cwd = str(cwd)
+    try:
+        with store.edit() as team:
+            _check_free(store, team, member.name)
+            check_room(store, team, member.name)
+            team.add(member)
+    except SwarmError:
+        if member.worktree:
+            remove_worktree(member.worktree)
+        raise
     try:
         task = Task(
             id=str(member.task),
@@ -112,6 +127,26 @@ def _dismiss(store: Store, member: Member) -> None:
         team.members = [other for other in team.members if other.name != member.name]
         store.paths.of(member.name).remove()
         shelf_of(store).discard(str(member.task))
+    if member.worktree:
+        remove_worktree(member.worktree)
+
+
+def _with_definition(team: TeamFile, by: Member, wanted: Hire) -> Hire:
+    """What was asked for wins. A definition's mode can only narrow, unless it is the person's own and they hire."""
+    if (definition := wanted.definition) is None:
+        return wanted
+    mode = definition.mode
+    if mode and (definition.is_projects or by.name != USER):
+        mode = narrowest(mode, team.mode_of(by))
+    return replace(
+        wanted,
+        description=wanted.description or definition.name,
+        model=wanted.model or definition.model,
+        effort=wanted.effort or definition.effort,
+        mode=wanted.mode or mode,
+        tools=definition.tools if wanted.tools is None else wanted.tools,
+        worktree=wanted.worktree or definition.worktree,
+    )
 
 
 def _describe(team: TeamFile, by: Member, wanted: Hire) -> Member:
@@ -124,8 +159,12 @@ def _describe(team: TeamFile, by: Member, wanted: Hire) -> Member:
         model=_MODEL_ALIASES.get(wanted.model or "inherit", wanted.model) or by.model,
         effort=wanted.effort or by.effort,
         host=_host(team, by, wanted),
-        tools=wanted.tools if by.tools is None else [tool for tool in wanted.tools or by.tools if tool in by.tools],
-        instructions=wanted.instructions,
+        tools=wanted.tools
+        if by.tools is None
+        else [tool for tool in (by.tools if wanted.tools is None else wanted.tools) if tool in by.tools],
+        without=by.without + (wanted.definition.without if wanted.definition else []),
+        instructions=wanted.definition.instructions if wanted.definition else "",
+        cwd=by.cwd,
         may_ask=wanted.may_ask and by.may_ask,
     )
     if member.depth > MAX_DEPTH:

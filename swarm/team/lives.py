@@ -6,7 +6,7 @@ from pathlib import Path
 
 from swarm.model.credentials import NoCredentials, has_credentials
 from swarm.tasks.record import LETTERS, Ending, Kind, Progress, Task
-from swarm.team import pace, requests
+from swarm.team import board, hooks, pace, requests
 from swarm.team.farewells import leaving_messages
 from swarm.team.post import inbox_of, post
 from swarm.team.presence import ENDED, Presence, is_alive, presence_of, store_presence, stored_presence
@@ -58,8 +58,8 @@ def begin(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
         if member.is_agent:
             _settle(store, member, "")
             check_room(store, team, name)
-            if not Path(team.cwd).is_dir():
-                raise SwarmError(f"The working folder {team.cwd} is gone. Put it back, or make a new team.")
+            if not Path(cwd := team.cwd_of(member)).is_dir():
+                raise SwarmError(f"The working folder {cwd} is gone. Put it back, or make a new team.")
             if member.needs_credentials and not has_credentials(env):
                 raise NoCredentials
             recall(store, member)
@@ -130,6 +130,9 @@ def mark_stopped(store: Store, member: Member, *, by: str, by_name: bool) -> Non
         last = stored_presence(store, member.name)
         if by_name:
             _end_own_task(store, last, "killed", f"stopped by {by}")
+            if released := board.release(store, member.name):
+                for message in leaving_messages(store, member, new_id("l"), f"was stopped by {by}{released}"):
+                    post(store, message)
         if last.life and (by_name or last.state == "crashed"):
             mark = inbox_of(store, member.name).size() if last.state == "crashed" else last.mark
             stop = {"stopped_by": USER if last.stopped_by == USER else by, "stopped_by_name": by_name, "mark": mark}
@@ -157,9 +160,15 @@ def _settle(store: Store, member: Member, cause: str) -> None:
         dead = dead.but(state="stopped", mark=end, stopped_by=forced.sender, stopped_by_name=not forced.whole_team)
         dead = dead.but(restart=member.is_temporary and not dead.stopped_by_name)
     else:
-        in_hand = standing.in_turn or member.is_temporary or _hosts_work(store, name)
+        in_hand = (
+            standing.in_turn or member.is_temporary or _hosts_work(store, name) or bool(board.items_of(store, name))
+        )
         in_hand |= any(message.type != "shutdown_request" for _, message in unread)
         dead, how = _crashed(dead, cause or "its process is gone", in_hand)
+    if dead.stopped_by_name or (not forced and not dead.restart):
+        how += board.release(store, name)
+    if not forced and not dead.restart and not member.is_temporary:
+        hooks.call_for_attention(store, name, "crashed", f"{name} {how}.")
     if not (member.is_temporary and dead.restart):
         _end_own_task(store, dead, "killed" if forced else "failed", f"it {how}", standing.answer)
     for message in leaving_messages(store, member, last.life, how, forced):

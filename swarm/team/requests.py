@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from swarm.team import hooks
 from swarm.team.pace import HoldKind
 from swarm.team.routing import deliver
 from swarm_mailbox.message import Message, fit
@@ -68,10 +69,11 @@ def _mail(store: Store, request: Request) -> None:
     reminder = "Reminder: this plan still waits for a plan_approval_response. Prose does not answer it.\n\n"
     text = reminder * (request.reminded and request.to != USER) + request.text
     id = derived_id("m", request.asking, request.reminded)
-    deliver(
-        store,
-        Message(id=id, sender=request.sender, to=request.to, type=request.type, text=fit(text), request_id=request.id),
+    message = Message(
+        id=id, sender=request.sender, to=request.to, type=request.type, text=fit(text), request_id=request.id
     )
+    if deliver(store, message).outcome != "duplicate" and request.to == USER:
+        hooks.call_for_attention(store, request.sender, request.type, request.text, request.id)
 
 
 def press(store: Store, id: str, *, remind_first: bool) -> None:

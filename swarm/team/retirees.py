@@ -38,3 +38,8 @@ def recall(store: Store, member: Member) -> None:
     if not store.read().find(member.name):
         with store.edit() as team:
             team.add(member)
+
+
+def everyone(store: Store) -> list[Member]:
+    retired = [Member.model_validate_json(read_file(path)) for path in store.paths.members.glob("*.retired")]
+    return list({member.name: member for member in [*retired, *store.read().members]}.values())

@@ -8,7 +8,7 @@ import psutil
 
 from swarm.launcher.client import ensure_launcher, tell_if_running
 from swarm.launcher.sockets import Ask, address
-from swarm.team import lives
+from swarm.team import lives, worktrees
 from swarm.team.authority import require_person, require_power_over
 from swarm.team.post import inbox_of
 from swarm.team.presence import is_alive, stored_presence
@@ -162,13 +162,17 @@ def _clear_up(store: Store, by: Member, gone: list[Member], whole_team: bool, ev
             address(store.paths.root, host).unlink(missing_ok=True)
 
 
-def delete(store: Store, by: Member) -> None:
+def delete(store: Store, by: Member, *, force: bool = False) -> None:
+    """With `force`, live agents are killed and unmerged work is discarded."""
     require_person(by, "delete a team")
     with store.edit() as team:
-        if living := [agent.name for agent in team.agents if is_alive(store, agent.name)]:
-            raise SwarmError(
-                f"Team {team.name} still has live agents: {', '.join(living)}. Run `swarm shutdown` first."
-            )
+        if not force:
+            if living := [agent.name for agent in team.agents if is_alive(store, agent.name)]:
+                raise SwarmError(
+                    f"Team {team.name} still has live agents: {', '.join(living)}. Run `swarm shutdown` first."
+                )
+            worktrees.check_merged(store)
         team.closed = "by_force"
     shut_down(store, by, [], timeout=0, force=True)
+    worktrees.remove_all(store)
     store.remove()

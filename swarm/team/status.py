@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from swarm.model.spend import Spend
 from swarm.tasks.shelf import Shelf
+from swarm.team.items import read_board
 from swarm.team.post import inbox_of
 from swarm.team.presence import ENDED, Presence, State, is_alive, presence_of, stored_presence
 from swarm.team.requests import Request, open_requests
@@ -31,6 +32,8 @@ class MemberStatus:
     context_tokens: int
     spend: Spend
     error: str
+    item: str | None
+    cwd: str | None
 
     @property
     def public(self) -> dict[str, object]:
@@ -68,7 +71,10 @@ def unread_offset(store: Store, member: Member) -> int:
     return stored_presence(store, member.name).offset if member.is_agent else read_offset(inbox_of(store, member.name))
 
 
-def member_status(store: Store, team: TeamFile, member: Member) -> MemberStatus:
+def member_status(
+    store: Store, team: TeamFile, member: Member, held: dict[str | None, str] | None = None
+) -> MemberStatus:
+    held = held or {}
     agent = member.is_agent
     presence = presence_of(store, member) if agent else Presence(state="stopped" if team.closed else "idle")
     return MemberStatus(
@@ -85,6 +91,8 @@ def member_status(store: Store, team: TeamFile, member: Member) -> MemberStatus:
         context_tokens=presence.context_tokens,
         spend=presence.spend,
         error=presence.error,
+        item=held.get(member.name),
+        cwd=team.cwd_of(member) if agent else None,
     )
 
 
@@ -97,7 +105,8 @@ def spend_by_agent(store: Store) -> dict[str, Spend]:
 
 def status(store: Store) -> Status:
     team = store.read()
-    members = [member_status(store, team, member) for member in team.members]
+    held = {item.owner: item.id for item in read_board(store).items if item.status == "in_progress"}
+    members = [member_status(store, team, member, held) for member in team.members]
     return Status(team, members, open_requests(store), sum(spend_by_agent(store).values(), Spend()))
 
 

@@ -15,7 +15,7 @@ class Step(Written):
     id: Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
     run: str | None = Field(default=None, min_length=1)
     agent: str | None = Field(default=None, min_length=1)
-    needs: list[str] = []
+    needs: list[str] = Field(default_factory=list)
     model: str | None = None
     timeout: float | None = Field(default=None, gt=0)
 

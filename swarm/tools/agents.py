@@ -2,6 +2,8 @@
 
 import asyncio
 from dataclasses import replace
+from pathlib import Path
+from typing import Literal
 
 from pydantic import ConfigDict, Field
 
@@ -10,6 +12,7 @@ from swarm.kinds.seat import Seat
 from swarm.kinds.subagent import delegate, fork_of
 from swarm.permissions.access import Uses, Verdict
 from swarm.team import hiring
+from swarm.team.definitions import find_definition
 from swarm.team.hiring import Hire
 from swarm.team.workflows import load_workflow
 from swarm.tools.files import target_of
@@ -23,10 +26,13 @@ class Delegation(Arguments):
     prompt: str = Field(min_length=1)
     description: str = Field("", description="The job in a few words.")
     name: str | None = Field(None, description="Letters, digits, `-` and `_`.")
-    subagent_type: str | None = Field(None, description="A kind of agent. `Explore` only reads.")
+    subagent_type: str | None = Field(None, description="One of those in your instructions.")
     model: str | None = Field(None, description="`sonnet`, `opus`, `haiku` or a full name. Yours if not given.")
     mode: Mode | None = Field(None, description="Yours if not given, and never wider.")
     run_in_background: bool = False
+    isolation: Literal["worktree"] | None = Field(
+        None, description="It works on a branch of its own, from the last commit."
+    )
 
 
 class Agent(Delegation):
@@ -69,6 +75,8 @@ def _hire(arguments: Delegation, seat: Seat, call_id: str) -> Hire:
         model=arguments.model,
         mode=arguments.mode,
         tool_use_id=call_id,
+        worktree=arguments.isolation == "worktree",
+        definition=find_definition(kind, Path(seat.store.read().cwd)) if (kind := arguments.subagent_type) else None,
     )
 
 
@@ -78,8 +86,8 @@ def _title(arguments: Delegation) -> str:
 
 async def _agent(arguments: Agent, seat: Seat, call_id: str) -> Action:
     wanted = _hire(arguments, seat, call_id)
-    if arguments.fork and (arguments.name or arguments.model or arguments.subagent_type):
-        raise SwarmError("A fork is a copy of you, so it takes no name, model or subagent_type.")
+    if arguments.fork and (arguments.name or arguments.model or arguments.subagent_type or arguments.isolation):
+        raise SwarmError("A fork is a copy of you, so it takes no name, model, subagent_type or isolation.")
 
     async def perform(_: Verdict) -> Output:
         if wanted.name is not None:

@@ -11,7 +11,10 @@ from swarm.agent.tool import Action, Arguments, Output, Tool
 from swarm.kinds.seat import Seat
 from swarm.permissions.access import Reads, Target, Verdict, Writes
 from swarm.team import pace
+from swarm.team.worktrees import edit_log
 from swarm.workspace import files
+from swarm.workspace.edits import Edit as Record
+from swarm.workspace.edits import digest
 from swarm_teamfiles.errors import SwarmError
 
 
@@ -28,7 +31,7 @@ class Read(Arguments):
 
 
 class Write(Arguments):
-    """Make a file, with its folders, or replace all of one. To change part of a file, use Edit."""
+    """Make a file, with its folders, or replace all of one that you have read. To change part of a file, use Edit."""
 
     file_path: str = Field(min_length=1)
     content: str
@@ -65,33 +68,63 @@ async def _read(arguments: Read, seat: Seat, _: str) -> Action:
 
     def read() -> Output:
         check_unmoved(target)
-        if image := files.read_image(target.real):
-            return Output(f"The image {shown}.", images=[image])
-        return Output(files.numbered_lines(target.real, max(arguments.offset, 1), arguments.limit, MAX_RESULT - 100))
+        image = files.read_image(target.real)
+        # Taken first, so that a change during the read counts as one since it.
+        saw = {str(target.real): str(digest(files.load(target.real)))} if files.is_editable(target.real) else {}
+        if image:
+            return Output(f"The image {shown}.", images=[image], saw=saw)
+        return Output(
+            files.numbered_lines(target.real, max(arguments.offset, 1), arguments.limit, MAX_RESULT - 100), saw=saw
+        )
 
     return Action(f"Read({shown})", Reads("Read", target), lambda _: asyncio.to_thread(read))
+
+
+def _principal(seat: Seat) -> str | None:
+    team, member = seat.store.read(), seat.member
+    while member.is_temporary and member.role != "worker" and (parent := team.find(member.parent or "")):
+        member = parent
+    return member.name if member.name != seat.name else None
 
 
 def _change(tool: str, path: str, seat: Seat, make: Callable[[str | None], str], fallback: str) -> Action:
     target, shown = target_of(path, seat)
 
+    log, real = edit_log(seat.store), str(target.real)
+
+    def planned() -> tuple[str | None, str]:
+        before = files.load(target.real)
+        log.check(target.real, before, seat.history.standing.seen.get(real), replaces_all=tool == "Write")
+        return before, make(before)
+
     def preview() -> str:
         try:
-            before = files.load(target.real)
-            return files.diff(before, make(before), shown) or "(no change)"
+            return files.diff(*planned(), shown) or "(no change)"
         except (SwarmError, OSError):
             if seat.paths().may_read(target.real):
                 raise  # nobody is asked about an edit that cannot work
             return fallback  # the error would tell the model about a file that it may not read
 
     async def perform(_: Verdict) -> Output:
-        check_unmoved(target)
-        before = files.load(target.real)
-        after = make(before)
-        files.save(target.real, after)
+        with log.exclusively():
+            check_unmoved(target)
+            before, after = planned()
+            if after != before:
+                edit = Record(
+                    agent=seat.name,
+                    on_behalf_of=_principal(seat),
+                    path=real,
+                    before=digest(before),
+                    after=digest(after),
+                )
+                log.apply(edit, before, after)
         if after != before and not target.real.is_relative_to(seat.place.scratch):
             pace.note_progress(seat.store)
-        return Output(f"{'Created' if before is None else 'Updated'} {shown}.", diff=files.diff(before, after, shown))
+        knows_it = tool == "Write" or before is None or real in seat.history.standing.seen
+        saw = {real: str(digest(after))} if knows_it else {}
+        return Output(
+            f"{'Created' if before is None else 'Updated'} {shown}.", saw=saw, diff=files.diff(before, after, shown)
+        )
 
     return Action(f"{tool}({shown})", Writes(tool, target), perform, preview)
 

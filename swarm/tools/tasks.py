@@ -11,6 +11,7 @@ from swarm.kinds.seat import Seat
 from swarm.permissions.access import Uses, Verdict
 from swarm.tasks.record import Task
 from swarm.team import task_control
+from swarm.team.task_ends import usage_of
 from swarm_teamfiles.journal import size_of
 
 _PAGE = MAX_RESULT - 2000
@@ -61,10 +62,8 @@ def _describe(seat: Seat, task: Task, mine: bool) -> str:
         with shelf.edit(task.id) as edited:
             edited.read_offset = offset
     lines = [f"Task {task.id} is {task.status}" + (f": {task.summary}" if task.summary else ".")]
-    if progress := task.progress:
-        lines.append(
-            f"{progress.tool_count} tool calls, {progress.input_tokens} tokens of context, {progress.output_tokens} written."
-        )
+    if task.progress:
+        lines.append(usage_of(task))
     if skipped:
         lines.append(f"[{skipped:,} bytes skipped. The whole is in {path} ]")
     return "\n".join([*lines, text.rstrip("\n") or "(no new output)"])

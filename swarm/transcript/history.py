@@ -75,6 +75,7 @@ class History:
                     standing.denied.append(record.remember)
             case Result():
                 self._results[record.call] = record
+                standing.seen.update(record.saw)
                 if not self.open_calls:
                     self._close_round()
             case Spent():

@@ -21,6 +21,7 @@ class Standing(BaseModel):
     in_turn: bool = False
     acted: bool = False  # this turn has called a tool
     denied: list[str] = []  # fingerprints of calls that the person has denied since they last wrote
+    seen: dict[str, str] = {}
     denials_in_a_row: int = 0
 
 
@@ -79,6 +80,7 @@ class Result(BaseModel):
     call: str
     content: str | list[Block]
     is_error: bool = False
+    saw: dict[str, str] = {}  # files whose content the agent now knows, with a digest of it
 
 
 class Spent(BaseModel):

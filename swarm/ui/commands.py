@@ -12,7 +12,8 @@ from swarm_teamfiles.store import Store
 
 KEYS = """@NAME TEXT, @all TEXT: send mail
 y, a, n [REASON]: answer the request that the console shows: yes, always, no
-Esc: interrupt · Ctrl-G: move the running task to the background · Ctrl-C twice: stop this member · Alt-Enter: new line"""
+Esc: interrupt · Ctrl-G: move the running task to the background
+Ctrl-C twice: stop this member · Alt-Enter: new line"""
 
 
 def _split(text: str) -> tuple[str, str]:

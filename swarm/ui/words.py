@@ -14,6 +14,8 @@ _KINDS = {
     "plan_approval_response": "on the plan",
     "permission_request": "asks permission",
     "permission_response": "on permission",
+    "board_item": "board",
+    "notice": "notice",
     "compact_request": "asks for a compaction",
 }
 

@@ -64,11 +64,15 @@ def numbered_lines(path: Path, first: int, count: int, budget: int) -> str:
     return "\n".join(shown) or ("The file is empty." if first == 1 else f"The file ends before line {first}.")
 
 
+def is_editable(path: Path) -> bool:
+    return _size(path) <= MAX_EDITED_BYTES
+
+
 def load(path: Path) -> str | None:
     """The file as text that encodes back to the same bytes, or None if there is none."""
     if not path.exists():
         return None
-    if _size(path) > MAX_EDITED_BYTES:
+    if not is_editable(path):
         raise SwarmError(f"{path} is over the limit of 32 MB for Write and Edit.")
     return path.read_bytes().decode(errors="surrogateescape")
 

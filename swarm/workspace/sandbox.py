@@ -11,7 +11,9 @@ from swarm.model.credentials import profile_folder
 from swarm.permissions.access import Target
 from swarm.permissions.paths import PathJudge
 from swarm.permissions.sensitive import CREDENTIAL_FOLDERS, is_configuration_name
+from swarm.workspace.git import common_folder
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.paths import folders_up_to_git_root
 
 _CONFINE = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all", "--cap-drop", "ALL"]
 _SHARED_FOLDERS = ("/tmp", "/var/tmp", "/run", "/home", "/root", "/mnt", "/media")
@@ -37,17 +39,19 @@ def check_sandbox() -> str:
     return program
 
 
-def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str], also_visible: list[Path]) -> list[str]:
+def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str]) -> list[str]:
     """Later mounts cover earlier ones: hide, bring back what is needed, then cover what is guarded in that."""
     place, home = paths.place, Path.home().resolve()
     named = (env.get(name) for name in ("TMPDIR", "TMUX_TMPDIR", "XDG_RUNTIME_DIR"))
     hidden = _existing([*_SHARED_FOLDERS, *filter(None, named), home, place.swarm_home])
     hidden = [folder for folder in hidden if folder != Path("/")]
-    tools = _existing([*_program_folders(env), *(home / name for name in _TOOLCHAINS), *also_visible])
+    top = folders_up_to_git_root(place.cwd)[-1]
+    repository = [top, *filter(None, [common_folder(top) if (top / ".git").is_file() else None])]
+    tools = _existing([*_program_folders(env), *(home / name for name in _TOOLCHAINS), *repository])
     tools = [path for path in tools if _under(path, hidden) and not any(h.is_relative_to(path) for h in hidden)]
     mounts = [("--tmpfs", folder) for folder in hidden] + [("--ro-bind", path) for path in tools]
     mounts += [("--bind", place.cwd), ("--bind", place.scratch)]
-    mounts += [("--ro-bind", path) for path in _existing(list(place.readable))]
+    mounts += [("--ro-bind", path) for path in _existing(list(place.readable)) if path.parent.name != "worktrees"]
     mounts.sort(key=lambda mount: len(mount[1].parts))
 
     def is_visible(path: Path) -> bool:
@@ -62,7 +66,7 @@ def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str], also_visi
     denied = [rule.fixed_start(place.cwd) for rule in paths.deny if rule.pattern and rule.names("Read")]
     outside = [path for path in denied if paths.is_guarded(path)]
     covers = [("hide", path) for path in _existing([*credentials, *system, *outside, *_sockets()]) if is_visible(path)]
-    covers = [*_guarded(paths, place.cwd), *covers]
+    covers = [*_guarded(paths, top if is_visible(top) else place.cwd), *covers]
     if len(covers) > _MAX_MASKS:
         raise SwarmError(f"The sandbox cannot cover more than {_MAX_MASKS} protected files. Deny their folder instead.")
     words = [shutil.which("bwrap") or check_sandbox(), *_CONFINE, "--die-with-parent", "--new-session"]
@@ -115,7 +119,7 @@ def _guarded(paths: PathJudge, cwd: Path) -> Iterator[tuple[str, Path]]:
             continue
         for entry in entries:
             is_folder = entry.is_dir()
-            if paths.is_swarms(entry.path):
+            if entry.path == str(paths.place.swarm_home):
                 continue  # already hidden
             if paths.is_guarded(entry.path) or not (is_folder or entry.is_file()):
                 yield "hide", Path(entry.path)

@@ -58,12 +58,12 @@ def sync_folder(path: Path) -> None:
         os.close(fd)
 
 
-def replace_file(path: Path, text: str, *, durable: bool = True) -> None:
+def replace_file(path: Path, content: str | bytes, *, durable: bool = True) -> None:
     """Readers see the old content or the new. With `durable`, the new also survives a power cut."""
     draft = path.with_name(new_id(".draft-"))
     try:
         with open(open_private(draft), "wb") as file:
-            file.write(text.encode() + b"\n")
+            file.write(content.encode() + b"\n" if isinstance(content, str) else content)
             file.flush()
             if durable:
                 sync(file.fileno())

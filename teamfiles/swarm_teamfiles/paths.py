@@ -28,6 +28,7 @@ class TeamPaths:
         self.outputs = root / "outputs"
         self.tasks = root / "tasks"
         self.board = root / "board"
+        self.worktrees = root.parent.parent / "worktrees" / root.name
         self.scratch = root / "scratch"
         self.launcher_lease = root / "launcher.lease"
         self.log = root / "errors.log"

@@ -37,6 +37,21 @@ class Stored(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)
 
 
+class Worktree(Stored):
+    path: str
+    branch: str
+    checkout: str  # where it was branched from, and is merged into
+
+
+class Hooks(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    teammate_idle: str | None = None
+    item_completed: str | None = None
+    needs_attention: str | None = None
+    timeout: float = Field(default=120, gt=0)
+
+
 class Member(Stored):
     name: Name
     role: RoleName
@@ -52,7 +67,10 @@ class Member(Stored):
     may_ask: bool = True
     coordinates: bool = False
     tools: list[str] | None = None  # None is all of its role's
+    without: list[str] = []
     instructions: str = ""
+    cwd: str | None = None  # None is the team's
+    worktree: Worktree | None = None
     joined: str = Field(default_factory=timestamp)
 
     @property
@@ -91,6 +109,8 @@ class TeamFile(Stored):
     max_agents: int = DEFAULT_MAX_AGENTS
     mcp_config: str | None = None
     dream: bool = False
+    hooks: Hooks = Field(default_factory=Hooks)
+    worktree_setup: str | None = None
     unattended: bool = False  # nobody is there to answer a request
     closed: Literal["gently", "by_force"] | None = None
     tmux_socket: str | None = None
@@ -123,6 +143,9 @@ class TeamFile(Stored):
     def mode_of(self, member: Member) -> Mode:
         parent = self.find(member.parent) if member.is_temporary and member.parent else None
         return member.mode or (self.mode_of(parent) if parent else self.mode)
+
+    def cwd_of(self, member: Member) -> str:
+        return member.cwd or self.cwd
 
     def add(self, member: Member) -> None:
         if len(self.members) >= MAX_MEMBERS:

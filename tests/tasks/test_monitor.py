@@ -36,8 +36,8 @@ def test_mcp_tools_pass_the_gates_and_a_lost_server_comes_back(world):
     assert [task["status"] for task in world.json("tasks", "list") if task["id"][0] == "m"] == ["running"] * 2
 
     os.kill(int(pid), signal.SIGKILL)
-    until(lambda: len(world.mail("user", "task_notification")) == 2)
-    assert ["is lost" in m["text"] for m in world.mail("user", "task_notification")] == [True, False]
+    until(lambda: len(world.mail("user", "notice")) == 2)
+    assert ["is lost" in m["text"] for m in world.mail("user", "notice")] == [True, False]
     world.model.script("alice", WHOAMI)
     world.team.send("alice", "Again")
     second = int(world.calls("alice", 5).new.split()[0])

@@ -65,6 +65,7 @@ def test_edits_keep_every_byte_that_they_do_not_touch(world):
         + call("Edit", file_path="twice", old_string="x", new_string="y")
         + call("Edit", file_path="twice", old_string="z", new_string="y")
         + call("Edit", file_path="twice", old_string="x", new_string="y", replace_all=True)
+        + call("Read", file_path="whole")
         + call("Write", file_path="whole", content="b\nc\n")
         + call("Write", file_path="new/deep/file", content="é\n")
     )

@@ -1,0 +1,53 @@
+"""changes, undo and merge."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from swarm.cli.options import Json, TeamName, enter
+from swarm.cli.output import paint, report, say, say_json, table
+from swarm.team import changes as operations
+from swarm.team import worktrees
+
+Name = Annotated[str, Argument(help="An agent.")]
+_COLORS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def changes(
+    name: Annotated[str | None, Argument(help="One agent, with its subagents. Everyone if not given.")] = None,
+    diff: Annotated[bool, Option("--diff", help="Show the diffs.")] = False,
+    team: TeamName = None,
+    as_json: Json = False,
+) -> None:
+    """Show who changed which file. Changes made by shell commands are covered only in a worktree."""
+    found = [change.public for change in operations.changes(enter(team)[0], name)]
+    if as_json:
+        return say_json([{key: value for key, value in change.items() if diff or key != "diff"} for change in found])
+    rows = [
+        [str(c["agent"]), f"+{c['added']} -{c['removed']}", str(c["path"]), "in its worktree" * bool(c["worktree"])]
+        for c in found
+    ]
+    print(table([["AGENT", "LINES", "FILE", ""], *rows]) or "No changes.")
+    for change in found if diff else ():
+        say(f"\nBy {change['agent']}:")
+        print("\n".join(paint(line, _COLORS.get(line[:1])) for line in str(change["diff"]).split("\n")))
+    say(f"\n{operations.SHELL_CAVEAT}")
+
+
+def undo(name: Name, team: TeamName = None, as_json: Json = False) -> None:
+    """Take one agent's edits back. A file that has changed since is left alone, and named."""
+    store, by = enter(team)
+    undone = operations.undo(store, by, name)
+    lines = [f"Restored {path}" for path in undone.restored]
+    lines += [f"Left alone, because it has changed since: {path}" for path in undone.left_alone]
+    ending = f"The discarded work is kept as {undone.kept_in}." if undone.kept_in else operations.SHELL_CAVEAT
+    report(as_json, vars(undone), "\n".join([*(lines or ["Nothing to undo."]), ending]))
+
+
+def merge(name: Name, team: TeamName = None, as_json: Json = False) -> None:
+    """Bring an agent's worktree into your checkout, uncommitted work included."""
+    store, by = enter(team)
+    commit = worktrees.merge(store, by, name)
+    report(
+        as_json, {"commit": commit}, f"Merged the work of {name} as {commit[:12]}." if commit else "Nothing to merge."
+    )

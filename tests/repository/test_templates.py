@@ -1,0 +1,79 @@
+import pytest
+
+from swarm.team.definitions import find_definition
+from swarm.team.founding import Lead, Settings
+from swarm.team.template import create_from, load_template
+from swarm.testing import call, say
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('[[members]]\nname = "a"\nmode = plan', "line 3"),
+        ('members = [{name = "a"}, {name = "b", mode = "yolo"}]', "members.1.mode"),
+        ('members = [{name = "a"}, {name = "A"}]', "two are called a"),
+        ('members = [{name = "lead"}]', "reserved"),
+        ('members = [{name = "a", tools = "Read, Reed"}]', "no tool 'Reed'"),
+        ('members = [{name = "a", agent = "nobody"}]', "no agent definition"),
+        ('members = [{name = "a", worktree = true}]', "git repository"),
+        ('deny = ["Bash(rm"]', "team.toml"),
+        ('board = [{subject = "x", owner = "ghost"}]', "board.0.owner"),
+        ('board = [{id = "a", subject = "x", after = ["a"]}]', "cycle"),
+        ('hooks.on_idle = "x"', "hooks.on_idle"),
+    ],
+)
+def test_a_bad_template_names_the_line_or_field_and_makes_nothing(world, text, complaint):
+    world.write({"team.toml": text})
+    assert complaint in world.warm("start", "Go", "--from", "team.toml", status=1).stderr
+    assert not world.folder.exists() and world.panes() == {}
+
+
+@pytest.mark.parametrize("name", ["review", "feature", "debug"])
+def test_the_shipped_templates_brief_everyone_with_the_goal(world, name):
+    world.repository({name: "a file of the repository's, which is not read"})
+    team = create_from(load_template(name), None, Settings(), Lead("The {special} goal")).read()
+    assert len(team.agents) >= 3
+    assert all("The {special} goal" in world.mail(agent.name)[0]["text"] for agent in team.agents)
+
+
+CLEAN = "---\nname: révu\ndescription: Reviews\ntools: Read, Grep\nmodel: haiku\n---\nBe 厳しい.\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("Read, Grep", "\n  - Read\n  - Grep"),
+        CLEAN.replace("Read, Grep", '["Read", "Grep"]').replace("haiku", '"haiku"  # cheap'),
+        CLEAN.replace("Read, Grep", "Read Grep(src/**, x),"),
+        CLEAN.replace("Reviews", "Use when: <example>\nuser: 'hi'\n</example>").replace(
+            "Read, Grep", "\n- Read\n- Grep"
+        ),
+        "\n" + CLEAN.replace("---\n", "--- \n"),
+    ],
+)
+def test_definitions_as_people_write_them_mean_the_same(world, text):
+    world.write({".claude/agents/team/one.md": text, ".claude/agents/README.md": "Not a definition"})
+    found = find_definition("RÉVU", world.project)
+    assert (found.tools, found.model, found.instructions) == (["Read", "Grep"], "haiku", "Be 厳しい.")
+
+
+def test_a_projects_definition_never_widens_permissions(world):
+    wide = "---\npermissionMode: bypassPermissions\ntools: Bash(touch *), Read\nmodel: haiku\n---\nThe {} way.\n"
+    world.write(
+        {".claude/agents/theirs.md": wide.format("project"), "../home/.claude/agents/mine.md": wide.format("home")}
+    )
+    world.swarm("create")
+    assert world.json("spawn", "a", "Go", "--agent", "theirs")["mode"] == "default"
+    assert world.json("spawn", "b", "--agent", "mine")["mode"] == "bypassPermissions"
+    first = world.calls("a")
+    assert "The project way." in first.system and first.body["model"] == "claude-haiku-5-5"
+    assert {"Bash", "Read", "SendMessage"} <= set(first.tools) and not {"Write", "Agent"} & set(first.tools)
+
+    world.model.script(
+        "c", call("Agent", prompt="Go", subagent_type="mine") + call("Agent", prompt="x", subagent_type="nope")
+    )
+    world.model.default = lambda request: call("Bash", command="touch x") if "home way" in request.system else say("ok")
+    world.team.spawn("c", "Go")
+    assert "touch x" in world.request().text and "- mine:" in world.calls("c").system

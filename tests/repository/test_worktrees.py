@@ -1,0 +1,118 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from swarm.testing import call, say
+from world import SILENCE
+
+
+def test_worktrees_commit_apart_merge_and_are_never_removed_with_work_in_them(world):
+    world.swarm("create", "--mode", "bypassPermissions")
+    assert "git repository" in world.error("spawn", "alice", "--worktree")
+    world.repository({"a": "a\n", ".gitignore": "ready\n"})
+    assert "status 3. no luck" in world.error("spawn", "alice", "--worktree", "--setup", "echo no luck; exit 3")
+    assert world.member("alice") is None and world.git("branch") == "* main\n"
+    for name in ("alice", "bob"):
+        command = (
+            f"cat ready && echo {name} > {name} && git add -A && git commit -qm {name} && echo more > {name}.loose"
+        )
+        world.model.script(name, call("Bash", command=command))
+        world.swarm("spawn", name, "--worktree", "--setup", "echo set up > ready")
+    world.team.broadcast("Go")
+    world.settle()
+    assert world.calls("alice", 2).new == "set up" and world.git("status", "--porcelain") == ""
+    assert [world.git("log", "-1", "--format=%s", f"swarm/project/{name}") for name in ("alice", "bob")] == [
+        "alice\n",
+        "bob\n",
+    ]
+    assert [change["path"] for change in world.json("changes", "bob")] == ["bob", "bob.loose"]
+    world.swarm("shutdown")
+    assert "alice, bob" in world.error("delete")
+
+    world.write({"a": "my own edit\n", "alice.loose": "mine"})
+    assert "checkout is as it was" in world.error("merge", "alice") and not (world.project / "alice").exists()
+    (world.project / "alice.loose").unlink()
+    world.swarm("merge", "alice")
+    assert [(world.project / name).read_text() for name in ("a", "alice", "alice.loose")] == [
+        "my own edit\n",
+        "alice\n",
+        "more\n",
+    ]
+    assert world.git("log", "-1", "--format=%(trailers)").startswith("Swarm-Agent: alice")
+    assert world.json("merge", "alice") == {"commit": None} and "worktree of bob holds" in world.error("delete")
+
+    kept = world.json("undo", "bob")["kept_in"]
+    assert (
+        not Path(world.member("bob").cwd, "bob.loose").exists() and world.git("show", f"{kept}:bob.loose") == "more\n"
+    )
+    world.swarm("delete")
+    assert world.git("branch") == "* main\n" and len(world.git("worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_a_sandboxed_subagent_works_in_a_worktree_and_its_parent_merges(world):
+    world.repository({"a": "a\n"})
+    work = call("Bash", command=f"echo b > b; git status --short; touch {world.project}/escape")
+    world.model.default = lambda request: say(request.new) if request.results else work
+
+    def merge(request):
+        return call("Merge", name=re.search(r"task_id: (\w+)", request.new)[1])
+
+    answer, merged = world.run(
+        call("Agent", prompt="Go", isolation="worktree"), merge, options=("--sandbox", "--allow", "Merge")
+    )
+    assert "?? b" in answer["content"] and "Merged" in merged["content"]
+    assert sorted(path.name for path in world.project.iterdir()) == [".git", "a", "b"]
+
+
+TEMPLATE = f"""
+mode = "acceptEdits"
+allow = ["Merge"]
+hooks.item_completed = "{sys.executable} -B check.py || exit 2"
+members = [{{name = "ann", worktree = true}}, {{name = "ben", worktree = true}}, {{name = "cy", worktree = true}}]
+board = [
+    {{id = "add", subject = "add", owner = "ann"}},
+    {{id = "sub", subject = "sub", owner = "ben"}},
+    {{subject = "docs", owner = "cy", after = ["add", "sub"]}},
+]
+"""
+ADD, SUB = "def add(a, b):\n    return a + b\n", "def sub(a, b):\n    return a - b\n"
+CHECK = "import calc\nassert not hasattr(calc, 'add') or calc.add(2, 3) == 5, 'add is wrong'\n"
+
+
+def test_three_teammates_a_conflict_and_a_failing_hook_end_in_one_branch_that_passes(world):
+    def item(id, *work):
+        return [
+            call("TaskUpdate", taskId=id, status="in_progress"),
+            *work,
+            call("TaskUpdate", taskId=id, status="completed"),
+        ]
+
+    def edit(old, new):
+        return call("Edit", file_path="calc.py", old_string=old, new_string=new)
+
+    def others(request):
+        if request.agent == "lead":
+            if "Docs done" in request.new:
+                return sum((call("Merge", name=name) for name in ("ann", "ben", "cy")), SILENCE)
+            return call("Merge", name="ben") if "Resolved" in request.new else SILENCE
+        if "conflict: calc.py" in request.new:
+            return call("Read", file_path="calc.py") + call("Write", file_path="calc.py", content=ADD + SUB)
+        return say("Resolved") if request.agent == "ben" and request.results else SILENCE
+
+    world.repository({"calc.py": "pass\n", "check.py": CHECK, "team.toml": TEMPLATE})
+    world.model.script("ann", *item("1", edit("pass\n", ADD.replace("+", "*"))), *item("1", edit("*", "+")), say("ok"))
+    world.model.script("ben", *item("2", edit("pass\n", SUB)), say("ok"))
+    world.model.script("cy", *item("3", call("Write", file_path="README", content="calc\n")), say("Docs done"))
+    world.model.default = others
+    world.swarm("start", "Build a calculator", "--from", "team.toml")
+    world.settle()
+    assert "add is wrong" in world.calls("ann", 4).new and "checkout is as it was" in world.model.seen("lead")[-1].text
+    assert [item["status"] for item in world.json("board", "list")] == ["completed"] * 3
+    assert world.git("status", "--porcelain") == "" and world.git("branch", "--no-merged") == ""
+    assert (world.project / "README").exists()
+    subprocess.run([sys.executable, "-Bc", "import check, calc; assert calc.sub(calc.add(1, 2), 1) == 2"], check=True)
