@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench soak programs
+.PHONY: demo test lint bench soak test-peers test-cluster test-local-model test-live picture programs
 
 demo: programs .venv/.installed
 	@$(BIN)/swarm demo
@@ -16,10 +16,26 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 bench: programs .venv/.installed
-	$(BIN)/python -m benchmarks $(ARGS)
+	sh scripts/with-peers.sh $(BIN)/python -m benchmarks $(ARGS)
 
 soak: programs .venv/.installed-dev
 	SWARM_SOAK_ROUNDS=300 $(BIN)/pytest --timeout 3600 tests/team/test_chaos.py $(ARGS)
+
+test-peers: programs .venv/.installed-dev
+	sh scripts/with-peers.sh $(BIN)/pytest tests/real/test_claude.py $(ARGS)
+
+test-cluster: programs .venv/.installed-dev
+	@sh scripts/need.sh slurmctld:slurmctld slurmd:slurmd srun:slurm-client munged:munge ip:iproute2
+	sh scripts/offline.sh $(BIN)/pytest tests/real/test_slurm.py $(ARGS)
+
+test-local-model: programs .venv/.installed-dev
+	sh scripts/with-local-model.sh $(BIN)/pytest --timeout 1800 tests/real/test_local_model.py $(ARGS)
+
+test-live: programs .venv/.installed-dev
+	$(BIN)/pytest --timeout 900 tests/real/test_live.py $(ARGS)
+
+picture: programs .venv/.installed-dev
+	$(BIN)/python scripts/picture.py docs/demo.png
 
 programs:
 	@sh scripts/need.sh tmux:tmux rg:ripgrep git:git

@@ -83,6 +83,12 @@ class World:
             **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
         }
         self.name = "project"
+        self._owned = []
+
+    def own(self, process):
+        """For a server that hides its environment, by which the others are found."""
+        self._owned.append(process)
+        return process
 
     def environment(self, changes=None):
         return {key: value for key, value in (self.env | (changes or {})).items() if value is not None}
@@ -230,17 +236,21 @@ class World:
         until(lambda: not is_running(pid))
 
     def close(self):
+        for process in self._owned:
+            process.terminate()
+            process.wait()
         while processes := self.processes():
             for process in processes:
                 with suppress(psutil.Error):
                     process.kill()
             time.sleep(0.01)
         self.model.__exit__()
-        from swarm.launcher.sockets import address
+        from swarm.launcher.sockets import address, peer_address
 
         for team in self.root.glob("swarm/teams/*"):
             for host in [None, *(path.stem for path in team.glob("members/*.lease"))]:
                 address(team, host).unlink(missing_ok=True)
+            peer_address(team).unlink(missing_ok=True)
         shutil.rmtree(self.root, ignore_errors=True)
 
 

@@ -38,6 +38,7 @@ class Message(BaseModel):
     summary: str | None = None
     timestamp: str = ""
     color: str | None = None
+    origin: str | None = None  # who a sender outside the team says that it is
     broadcast: bool | None = None
     interrupt: bool | None = None
     request_id: str | None = None

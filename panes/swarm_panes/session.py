@@ -1,30 +1,41 @@
-"""Opening, tiling and closing a team's panes.
+"""Opening, arranging and closing a team's panes.
 
 Ids restart with the server and names match by prefix, so the session and its panes are found by their
 tags each time.
 """
 
-import math
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from swarm_panes import layout
 from swarm_panes.tmux import Command, Tmux, TmuxError, current_socket
 
-READABLE = (38, 10)
 DETACHED_SIZE = (200, 50)
-_FIELDS = "session_name session_id window_id window_width window_height pane_id @swarm_team @swarm_member"
-# A pane sets its own title to its state, which costs no tmux command.
-_BORDER = "#{?@swarm_member, #[fg=#{@swarm_color}#,bold]#{@swarm_member}#[default] #{pane_title} ,}"
+_FIELDS = (
+    "session_name session_id window_id window_width window_height window_active "
+    "pane_id pane_active @swarm_team @swarm_member @swarm_size"
+)
 _WINDOW_OPTIONS = {
     "remain-on-exit": "off",
     "synchronize-panes": "off",
     "automatic-rename": "off",
     "allow-set-title": "on",
     "pane-border-status": "top",
-    "pane-border-format": _BORDER,
+    # A pane sets its own title to its state, which costs no tmux command.
+    "pane-border-format": "#{?@swarm_member, #[fg=#{@swarm_color}#,bold]#{@swarm_member}#[default] #{pane_title} ,}",
 }
+_SESSION_OPTIONS = {
+    "destroy-unattached": "off",
+    "status": "on",
+    "status-style": "bg=colour236,fg=colour250",
+    "status-left-length": "20",
+    "status-left": "#{?@swarm_asks,#[bg=yellow#,fg=black#,bold] #{@swarm_asks} waiting #[default] , }",
+    "status-right-length": "60",
+    "status-right": "#{prefix} then o pane#{?#{==:#{session_windows},1},,#, n window}, [ scroll, d detach ",
+}
+_REPORT = ["-d", "-P", "-F", "#{pane_id}", "-c", "/"]
 
 
 @dataclass(frozen=True)
@@ -34,27 +45,25 @@ class Pane:
     window: str
     window_width: str
     window_height: str
+    window_active: str
     id: str
+    active: str
     team: str
     member: str
+    arranged_for: str
 
 
-def fits(panes: int, width: int, height: int) -> bool:
-    """Whether so many panes are readable in tmux's tiled layout."""
-    rows = math.ceil(math.sqrt(panes))
-    columns = math.ceil(panes / rows)
-    return width // columns >= READABLE[0] and height // rows >= READABLE[1]
+Window = list[Pane]
 
 
-def _tile(window: str, panes: int, width: int) -> Command:
-    side_by_side = panes == 2 and width // 2 >= READABLE[0]
-    return ["select-layout", "-t", window, "even-horizontal" if side_by_side else "tiled"]
+def _size(window: Window) -> tuple[int, int]:
+    return int(window[0].window_width), int(window[0].window_height)
 
 
 class Session:
-    def __init__(self, socket: str, team_id: str, team_name: str) -> None:
+    def __init__(self, socket: str, team_id: str, team_name: str, console: str, *, tiled: bool = True) -> None:
         self._tmux = Tmux(socket)
-        self._team_id = team_id
+        self._team_id, self._console, self._tiled = team_id, console, tiled
         self._name = f"swarm-{team_name}"
 
     def panes(self) -> list[Pane]:
@@ -65,33 +74,52 @@ class Session:
         """Run a program in a new pane without moving the focus, and give the pane's id."""
         everything = self._all_panes()
         windows = self._windows(everything)
-        report = ["-d", "-P", "-F", "#{pane_id}", "-c", "/"]
-        roomy = next((w for w in windows if fits(len(w) + 1, int(w[0].window_width), int(w[0].window_height))), None)
+        returning = member == self._console and bool(windows) and self._tiled
+        roomy = windows[0] if returning else next((w for w in windows if len(w) < self._capacity(w)), None)
         if roomy:
-            last = roomy[-1]
-            split = ["split-window", *report, "-f", "-t", last.id, *argv]
-            pane = self._tmux.run(split, _tile(last.window, len(roomy) + 1, int(last.window_width)))[0]
+            split = ["split-window", *_REPORT, "-f", *["-b"] * returning, "-t", roomy[-1].id, *argv]
+            pane = self._tmux.run(split, *([] if returning else self._tiling(roomy, len(roomy) + 1)))[0]
         elif windows:
-            pane = self._tmux.run(["new-window", *report, "-n", "more", "-t", windows[0][0].session + ":", *argv])[0]
+            where = ["-n", "more" if self._tiled else member, "-t", windows[0][0].session + ":"]
+            pane = self._tmux.run(["new-window", *_REPORT, *where, *argv])[0]
         else:
             taken = any(pane.session_name == self._name for pane in everything)
-            pane = self._new_session(f"{self._name}-{self._team_id}" if taken else self._name, report, argv, size)
+            pane = self._new_session(f"{self._name}-{self._team_id}" if taken else self._name, argv, size)
         tags = {"@swarm_team": self._team_id, "@swarm_member": member, "@swarm_color": color}
         self._tmux.run(
-            *(["set-option", "-p", "-t", pane, *tag] for tag in tags.items()),
-            *(["set-option", "-wq", "-t", pane, *option] for option in _WINDOW_OPTIONS.items() if not roomy),
+            *(["set-option", "-p", "-t", pane, *tag] for tag in tags.items()), *([] if roomy else _dressing(pane))
         )
+        if returning:
+            self.arrange()
         return pane
 
     def close(self, members: set[str] | None = None) -> None:
-        """Close some members' panes, or all, and tile what is left."""
+        """Close some members' panes, or all, and arrange what is left."""
         for pane in self.panes():
             if members is None or pane.member in members:
                 with suppress(TmuxError):  # it has closed by itself meanwhile
                     self._tmux.run(["kill-pane", "-t", pane.id])
-        if members is not None and (windows := self._windows(self._all_panes())):
-            with suppress(TmuxError):  # likewise a whole window
-                self._tmux.run(*(_tile(w[0].window, len(w), int(w[0].window_width)) for w in windows))
+        if members is not None:
+            self.arrange()
+
+    def arrange(self, *, only_if_resized: bool = False) -> None:
+        """Move panes out of windows that are too full and into earlier ones with room, then tile."""
+        windows = self._windows(self._all_panes())
+        if only_if_resized and all(w[0].arranged_for == str(_size(w)) for w in windows[:1]):
+            return  # the person has zoomed a pane or dragged a border, and that is theirs to keep
+        with suppress(TmuxError):  # a pane has closed meanwhile, after which this is done again
+            for _ in range(2 * sum(map(len, windows))):
+                if not (move := self._next_move(windows)):
+                    break
+                self._tmux.run(*move)
+                windows = self._windows(self._all_panes())
+            if windows:
+                self._tmux.run(*(command for window in windows for command in self._tiling(window, len(window))))
+
+    def show_waiting(self, count: int) -> None:
+        with suppress(TmuxError):  # the session is closing
+            for pane in self.panes()[:1]:
+                self._tmux.run(["set-option", "-t", pane.session, "@swarm_asks", str(count)])
 
     def attach_argv(self) -> list[str]:
         """The command that shows the session: it switches if this process is in the same server."""
@@ -104,24 +132,54 @@ class Session:
     def surrounds_us(self) -> bool:
         return current_socket() == self._tmux.socket
 
-    def _new_session(self, name: str, report: list[str], argv: list[str], size: tuple[int, int] | None) -> str:
+    def _has_console(self, window: Window) -> bool:
+        return window[0].member == self._console
+
+    def _capacity(self, window: Window) -> int:
+        return layout.capacity(*_size(window), with_console=self._has_console(window)) if self._tiled else 1
+
+    def _tiling(self, window: Window, panes: int) -> list[Command]:
+        described = layout.describe(*_size(window), panes, with_console=self._has_console(window))
+        shape = described if panes <= self._capacity(window) else "tiled"
+        target = ["-t", window[0].window]
+        return [["select-layout", *target, shape], ["set-option", "-w", *target, "@swarm_size", str(_size(window))]]
+
+    def _next_move(self, windows: list[Window]) -> list[Command] | None:
+        """Never the pane that the person may be typing in."""
+        for number, window in reversed(list(enumerate(windows))):
+            focused = window[0].window_active == "1"
+            movable = [p for p in window if p.member not in ("", self._console) and not (focused and p.active == "1")]
+            too_full = len(window) > self._capacity(window)
+            others = [w for w in (windows if too_full else windows[:number]) if len(w) < self._capacity(w)]
+            if movable and others and (too_full or not focused):
+                join = ["join-pane", "-d", "-f", "-s", movable[-1].id, "-t", others[0][-1].id]
+                return [join, *self._tiling(others[0], len(others[0]) + 1)]
+            if movable and too_full:
+                name = ["-n", "more" if self._tiled else movable[-1].member, "-t", window[0].session + ":"]
+                return [["break-pane", "-d", "-s", movable[-1].id, *name], *_dressing(movable[-1].id)]
+        return None
+
+    def _new_session(self, name: str, argv: list[str], size: tuple[int, int] | None) -> str:
         Path(self._tmux.socket).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         width, height = size or DETACHED_SIZE
-        create = ["new-session", *report, "-s", name, "-n", "team", "-x", str(width), "-y", str(height), *argv]
+        create = ["new-session", *_REPORT, "-s", name, "-n", "team", "-x", str(width), "-y", str(height), *argv]
         # In the same batch, or a `destroy-unattached on` of the person's ends the session at once.
-        keep = ["set-option", "-t", f"={name}:", "destroy-unattached", "off"]
+        options = [["set-option", "-t", f"={name}:", *option] for option in _SESSION_OPTIONS.items()]
         try:
-            return self._tmux.run(create, keep)[0]
+            return self._tmux.run(create, *options)[0]
         except TmuxError as error:
             if "server exited" not in str(error):
                 raise
-            return self._tmux.run(create, keep)[0]  # we met the old server as its last session ended
+            return self._tmux.run(create, *options)[0]  # we met the old server as its last session ended
 
-    def _windows(self, panes: list[Pane]) -> list[list[Pane]]:
-        """Every pane of each window that holds one of the team's."""
+    def _windows(self, panes: list[Pane]) -> list[Window]:
+        """Every pane of each window that holds one of the team's, in the team's own session."""
+        ours = [pane for pane in panes if pane.team == self._team_id]
+        home = next((pane.session for pane in ours if pane.session_name.startswith(self._name)), None)
         windows: dict[str, dict[str, Pane]] = defaultdict(dict)
         for pane in panes:
-            windows[pane.window][pane.id] = pane
+            if pane.session == (home or (ours and ours[0].session)):
+                windows[pane.window][pane.id] = pane
         return [[*w.values()] for w in windows.values() if any(p.team == self._team_id for p in w.values())]
 
     def _all_panes(self) -> list[Pane]:
@@ -131,3 +189,7 @@ class Session:
         except TmuxError:
             return []  # no server; if the cause is another, opening a pane reports it
         return [Pane(*line.split("\t")) for line in lines]
+
+
+def _dressing(pane: str) -> list[Command]:
+    return [["set-option", "-wq", "-t", pane, *option] for option in _WINDOW_OPTIONS.items()]

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Generic
+from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
 from swarm.agent.events import CallEnded, CallStarted, Sink
 from swarm.agent.markup import bounded
-from swarm.agent.tool import Action, Context, Output, Tool
+from swarm.agent.tool import Action, Output, Tool
 from swarm.model.blocks import ToolCall, text_block
 from swarm.permissions.access import Verdict
 from swarm.transcript.history import History
@@ -21,6 +21,7 @@ from swarm_teamfiles.names import USER, derived_id
 from swarm_teamfiles.parsing import problems
 from swarm_teamfiles.text import storable
 
+Context = TypeVar("Context")
 DENIALS_BEFORE_ADVICE = 3
 _ADVICE = (
     "\nThat makes {} denied calls in a row. Do not keep trying variations: change course, "

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from inspect import cleandoc
 from typing import Any, Generic, TypeVar
 
@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.json_schema import GenerateJsonSchema
 
 from swarm.model.blocks import Block
-from swarm.permissions.access import Access, Verdict
+from swarm.permissions.access import Access, Policy, Verdict
 
-Context = TypeVar("Context")
+Context = TypeVar("Context", contravariant=True)
 
 
 class Arguments(BaseModel):
@@ -39,6 +39,7 @@ class Action:
     access: Access
     perform: Callable[[Verdict], Awaitable[Output]]
     detail: Callable[[], str] = str  # what the person is shown when asked
+    judge: Callable[[Policy], Awaitable[Verdict]] | None = None  # for an access that must be judged elsewhere
 
 
 class _PlainSchema(GenerateJsonSchema):
@@ -63,17 +64,19 @@ class Tool(Generic[Context]):
     given: Block | None = None  # a definition that comes from elsewhere
 
     @cached_property
-    def name(self) -> str:
-        return str(
-            self.given["name"] if self.given else self.arguments.model_config.get("title") or self.arguments.__name__
-        )
-
-    @cached_property
     def definition(self) -> Block:
-        if self.given:
-            return self.given
-        schema = self.arguments.model_json_schema(schema_generator=_PlainSchema)
-        for part in (schema, *schema.get("$defs", {}).values()):
-            part.pop("title", None)
-        schema.pop("description", None)
-        return {"name": self.name, "description": cleandoc(self.arguments.__doc__ or ""), "input_schema": schema}
+        return self.given or define(self.arguments)
+
+    @property
+    def name(self) -> str:
+        return str(self.definition["name"])
+
+
+@cache
+def define(arguments: type[BaseModel]) -> Block:
+    schema = arguments.model_json_schema(schema_generator=_PlainSchema)
+    name = schema.pop("title")
+    for part in schema.get("$defs", {}).values():
+        part.pop("title", None)
+    schema.pop("description", None)
+    return {"name": name, "description": cleandoc(arguments.__doc__ or ""), "input_schema": schema}

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from swarm.cli import completion
 from swarm.cli.options import Allow, As, Deny, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import paint, report, say, say_json, table
 from swarm.team import answers, policy
@@ -14,7 +15,7 @@ from swarm_teamfiles.lookup import find_team
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Mode
 
-Ids = Annotated[list[str], Argument(metavar="ID...", help="From `swarm requests`.")]
+Ids = Annotated[list[str], Argument(metavar="ID...", help="From `swarm requests`.", autocompletion=completion.requests)]
 Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="The agent is told this.")]
 
 
@@ -73,7 +74,9 @@ def deny(ids: Ids, reason: Reason = None, team: TeamName = None, claimed: As = N
 
 def mode(
     mode: Annotated[Mode, Argument(help="From narrowest to widest.")],
-    name: Annotated[str | None, Argument(help="One member. The team if not given.")] = None,
+    name: Annotated[
+        str | None, Argument(help="One member. The team if not given.", autocompletion=completion.members)
+    ] = None,
     team: TeamName = None,
     as_json: Json = False,
 ) -> None:

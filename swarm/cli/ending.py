@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from swarm.cli import completion
 from swarm.cli.options import As, Json, TeamName, enter
 from swarm.cli.output import WaitLine, report, say
 from swarm.team import compacting
@@ -11,14 +12,19 @@ from swarm.team import shutdown as operations
 from swarm_teamfiles.errors import SwarmError, TimedOut
 
 
-def compact(name: Annotated[str, Argument(help="A running agent.")], team: TeamName = None) -> None:
+def compact(
+    name: Annotated[str, Argument(help="A running agent.", autocompletion=completion.members)], team: TeamName = None
+) -> None:
     """Replace an agent's conversation with its own summary of it."""
     store, by = enter(team)
     say(compacting.compact(store, by, name))
 
 
 def shutdown(
-    names: Annotated[list[str] | None, Argument(metavar="[NAME...]", help="The whole team if none.")] = None,
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="[NAME...]", help="The whole team if none.", autocompletion=completion.members),
+    ] = None,
     team: TeamName = None,
     timeout: Annotated[float, Option(metavar="SECONDS", min=0, help="How long those at work may take.")] = 30,
     force: Annotated[bool, Option("--force", help="After the timeout, kill whoever is left.")] = False,
@@ -46,7 +52,9 @@ def shutdown(
 
 
 def delete(
-    name: Annotated[str | None, Argument(metavar="[TEAM]", help="The same as --team.")] = None,
+    name: Annotated[
+        str | None, Argument(metavar="[TEAM]", help="The same as --team.", autocompletion=completion.teams)
+    ] = None,
     team: TeamName = None,
     force: Annotated[bool, Option("--force", help="Also kill live agents and discard unmerged work.")] = False,
 ) -> None:

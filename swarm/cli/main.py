@@ -16,13 +16,17 @@ COMMANDS = {
     "running": "run workflow",
     "members": "spawn join",
     "sending": "send broadcast",
-    "reading": "inbox",
+    "reading": "inbox log",
     "asking": "requests approve deny mode rules",
     "watching": "status teams cost wait",
+    "peeking": "peek",
+    "web": "web",
     "board": "board",
     "work": "changes undo merge",
     "tasks": "tasks",
     "ending": "compact shutdown delete",
+    "serving": "mcp peers serve",
+    "doctor": "doctor",
 }
 
 

@@ -1,15 +1,17 @@
 """spawn and join."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from swarm.cli.options import EffortLevel, Json, ModelName, ModeName, TeamName, enter, text_or_stdin
+from swarm.cli.options import CliName, EffortLevel, Json, ModelName, ModeName, TeamName, enter, text_or_stdin
 from swarm.cli.output import report
 from swarm.team import hiring
 from swarm.team.definitions import find_definition
 from swarm.team.status import member_status
+from swarm.team.terms import Hire
 from swarm_teamfiles.errors import UsageError
 
 Name = Annotated[str, Argument(help="Up to 40 letters, digits, - and _.")]
@@ -17,7 +19,13 @@ Name = Annotated[str, Argument(help="Up to 40 letters, digits, - and _.")]
 
 def spawn(
     name: Name,
-    prompt: Annotated[str | None, Argument(help="Its first message, or - for standard input.")] = None,
+    words: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[PROMPT] [-- COMMAND...]",
+            help="Its first message (- reads it from standard input), and a program to run in place of an agent.",
+        ),
+    ] = None,
     team: TeamName = None,
     model: ModelName = None,
     effort: EffortLevel = None,
@@ -25,16 +33,25 @@ def spawn(
     agent: Annotated[str | None, Option(metavar="DEFINITION", help="A name in .claude/agents/, or a file.")] = None,
     worktree: Annotated[bool, Option("--worktree", help="Give it a git worktree and a branch of its own.")] = False,
     setup: Annotated[str | None, Option(metavar="COMMAND", help="Run this in the new worktree first.")] = None,
+    on: Annotated[
+        str | None, Option(metavar="HOST[:DIR]", help="Run its file and shell tools on that machine.")
+    ] = None,
+    cli: CliName = None,
     in_process: Annotated[bool, Option("--in-process", help="Run it inside the agent lead's process.")] = False,
     as_json: Json = False,
 ) -> None:
     """Start a teammate in a pane of its own."""
     store, by = enter(team)
-    prompt = prompt and text_or_stdin(prompt)
+    words = words or []
+    # The parser drops the `--`, which is all that tells a command from a prompt.
+    program = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    if len(program) > len(words) or len(words) - len(program) > 1:
+        raise UsageError("Give the name, then the prompt as one quoted argument, then `--` and any command.")
+    prompt = text_or_stdin(words[0]) if len(words) > len(program) else None
     if setup and not worktree:
         raise UsageError("--setup is for a worktree. Add --worktree.")
     definition = find_definition(agent, Path(store.read().cwd), may_be_path=True) if agent else None
-    wanted = hiring.Hire(
+    wanted = Hire(
         name,
         prompt,
         model=model,
@@ -44,6 +61,9 @@ def spawn(
         definition=definition,
         worktree=worktree,
         setup=setup,
+        on=on,
+        cli=cli,
+        program=program or None,
     )
     member = hiring.hire(store, by, wanted)
     status = member_status(store, store.read(), member)

@@ -5,18 +5,26 @@ from typing import Annotated
 
 from typer import Option
 
+from swarm.cli.completion import members, teams
 from swarm.team.authority import actor
 from swarm_mailbox.message import MAX_BYTES
 from swarm_teamfiles.lookup import find_team
-from swarm_teamfiles.schema import Effort, Member, Mode
+from swarm_teamfiles.schema import Cli, Effort, Member, Mode
 from swarm_teamfiles.store import Store
 
-TeamName = Annotated[str | None, Option("--team", "-t", metavar="TEAM", help="Else $SWARM_TEAM, else this folder's.")]
-As = Annotated[str | None, Option("--as", metavar="NAME", help="Act as this member. Else $SWARM_MEMBER, else user.")]
+TeamName = Annotated[
+    str | None,
+    Option("--team", "-t", metavar="TEAM", help="Else $SWARM_TEAM, else this folder's.", autocompletion=teams),
+]
+As = Annotated[
+    str | None,
+    Option("--as", metavar="NAME", help="Act as this member. Else $SWARM_MEMBER, else user.", autocompletion=members),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 ModelName = Annotated[str | None, Option("--model", metavar="MODEL", help="The model, by its full name.")]
 EffortLevel = Annotated[Effort | None, Option("--effort", help="How hard the model thinks.")]
 ModeName = Annotated[Mode | None, Option("--mode", help="What runs without asking.")]
+CliName = Annotated[Cli | None, Option("--cli", help="Run that program in the pane, with its own login.")]
 Allow = Annotated[
     list[str] | None, Option("--allow", metavar="RULE", help="Run unasked, as 'Bash(npm test *)'. Repeatable.")
 ]

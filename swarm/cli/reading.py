@@ -1,23 +1,28 @@
-"""inbox."""
+"""inbox and log."""
 
 import math
-from typing import Annotated
+from typing import Annotated, get_args
 
 from typer import Option
 
+from swarm.cli import completion
 from swarm.cli.options import As, Json, TeamName, enter
 from swarm.cli.output import paint, say, say_json
+from swarm.team.log import MailLog
+from swarm.team.retirees import anyone, everyone
+from swarm.team.status import unread_offset
 from swarm.team.waiting import receive
 from swarm.ui.words import kind_of, known_color
-from swarm_mailbox.message import Message
-from swarm_teamfiles.errors import TimedOut
+from swarm_mailbox.message import Message, MessageType
+from swarm_mailbox.watch import changes
+from swarm_teamfiles.errors import TimedOut, UsageError
 from swarm_teamfiles.text import headline, visible
 
 
 def message_text(message: Message, *extras: str) -> str:
     """The text is indented, so that no line of it can pass for a heading."""
     when = visible(headline(message.timestamp[:19].replace("T", " ")))
-    about = " ".join(filter(None, [kind_of(message), message.summary, *extras]))
+    about = ", ".join(filter(None, [kind_of(message), message.summary, *extras]))
     heading = f"{when} {paint(headline(message.sender), known_color(message.color))} → {visible(headline(message.to))}"
     body = visible(message.text.replace("\r\n", "\n").rstrip()).replace("\n", "\n  ")
     return f"{heading.strip()}{f' ({visible(headline(about, 300))})' if about else ''}\n  {body}"
@@ -50,3 +55,37 @@ def inbox(
         raise TimedOut(f"No mail came for {member.name} in {wait:g} s.")
     if not count and not as_json:
         say("No mail." if everything else "No unread mail.")
+
+
+def log(
+    members: Annotated[
+        list[str] | None,
+        Option(
+            "--member", "-m", metavar="NAME", help="Only from or to it. Repeatable.", autocompletion=completion.members
+        ),
+    ] = None,
+    types: Annotated[list[str] | None, Option("--type", metavar="TYPE", help="Only of this type. Repeatable.")] = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing; with --json, an object a line.")] = False,
+    team: TeamName = None,
+    as_json: Json = False,
+) -> None:
+    """Print all mail in time order, and whether each message has been taken."""
+    store, _ = enter(team)
+    names = {anyone(store, store.read(), name).name for name in members or ()}
+    if unknown := set(types or ()) - set(get_args(MessageType)):
+        raise UsageError(f"There is no type {unknown.pop()!r}. The types are: {', '.join(get_args(MessageType))}.")
+    mail = MailLog(store)
+    for _ in changes(store.paths.inboxes, timeout=math.inf if follow else 0):
+        offsets = {member.name: unread_offset(store, member) for member in everyone(store)}
+        found = [
+            (entry.message, entry.end <= offsets.get(entry.inbox, 0))
+            for entry in mail.fresh()
+            if (not names or names & {entry.message.sender, entry.inbox}) and (not types or entry.message.type in types)
+        ]
+        fields = [message.model_dump(exclude_none=True) | {"taken": taken} for message, taken in found if as_json]
+        for value in fields if follow else [fields] * as_json:
+            say_json(value, indent=None)
+        if found and not as_json:
+            print(
+                "\n".join(message_text(message, "taken" if taken else "unread") for message, taken in found), flush=True
+            )

@@ -15,6 +15,7 @@ from swarm.servers.loading import load
 from swarm.team import founding, hiring
 from swarm.team.founding import Settings
 from swarm.team.status import status
+from swarm.team.terms import Hire
 from swarm.team.workflows import Checkpoint, load_workflow
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import LEAD, USER
@@ -55,7 +56,7 @@ def workflow(
     store = founding.create_team(team, settings, kind="run", unattended=_is_unattended())
     if fresh:
         Checkpoint(store.paths.home, path, Path(store.read().cwd)).clear()
-    wanted = hiring.Hire("workflow", str(path), "workflow", loaded.name or path.name)
+    wanted = Hire("workflow", str(path), "workflow", loaded.name or path.name)
     _see_through(store, hiring.enlist(store, store.read().member(USER), wanted).name, settings, as_json)
 
 

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from swarm.cli.completion import members
 from swarm.cli.options import As, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import report
-from swarm.team import revival, routing
+from swarm.team import addressing, revival, routing
 
 Text = Annotated[str, Argument(help="The message, or - to read it from standard input.")]
 Summary = Annotated[str | None, Option("--summary", metavar="TEXT", help="A few words for whoever watches.")]
@@ -15,7 +16,9 @@ Interrupt = Annotated[bool, Option("--interrupt", help="Cancel the turn in progr
 
 
 def send(
-    to: Annotated[str, Argument(help="A member's name.")],
+    to: Annotated[
+        str, Argument(help="A name, a task's id, uds:PATH or bridge:HOST/TEAM/NAME.", autocompletion=members)
+    ],
     text: Text,
     team: TeamName = None,
     sender: As = None,
@@ -27,7 +30,7 @@ def send(
     """Send a message, and say what became of it."""
     store, by = enter(team, sender)
     revival.refresh_environment(store, by.name)
-    receipts = routing.send(store, by, to, text_or_stdin(text), summary=summary, id=id, interrupt=interrupt)
+    receipts = addressing.send(store, by, to, text_or_stdin(text), summary=summary, id=id, interrupt=interrupt)
     fields = [vars(receipt) for receipt in receipts]
     said = "\n".join(map(str, receipts)) or "There is nobody else in the team."
     report(as_json, fields if routing.is_everyone(to) else fields[0], said)

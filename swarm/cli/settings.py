@@ -11,6 +11,7 @@ from typer import Option
 
 from swarm.cli.options import Allow, Deny, EffortLevel, ModelName, ModeName
 from swarm.team.founding import Settings
+from swarm_teamfiles.schema import Layout
 
 _OPTIONS = {
     "model": ModelName,
@@ -22,6 +23,7 @@ _OPTIONS = {
     "budget": Annotated[float | None, Option(metavar="USD", help="Pause and ask when this is spent (25).")],
     "max_agents": Annotated[int | None, Option(metavar="N", help="The most agents alive at once (32).")],
     "mcp_config": Annotated[Path | None, Option(metavar="FILE", help="Give agents the tools of these MCP servers.")],
+    "layout": Annotated[Layout | None, Option(help="Teammates beside the console, or a window each.")],
     "dream": Annotated[bool, Option("--dream", help="When the team is idle, review its work and leave notes.")],
 }
 

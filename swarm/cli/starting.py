@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from swarm.cli.options import Json, TeamName, enter, text_or_stdin
+from swarm.cli.options import CliName, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import has_terminal, report, say
 from swarm.cli.settings import with_settings
 from swarm.servers.loading import load
@@ -56,6 +56,7 @@ def start(
         str | None, Option("--from", metavar="FILE", help="A template, or review, feature or debug.")
     ] = None,
     coordinator: Coordinator = False,
+    cli: CliName = None,
     detach: Annotated[bool, Option("--detach", "-d", help="Do not attach.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -66,7 +67,7 @@ def start(
             f"Team {live[0]} is live in this folder. Use `swarm attach`, or --team NAME for a second team."
         )
     screens.require_tmux()
-    lead = founding.Lead(text_or_stdin(goal), coordinates=coordinator)
+    lead = founding.Lead(text_or_stdin(goal), coordinates=coordinator, cli=cli)
     if source:
         templates = load("swarm.team.template")
         store = templates.create_from(templates.load_template(source), team, settings, lead)

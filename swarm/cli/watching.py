@@ -31,7 +31,7 @@ def _status_text(now: statuses.Status) -> str:
             member.item or "",
             member.mode if member.mode and member.mode != team.mode else "",
             count(member.context_tokens) if member.context_tokens else "",
-            member.spend.price if member.spend.calls else "",
+            member.spend.price if member.spend.calls or member.spend.unpriced_calls else "",
             member.activity or (member.error, "red"),
         ]
         for member in now.members

@@ -4,17 +4,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from swarm.cli import completion
 from swarm.cli.options import Json, TeamName, enter
 from swarm.cli.output import paint, report, say, say_json, table
 from swarm.team import changes as operations
 from swarm.team import worktrees
 
-Name = Annotated[str, Argument(help="An agent.")]
+Name = Annotated[str, Argument(help="An agent.", autocompletion=completion.members)]
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def changes(
-    name: Annotated[str | None, Argument(help="One agent, with its subagents. Everyone if not given.")] = None,
+    name: Annotated[
+        str | None,
+        Argument(help="One agent, with its subagents. Everyone if not given.", autocompletion=completion.members),
+    ] = None,
     diff: Annotated[bool, Option("--diff", help="Show the diffs.")] = False,
     team: TeamName = None,
     as_json: Json = False,

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,10 @@ def staged(pause: float) -> Iterator[Store]:
         for file in files(__package__).joinpath("sample").iterdir():
             (project / file.name.removesuffix(".txt")).write_bytes(file.read_bytes())
         env = without_credentials(os.environ) | server.env  # the person's own key is never sent, even to us
+        env |= {
+            "PATH": f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
         os.environ.clear()
         os.environ.update(env)
         settings = founding.Settings(model=DEFAULT_MODEL, mode="acceptEdits")

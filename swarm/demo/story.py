@@ -3,14 +3,14 @@
 The parts wait for real mail and read real results, so the story holds in any order, and when the person says no.
 """
 
-import shlex
 import sys
 from collections.abc import Generator
+from pathlib import Path
 
 from swarm.testing import Reply, Request, call, say
 
 GOAL = "The shop's tests fail. Get them passing."
-TESTS = f"{shlex.quote(sys.executable)} -B -m unittest"
+TESTS = f"{Path(sys.executable).name} -m unittest"
 THE_END = "That is the end of the demo."
 Part = Generator[Reply, Request, None]
 

@@ -3,14 +3,11 @@
 import platform
 import time
 from datetime import date
-from pathlib import Path
 
 from swarm.agent.events import MailTaken, Remark
 from swarm.agent.markup import escape, notice, tagged
 from swarm.kinds.seat import Role, Seat
 from swarm.model.blocks import text_block
-from swarm.permissions.access import Place
-from swarm.permissions.paths import PathJudge
 from swarm.team.board import items_of
 from swarm.team.definitions import definitions
 from swarm.team.requests import open_requests
@@ -43,28 +40,33 @@ _NOT_SHOWN = ("permission_response", "plan_approval_response", "compact_request"
 
 def birth_record(seat: Seat, role: Role) -> Start:
     """What is the same for every member of a role comes first, so that they share the prompt cache."""
-    paths, place = seat.paths(), seat.place
-
-    def readable(file: Path, root: Path) -> bool:
-        return PathJudge(paths.policy, Place(root, place.swarm_home, place.scratch)).may_read(file)
-
-    shared = [role.prompt] + [
-        f"# The project's instructions, from {path}\n\n{text}"
-        for path, text in project_instructions(place.cwd, readable)
-    ]
+    place = seat.place
+    shared = [role.prompt, *([] if seat.link else project_instructions(seat.desk.paths()))]
     if any(tool.name == "Agent" for tool in seat.tools()):
         kinds = [
             f"- {one.name}: {headline(one.description, 200)}" for one in definitions(place.project or place.cwd)[:100]
         ]
         shared.append("\n".join(["# The values of subagent_type\n", *kinds]))
-    own = (
-        f"You are {seat.name}, in team {seat.store.name}.\n"
-        f"Working folder: {place.cwd}\nScratch folder, which the whole team can read and write: {place.scratch}\n"
-        f"System: {platform.system()}. You started on {date.today()}.\n\n"
-        f"{_WORKTREE * bool(seat.member.worktree)}{seat.member.instructions}"
-    ).strip()
     cached = text_block(storable("\n\n".join(shared))) | {"cache_control": {"type": "ephemeral"}}
-    return Start(system=[cached, text_block(storable(own))], tools=[tool.definition for tool in seat.tools()])
+    return Start(system=[cached, text_block(identity(seat))], tools=[tool.definition for tool in seat.tools()])
+
+
+def identity(seat: Seat) -> str:
+    member, place = seat.member, seat.place
+    where = f"{place.cwd} ({platform.system()})"
+    if member.remote:
+        where = f"{member.remote.dir}, on the machine {member.remote.host}, where your file and shell tools run"
+    lines = [
+        f"You are {seat.name}, in team {seat.store.name}. You started on {date.today()}.",
+        f"Working folder: {where}",
+        f"Scratch folder, which the whole team's file tools can read and write: {place.scratch}",
+        f"\n{_WORKTREE * bool(member.worktree)}{member.instructions}",
+    ]
+    return storable("\n".join(lines).strip())
+
+
+def is_conversation(message: Message) -> bool:
+    return message.type not in _NOT_SHOWN and (message.type, message.sender) != ("shutdown_response", message.to)
 
 
 def is_shown(seat: Seat, message: Message) -> bool:
@@ -72,7 +74,7 @@ def is_shown(seat: Seat, message: Message) -> bool:
         return any(message is request for request in seat.leaving.pending)
     if message.task and (task := seat.jobs.shelf.find(message.task.get("task-id", ""))):
         return not task.seen
-    return message.type not in _NOT_SHOWN
+    return is_conversation(message)
 
 
 def take_mail(seat: Seat, *, with_notices: bool = True) -> None:
@@ -104,6 +106,7 @@ def envelope(message: Message) -> str:
         return f"<task-notification>\n{fields}</task-notification>"
     attributes = {
         "from": message.sender,
+        "outside_the_team": message.origin,
         "type": None if message.type == "message" else message.type,
         "request_id": message.request_id,
         "to": "all" if message.broadcast else None,

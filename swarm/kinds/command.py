@@ -1,19 +1,18 @@
 """`local_bash`: a shell command, in the foreground until someone moves it, or in the background."""
 
-import asyncio
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from swarm.agent.markup import MAX_RESULT, abridge
 from swarm.agent.tool import Action, Output
 from swarm.kinds.jobs import Outcome
 from swarm.kinds.seat import Seat
-from swarm.permissions.access import Runs, Verdict
+from swarm.permissions.access import Policy, Runs, Verdict
 from swarm.tasks.record import Task
-from swarm.workspace import shell
-from swarm.workspace.sandbox import confine
+from swarm.workspace.commands import run_allowed
+from swarm.workspace.shell import Exit
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.text import headline
 
@@ -49,7 +48,13 @@ def command_action(seat: Seat, command: Command) -> Action:
             in_background(seat, task) if command.background else await _attend(seat, task.id, command.timeout, output)
         )
 
-    return Action(f"Bash({command.text})", Runs(command.text, command.outside_sandbox), perform, lambda: command.text)
+    access = Runs(command.text, command.outside_sandbox)
+
+    async def judge_there(policy: Policy) -> Verdict:
+        assert seat.link
+        return Verdict(**await seat.link.call("judge", access=asdict(access), policy=asdict(policy)))
+
+    return Action(f"Bash({command.text})", access, perform, lambda: command.text, judge_there if seat.link else None)
 
 
 def in_background(seat: Seat, task: Task) -> Output:
@@ -60,11 +65,21 @@ def in_background(seat: Seat, task: Task) -> Output:
 
 
 async def _run(seat: Seat, command: Command, verdict: Verdict, output: Path) -> Outcome:
-    env = seat.command_environment() | command.env
-    argv = shell.bash(verdict.command or command.text)
-    if verdict.sandboxed:
-        argv = await asyncio.to_thread(confine, argv, seat.paths(), env)
-    ended = await shell.run(argv, seat.place.cwd, env, output)
+    with open(output, "ab", buffering=0) as file:
+
+        def write(data: bytes) -> None:
+            if not file.closed:  # what the command left in the background may go on writing
+                file.write(data)
+
+        if seat.link:
+            given = {
+                "access": {"command": command.text},
+                "verdict": asdict(verdict),
+                "policy": asdict(seat.desk.policy()),
+            }
+            ended = Exit(**await seat.link.call("run", write, env=command.env, **given))
+        else:
+            ended = await run_allowed(command.text, verdict, seat.desk, seat.command_environment() | command.env, write)
     summary = f"stopped: {ended.problem}" if ended.problem else f"exit status {ended.status}"
     return "failed" if ended.status or ended.problem else "completed", summary, _collect(output)[0]
 

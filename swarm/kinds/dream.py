@@ -8,10 +8,10 @@ from decimal import Decimal
 from swarm.kinds.leaving import Farewell
 from swarm.kinds.seat import Seat
 from swarm.team.config import load_config
-from swarm.team.hiring import Hire
 from swarm.team.log import MailLog
 from swarm.team.presence import stored_presence
 from swarm.team.status import busy_members
+from swarm.team.terms import Hire
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import make_private_folder, replace_file
 from swarm_teamfiles.names import derived_id

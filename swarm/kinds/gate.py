@@ -6,7 +6,7 @@ from swarm.agent.dispatch import fingerprint
 from swarm.agent.tool import Action
 from swarm.kinds.seat import NobodyToAsk, Seat
 from swarm.model.blocks import ToolCall
-from swarm.permissions.access import Runs, Verdict
+from swarm.permissions.access import Policy, Runs, Verdict
 from swarm.permissions.judge import judge
 from swarm.team import pace
 from swarm.team.policy import policy_of
@@ -15,14 +15,15 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.text import visible
 
-_SANDBOX_HINT = "\n(A team made with --sandbox runs commands unasked, confined to its folder.)"
+_SANDBOX_HINT = " (With --sandbox, commands and edits run unasked.)"
 
 
 async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
-    def judged() -> Verdict:
-        return judge(action.access, policy_of(seat.store, seat.name), seat.place)
+    async def judged(policy: Policy) -> Verdict:
+        return await action.judge(policy) if action.judge else judge(action.access, policy, seat.place)
 
-    verdict = first = judged()
+    policy = policy_of(seat.store, seat.name)
+    verdict = first = await judged(policy)
     if verdict.outcome != "ask":
         return verdict
     if not seat.member.may_ask:
@@ -33,13 +34,12 @@ async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
         )
     if fingerprint(call) in seat.history.standing.denied:
         return Verdict("deny", "an earlier answer", "The person has already denied this very call.")
-    policy = policy_of(seat.store, seat.name)
 
-    def is_moot() -> bool:
+    async def is_moot() -> bool:
         """A new rule or mode may settle it while it waits."""
         nonlocal verdict, policy
         if (now := policy_of(seat.store, seat.name)) != policy:
-            verdict, policy = judged(), now
+            verdict, policy = await judged(now), now
         return verdict.outcome != "ask"
 
     id = seat.id_for("r", call.id, call.name, call.input)
@@ -52,7 +52,7 @@ async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
         return Verdict("deny", "swarm", f"This needs approval ({first.reason}), and there is no terminal to ask on.")
     if response and not response.approve:
         return Verdict("deny", USER, response.reason or "They gave no reason.")
-    if response and (verdict := judged()).outcome != "deny":
+    if response and (verdict := await judged(policy_of(seat.store, seat.name))).outcome != "deny":
         return replace(verdict, outcome="allow", by=USER, reason=response.reason or "")
     return verdict
 
@@ -60,7 +60,8 @@ async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
 def _describe(seat: Seat, action: Action, verdict: Verdict) -> str:
     hint = _SANDBOX_HINT if not seat.store.read().sandbox and _is_teams_first(seat) else ""
     subject = "a command" if isinstance(action.access, Runs) else action.title
-    return visible(f"Allow {subject}? It asks because {verdict.reason}.\n{action.detail()}".rstrip() + hint)
+    subject += f" on {remote.host}" if (remote := seat.member.remote) and action.judge else ""
+    return visible(f"Allow {subject}? It asks because {verdict.reason}.{hint}\n{action.detail()}".rstrip())
 
 
 def _is_teams_first(seat: Seat) -> bool:
@@ -80,7 +81,7 @@ async def may_spend(seat: Seat) -> None:
         text = f"{hold.cause} {hold.offer}"
         request = Request(id=hold.request_id, type="permission_request", sender=seat.name, text=text, hold=hold.kind)
 
-        def is_moot(id: str = hold.request_id) -> bool:
+        async def is_moot(id: str = hold.request_id) -> bool:
             now = pace.current_hold(store)
             return now is None or now.declined or now.request_id != id
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from swarm.agent.events import Sink
 from swarm.kinds import dream
-from swarm.kinds.leaving import Farewell
+from swarm.kinds.leaving import HUNG_UP, Farewell
 from swarm.kinds.life import Life
 from swarm.kinds.seat import Extras, Role, Seat
 from swarm.launcher.client import ensure_launcher, own_environment, tell_if_running
@@ -55,7 +55,7 @@ class Host:
         """An orderly stop that nobody asked for by name, so a resume undoes it."""
         self._closing = True
         for seat in (self.seat, *(life.seat for life in self._guests.values())):
-            seat.leaving.decide(Farewell("has stopped: its pane or its terminal was closed", alone=alone))
+            seat.leaving.decide(Farewell(HUNG_UP, alone=alone))
 
     def interrupt(self) -> None:
         if self.life:

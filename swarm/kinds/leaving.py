@@ -10,6 +10,8 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 
+HUNG_UP = "has stopped: its pane or its terminal was closed"
+
 
 @dataclass(frozen=True)
 class Farewell:

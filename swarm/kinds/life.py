@@ -12,7 +12,7 @@ from swarm.agent.loop import Agent
 from swarm.agent.markup import notice
 from swarm.kinds import briefing, dream, gate
 from swarm.kinds.leaving import Farewell
-from swarm.kinds.reporting import report_turn, wind_up
+from swarm.kinds.reporting import idle_objection, report_turn, wind_up
 from swarm.kinds.seat import Role, Seat
 from swarm.model.blocks import text_block
 from swarm.model.client import Connection, Model
@@ -174,18 +174,7 @@ class Life:
         seat, objections = self.seat, 0
         while True:
             text = await self._agent.turn()
-            if (
-                seat.member.role != "teammate"
-                or seat.leaving.pending
-                or not hooks.configured(seat.store, "teammate_idle")
-            ):
-                return text
-            seat.display.show(activity="the teammate_idle hook")
-            facts: dict[str, object] = {"text": text}
-            said = await asyncio.to_thread(
-                hooks.objection, seat.store, "teammate_idle", seat.member, facts, seat.command_environment()
-            )
-            if said is None:
+            if (said := await idle_objection(seat, text)) is None:
                 return text
             if (objections := objections + 1) > hooks.MAX_OBJECTIONS:
                 return f"{text}\n\n(The teammate_idle hook still objects: {said[-2000:]})".strip()

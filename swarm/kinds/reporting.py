@@ -35,6 +35,16 @@ def report_turn(seat: Seat, text: str, error: str | None) -> None:
         _press_plans(seat, unseen, remind_first=not error)
 
 
+async def idle_objection(seat: Seat, text: str) -> str | None:
+    if seat.member.role != "teammate" or seat.leaving.pending or not hooks.configured(seat.store, "teammate_idle"):
+        return None
+    seat.display.show(activity="the teammate_idle hook")
+    facts: dict[str, object] = {"text": text}
+    return await asyncio.to_thread(
+        hooks.objection, seat.store, "teammate_idle", seat.member, facts, seat.command_environment()
+    )
+
+
 def _press_plans(seat: Seat, skipped: set[str | None], *, remind_first: bool) -> None:
     for request in requests.open_requests(seat.store):
         if request.to == seat.name and request.id not in skipped:
@@ -46,13 +56,15 @@ async def wind_up(seat: Seat, farewell: Farewell) -> None:
     store, member, life = seat.store, seat.member, seat.display.presence.life
     requests.withdraw_all(store, seat.name)
     await seat.jobs.close()
+    if seat.link:
+        await seat.link.close()
     if seat.ran_commands:
         await asyncio.to_thread(end_descendants, life)
     for_good = farewell.finished or farewell.by_name or member.role == "dream"
     for child in store.read().agents if seat.has_delegated and for_good else ():
         if child.parent == seat.name and child.is_temporary:
             shutdown.request_shutdown(store, member, child, force=True)
-    if seat.ran_commands or seat.has_delegated:
+    if seat.ran_commands or seat.has_delegated or seat.link:
         abandon_tasks(store, deliver, seat.name, life, "stopped")
     if for_good or not member.is_temporary:
         _end_own_task(seat, farewell)

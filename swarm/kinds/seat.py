@@ -5,7 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -16,21 +16,21 @@ from swarm.kinds.display import Display
 from swarm.kinds.feed import Feed
 from swarm.kinds.jobs import Jobs
 from swarm.kinds.leaving import Leaving
+from swarm.kinds.link import Link
 from swarm.permissions.access import Place
-from swarm.permissions.paths import PathJudge
-from swarm.team import requests
+from swarm.team import pace, requests
 from swarm.team.policy import policy_of
 from swarm.team.post import inbox_of
 from swarm.team.requests import Request
+from swarm.team.worktrees import edit_log
 from swarm.transcript.history import History
+from swarm.workspace.desk import Desk
 from swarm.workspace.processes import MARKER
 from swarm.workspace.shell import command_environment
 from swarm_mailbox.message import Message
 from swarm_teamfiles.names import LEAD, USER, derived_id
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
-
-_FOR_TEAMWORK = ("SendMessage", "ExitPlanMode", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
 
 
 class NobodyToAsk(Exception):
@@ -73,27 +73,29 @@ class Seat:
         self.revived = bool(self.history.standing.steps)
         self.has_delegated = self.revived
         self.ran_commands = False
+        self.link = Link(paths.home, remote) if (remote := self.member.remote) else None
+        self.unconfirmed: dict[tuple[str, str], str] = {}
 
     @property
     def member(self) -> Member:
         return self.store.read().member(self.name)
 
     def tools(self) -> "list[Tool[Seat]]":
-        """A list of tools narrows what a member can do, but never cuts it off from its team."""
         member = self.member
-
-        def is_kept(name: str) -> bool:
-            listed = member.tools is None or any(
-                fnmatchcase(name, tool) or name.startswith(f"{tool}__") for tool in member.tools
-            )
-            return name in _FOR_TEAMWORK or (listed and not any(fnmatchcase(name, tool) for tool in member.without))
-
         return [
-            tool for tool in (*self._role.tools, *(self.extras.tools() if self.extras else ())) if is_kept(tool.name)
+            tool
+            for tool in (*self._role.tools, *(self.extras.tools() if self.extras else ()))
+            if member.has_tool(tool.name)
         ]
 
-    def paths(self) -> PathJudge:
-        return PathJudge(policy_of(self.store, self.name), self.place)
+    @property
+    def desk(self) -> Desk:
+        store, team, principal = self.store, self.store.read(), self.member
+        while principal.is_temporary and principal.role != "worker" and (parent := team.find(principal.parent or "")):
+            principal = parent
+        on_behalf_of = principal.name if principal.name != self.name else None
+        policy, progress = partial(policy_of, store, self.name), partial(pace.note_progress, store)
+        return Desk(self.name, on_behalf_of, self.place, policy, self.history.standing.seen, edit_log(store), progress)
 
     def command_environment(self) -> dict[str, str]:
         self.ran_commands = True
@@ -104,7 +106,7 @@ class Seat:
         """The same after a restart, as long as the conversation stands at the same step."""
         return derived_id(prefix, self.store.read().id, self.name, self.history.standing.steps, *cause)
 
-    async def ask(self, request: Request, what: str, is_moot: Callable[[], bool]) -> Message | None:
+    async def ask(self, request: Request, what: str, is_moot: Callable[[], Awaitable[bool]]) -> Message | None:
         """Wait for the answer, or for the question to lapse (None). A restart finds either where it left off."""
         store, paths = self.store, self.store.paths
         mailed = False
@@ -114,7 +116,7 @@ class Seat:
                 # An answer is sent before its request is removed, so look in the other order.
                 standing = requests.find_request(store, request.id)
                 self.feed.refresh()
-                if self._response_to(request) or is_moot():
+                if self._response_to(request) or await is_moot():
                     requests.withdraw(store, request.id)
                     self.feed.refresh()  # what made it moot may have been an answer, which is whole by now
                     return self._response_to(request)

@@ -8,8 +8,8 @@ from swarm.kinds.command import in_background
 from swarm.kinds.seat import Seat
 from swarm.model.blocks import Turn, calls_of
 from swarm.team import hiring, shutdown
-from swarm.team.hiring import Hire
 from swarm.team.task_ends import usage_of
+from swarm.team.terms import Hire
 from swarm.transcript.records import Start
 from swarm_teamfiles.schema import Member
 

@@ -12,8 +12,8 @@ from swarm.kinds.seat import Seat
 from swarm.kinds.subagent import delegate
 from swarm.model.blocks import ToolCall
 from swarm.permissions.access import Uses
-from swarm.team.hiring import Hire
 from swarm.team.post import inbox_of
+from swarm.team.terms import Hire
 from swarm.team.workflows import Checkpoint, Step, load_workflow
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.names import derived_id

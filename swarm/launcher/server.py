@@ -11,10 +11,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 from swarm.launcher import birth
-from swarm.launcher.sockets import Ask, Told, address, encode, listen
+from swarm.launcher.sockets import Ask, Told, address, encode, listen, peer_address, socket_folder
 from swarm.model.credentials import has_credentials
 from swarm_panes.session import Session
 from swarm_panes.tmux import TmuxError
@@ -26,6 +27,8 @@ from swarm_teamfiles.paths import TeamPaths
 
 SWEEP_EVERY = 0.5
 BIRTH_PATIENCE = 60.0
+_LONGEST_LINE = 8 * 1024 * 1024
+_Then = Callable[[socket.socket, bytes, list[int]], None]
 
 
 class Charge(Protocol):
@@ -40,6 +43,8 @@ class Charge(Protocol):
         """Clear up after the dead, and name those who should start."""
 
     def is_over(self) -> bool: ...
+
+    def answer_peer(self, line: bytes) -> bytes: ...
 
 
 @dataclass
@@ -62,6 +67,7 @@ class Launcher:
         self._shown = {pane.member for pane in session.panes()}
         self._sweep_at = time.monotonic() + SWEEP_EVERY
         self._clients = 0
+        self._listeners: dict[_Then, socket.socket] = {}
 
     def serve(self, lease: Lease, listener: socket.socket) -> None:
         signals, alarm = socket.socketpair()
@@ -70,7 +76,8 @@ class Launcher:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGHUP, lambda *_: None)
         self._selector.register(signals, selectors.EVENT_READ, partial(self._signalled, signals))
-        self._listen(listener)
+        self._listen(listener, self._asked)
+        self._listen(listen(peer_address(self._paths.root)), self._peer_wrote)
         while self._paths.team_file.exists():
             for key, _ in self._selector.select(self._sweep_at - time.monotonic()):
                 if key.fd in self._selector.get_map():
@@ -80,14 +87,18 @@ class Launcher:
                 if not self._births and not self._clients and self._charge.is_over() and self._retire(lease):
                     return
         self._session.close()
-        self._address.unlink(missing_ok=True)
+        self._unlink()
+
+    def _unlink(self) -> None:
+        for path in (self._address, peer_address(self._paths.root)):
+            path.unlink(missing_ok=True)
 
     def _retire(self, lease: Lease) -> bool:
         """Under the lock that starting a launcher takes, so that the next one finds everything free."""
         with suppress(FileNotFoundError), locked(self._paths.root / "launcher.lock"):
-            if any(key.fileobj is self._listener for key, _ in self._selector.select(0)):
+            if any(key.fileobj in self._listeners.values() for key, _ in self._selector.select(0)):
                 return False
-            self._address.unlink(missing_ok=True)
+            self._unlink()
             self._session.close()
             for name in list(self._pids):
                 with suppress(ProcessLookupError):
@@ -96,11 +107,11 @@ class Launcher:
             lease.release()
         return True
 
-    def _listen(self, listener: socket.socket) -> None:
-        self._listener = listener
+    def _listen(self, listener: socket.socket, then: _Then) -> None:
+        self._listeners[then] = listener
         listener.set_inheritable(False)
         listener.setblocking(False)
-        self._selector.register(listener, selectors.EVENT_READ, self._accept)
+        self._selector.register(listener, selectors.EVENT_READ, partial(self._accept, listener, then))
 
     def _signalled(self, signals: socket.socket) -> None:
         signals.recv(4096)
@@ -111,15 +122,20 @@ class Launcher:
         born = all(pending.name != name for pending in self._births.values())
         return born and not is_held(self._paths.of(name).lease)
 
-    def _accept(self) -> None:
+    def _accept(self, listener: socket.socket, then: _Then) -> None:
         with suppress(BlockingIOError):
             while True:
-                connection, _ = self._listener.accept()
+                connection, _ = listener.accept()
                 connection.setblocking(True)
-                self._clients += 1
-                self._await_line(connection, self._asked)
+                self._clients += then == self._asked
+                self._await_line(connection, then)
 
-    def _await_line(self, connection: socket.socket, then: Callable[[socket.socket, bytes, list[int]], None]) -> None:
+    def _peer_wrote(self, peer: socket.socket, line: bytes, _fds: list[int]) -> None:
+        with peer, suppress(OSError):  # it did not stay for the answer
+            peer.sendall(self._charge.answer_peer(line))
+        self._sweep_at = 0
+
+    def _await_line(self, connection: socket.socket, then: _Then) -> None:
         received, fds = bytearray(), []
 
         def read() -> None:
@@ -128,7 +144,7 @@ class Launcher:
                 data, more, _, _ = socket.recv_fds(connection, 1 << 20, 1)
                 fds.extend(more)
             received.extend(data)
-            if not data or data.endswith(b"\n"):
+            if not data or b"\n" in data or len(received) > _LONGEST_LINE:
                 self._selector.unregister(connection)
                 then(connection, bytes(received), fds)
 
@@ -146,6 +162,8 @@ class Launcher:
             self._env = ask.env
         if ask.op == "start":
             return self._start(ask.name, [client], ask.size)
+        if ask.op == "resized":
+            self._session.arrange(only_if_resized=True)
         if ask.op == "sweep":
             self._sweep()
             self._sweep_at = 0  # and see whether that was the end
@@ -232,10 +250,12 @@ class Launcher:
         for token, pending in list(self._births.items()):
             if time.monotonic() > pending.deadline:
                 self._fail(self._births.pop(token), "Its pane did not start. Can tmux run this Python?")
-        if not self._address.exists():  # a cleaner of /tmp took it
-            self._selector.unregister(self._listener)
-            self._listener.close()
-            self._listen(listen(address(self._paths.root)))
+        for then, listener in list(self._listeners.items()):
+            if not os.path.exists(path := listener.getsockname()):  # a cleaner of /tmp took it
+                self._selector.unregister(listener)
+                listener.close()
+                socket_folder()
+                self._listen(listen(Path(path)), then)
         gone = set(filter(self._has_ended, self._shown))
         try:
             due = self._charge.sweep(self._reap)

@@ -27,11 +27,17 @@ def address(team_root: Path, host: str | None = None) -> Path:
     return socket_folder() / derived_id("", str(team_root), host, length=16)
 
 
+def peer_address(team_root: Path) -> Path:
+    """Where other teams and programs leave mail for the lead."""
+    return address(team_root).with_suffix(".sock")
+
+
 def listen(path: Path) -> socket.socket:
     """Only for whoever holds the lease that goes with the path."""
     path.unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(str(path))
+    path.chmod(0o600)
     listener.listen(1024)
     return listener
 
@@ -40,7 +46,7 @@ def listen(path: Path) -> socket.socket:
 class Ask:
     """One line in. A start is answered when the pane is open and when the member is ready."""
 
-    op: Literal["start", "sweep", "refresh", "pane"]
+    op: Literal["start", "sweep", "refresh", "pane", "resized"]
     name: str = ""
     env: dict[str, str] = field(default_factory=dict)
     from_person: bool = False

@@ -49,6 +49,7 @@ class Uses:
 
     tool: str
     harmless: bool = True
+    destination: str | None = None  # of mail that would leave the team
 
 
 Access = Reads | Writes | Runs | Uses

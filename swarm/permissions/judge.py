@@ -22,6 +22,8 @@ def judge(access: Access, policy: Policy, place: Place) -> Verdict:
             verdict = paths.write(access.tool, access.target)
         case Runs():
             verdict = _run(access, paths)
+        case Uses(destination=str()):
+            return _leave_team(str(access.destination), paths)
         case Uses():
             verdict = _use(access, paths)
     return _in_mode(verdict, access, policy)
@@ -48,6 +50,20 @@ def _use(access: Uses, paths: PathJudge) -> Verdict:
     if rule := next((rule for rule in paths.allow if rule.names(access.tool)), None):
         return Verdict("allow", f"the rule {rule.text}")
     return Verdict("ask", "", "its effects are unknown", rules=(access.tool,))
+
+
+def _leave_team(destination: str, paths: PathJudge) -> Verdict:
+    """No mode stands in for the person's consent. Only a rule that names the destination does."""
+    for outcome, rules in (("deny", paths.deny), ("allow", paths.allow)):
+        if rule := next(
+            (r for r in rules if r.tool == "SendMessage" and r.pattern and r.matches_command(destination)), None
+        ):
+            return Verdict(
+                "deny" if outcome == "deny" else "allow", f"the rule {rule.text}", f"It covers {destination}."
+            )
+    if paths.policy.mode == "dontAsk":
+        return Verdict("deny", "mode dontAsk", "Mail that leaves the team needs consent, and this mode never asks.")
+    return Verdict("ask", "", "it leaves the team", rules=(f"SendMessage({destination})",))
 
 
 def _in_mode(verdict: Verdict, access: Access, policy: Policy) -> Verdict:

@@ -64,7 +64,7 @@ def parse_rule(text: str) -> Rule:
     if parts is None:
         raise BadRule("write a tool's name, or Tool(pattern) as in Bash(npm test *)")
     tool, pattern = parts[1], parts[2] and parts[2].strip()
-    takes_pattern = ("Bash", *READERS, *WRITERS)
+    takes_pattern = ("Bash", "SendMessage", *READERS, *WRITERS)
     if tool not in TOOLS and not tool.startswith("mcp__"):
         spelt = next((known for known in TOOLS if known.lower() == tool.lower()), None)
         if spelt:

@@ -8,8 +8,9 @@ from swarm.tools.agents import AGENT, WORKER, WORKFLOW
 from swarm.tools.board import BOARD
 from swarm.tools.files import EDIT, READ, WRITE
 from swarm.tools.merging import MERGE
-from swarm.tools.messaging import SEND_MESSAGE
+from swarm.tools.messaging import LIST_PEERS, SEND_MESSAGE
 from swarm.tools.planning import EXIT_PLAN_MODE
+from swarm.tools.remote import anywhere
 from swarm.tools.search import GLOB, GREP
 from swarm.tools.shell import BASH
 from swarm.tools.tasks import TASK_OUTPUT, TASK_STOP
@@ -20,8 +21,8 @@ def _prompt(*parts: str) -> str:
     return "\n".join(files(__package__).joinpath(f"{part}.md").read_text(encoding="utf-8") for part in parts)
 
 
-WORKING = (READ, WRITE, EDIT, GLOB, GREP, BASH, TASK_OUTPUT, TASK_STOP)
-IN_A_TEAM = (*WORKING, AGENT, WORKFLOW, SEND_MESSAGE, EXIT_PLAN_MODE, *BOARD, MERGE)
+WORKING = (*map(anywhere, (READ, WRITE, EDIT, GLOB, GREP)), BASH, TASK_OUTPUT, TASK_STOP)
+IN_A_TEAM = (*WORKING, AGENT, WORKFLOW, SEND_MESSAGE, EXIT_PLAN_MODE, *BOARD, MERGE, LIST_PEERS)
 _WORKER_TOOLS = ", ".join(tool.name for tool in WORKING)
 ROLES = {
     "lead": Role(_prompt("lead", "mail", "craft"), IN_A_TEAM),
@@ -36,6 +37,7 @@ ROLES = {
     "dream": Role(_prompt("dream"), (READ, GLOB, GREP), uses_mcp=False),
     "workflow": Role("", (), script=run_workflow, uses_mcp=False),
 }
+CLAUDE_PROMPTS = {role: _prompt(role, "mail", "claude") for role in ("lead", "teammate")}
 
 
 def role_of(member: Member) -> Role:

@@ -10,7 +10,8 @@ from pathlib import Path
 from swarm.launcher import birth
 from swarm.launcher.server import Launcher
 from swarm.servers.loading import load
-from swarm.team import lives
+from swarm.team import lives, peers
+from swarm.team.post import post
 from swarm.team.presence import is_alive
 from swarm.team.retirees import anyone
 from swarm.team.screens import session_of
@@ -35,6 +36,9 @@ class TeamCharge:
 
     def sweep(self, cause_of_death: Callable[[str], str]) -> list[str]:
         return self._sweeper.sweep(cause_of_death)
+
+    def answer_peer(self, line: bytes) -> bytes:
+        return peers.answer_line(self._store, post, line)
 
     def is_over(self) -> bool:
         try:

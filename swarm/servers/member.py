@@ -11,13 +11,17 @@ from contextlib import suppress
 
 from rich.text import Text
 
+from swarm.agent.events import Event, StateChanged
+from swarm.kinds.claude import Claude
 from swarm.kinds.host import Host
-from swarm.kinds.leaving import Farewell
+from swarm.kinds.leaving import HUNG_UP, Farewell
+from swarm.kinds.program import Program
+from swarm.kinds.seat import Role, Seat
 from swarm.launcher.birth import Newborn
 from swarm.model.client import tls_context
 from swarm.model.warmup import warm_up
 from swarm.permissions.shell.syntax import parse_plain
-from swarm.roles.table import ROLES, role_of
+from swarm.roles.table import CLAUDE_PROMPTS, ROLES, role_of
 from swarm.team.presence import Presence, store_presence, stored_presence
 from swarm.team.screens import session_of
 from swarm.ui.console import Console
@@ -45,9 +49,11 @@ def prepare_to_fork() -> None:
 def live(born: Newborn) -> None:
     store = Store(born.root, patient=True)
     team = store.read()
-    os.chdir(team.cwd_of(team.member(born.name)) if born.name != USER else "/")
+    member = team.member(born.name)
+    os.chdir(team.cwd_of(member) if member.is_agent else "/")
+    body = _program if member.is_external else _agent if member.is_agent else _console
     # Not asyncio.run, whose clean-up would wait for threads that may be waiting for us.
-    asyncio.new_event_loop().run_until_complete((_console if born.name == USER else _agent)(store, born))
+    asyncio.new_event_loop().run_until_complete(body(store, born))
 
 
 def on_signals(action: Callable[[], object], *numbers: int) -> None:
@@ -55,12 +61,11 @@ def on_signals(action: Callable[[], object], *numbers: int) -> None:
         asyncio.get_running_loop().add_signal_handler(number, action)
 
 
-def hang_up(host: Host) -> None:
+def _is_alone(seat: Seat) -> bool:
     """One pane that is closed has left for good. If they all went, the team will be resumed as it was."""
-    store = host.seat.store
-    if not host.seat.leaving.decided:
-        in_tmux = store.paths.team_file.exists() and store.read().tmux_socket
-        host.hang_up(alone=bool(in_tmux and any(pane.member != host.seat.name for pane in session_of(store).panes())))
+    store = seat.store
+    in_tmux = not seat.leaving.decided and store.paths.team_file.exists() and store.read().tmux_socket
+    return bool(in_tmux and any(pane.member != seat.name for pane in session_of(store).panes()))
 
 
 def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
@@ -75,7 +80,7 @@ def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
         except Exception:  # a fault in drawing must not end the work
             traceback.print_exc()
         else:
-            hang_up(host)
+            host.hang_up(alone=_is_alone(host.seat))
 
     return asyncio.create_task(show())
 
@@ -83,12 +88,28 @@ def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
 async def _agent(store: Store, born: Newborn) -> None:
     pane = (Console if store.read().lead.name == born.name else Pane)(store, born.name, sys.stdout)
     host = Host(store, born.name, born.pane, role_of, pane.sink_of)
-    on_signals(lambda: hang_up(host), signal.SIGHUP)
+    on_signals(lambda: host.hang_up(alone=_is_alone(host.seat)), signal.SIGHUP)
     on_signals(host.hang_up, signal.SIGTERM)
     on_signals(host.interrupt, signal.SIGINT)
     showing = connect(pane, host)
     await host.run(born.ready)
     showing.cancel()
+
+
+async def _program(store: Store, born: Newborn) -> None:
+    member = store.read().member(born.name)
+
+    def entitle(event: Event) -> None:
+        if isinstance(event, StateChanged):
+            with suppress(OSError):  # the terminal has hung up
+                os.write(1, f"\x1b]2;{event.state}\x1b\\".encode())
+
+    seat = Seat(store, born.name, Role("", ()), entitle, born.pane, None)
+    on_signals(lambda: seat.leaving.decide(Farewell(HUNG_UP, alone=_is_alone(seat))), signal.SIGHUP)
+    on_signals(lambda: seat.leaving.decide(Farewell(HUNG_UP)), signal.SIGTERM)
+    on_signals(lambda: None, signal.SIGINT, signal.SIGQUIT)  # those are the program's
+    program = Claude(seat, CLAUDE_PROMPTS[member.role]) if member.cli else Program(seat)
+    os._exit(await program.run(born.ready))
 
 
 async def _console(store: Store, born: Newborn) -> None:

@@ -9,9 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from swarm.kinds.host import Host
+from swarm.launcher.sockets import listen, peer_address
 from swarm.roles.table import role_of
 from swarm.servers.member import connect, on_signals
-from swarm.team import lives, pace
+from swarm.team import lives, pace, peers
+from swarm.team.post import post
 from swarm.team.presence import stored_presence
 from swarm.team.shutdown import shut_down
 from swarm.team.waiting import wait_until_quiet
@@ -49,9 +51,17 @@ async def run_team(store: Store, name: str) -> Ending:
         return finished
 
     endings: list[asyncio.Task[bool]] = []
+
+    async def answer_peer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(ValueError, ConnectionError):  # too long a line, or it did not stay
+            writer.write(peers.answer_line(store, post, await reader.readline()))
+        writer.close()
+
+    await asyncio.start_unix_server(answer_peer, sock=listen(peer_address(store.paths.root)), limit=peers.MAX_LINE)
     try:
         await host.run(lambda: endings.append(asyncio.create_task(asyncio.to_thread(end_when_quiet))))
     finally:
+        peer_address(store.paths.root).unlink(missing_ok=True)
         lease.release()
         if showing:
             showing.cancel()

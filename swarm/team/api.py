@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from swarm.team import answers, founding, hiring, routing, shutdown, status, waiting
+from swarm.team import addressing, answers, founding, hiring, routing, shutdown, status, waiting
 from swarm.team.authority import actor
 from swarm.team.requests import Request, open_requests
 from swarm.team.routing import Receipt
+from swarm.team.terms import Hire
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.lookup import find_team
@@ -68,7 +69,7 @@ class Team:
         worktree: bool = False,
     ) -> None:
         hiring.hire(
-            self._store, self._as(), hiring.Hire(name, prompt, model=model, effort=effort, mode=mode, worktree=worktree)
+            self._store, self._as(), Hire(name, prompt, model=model, effort=effort, mode=mode, worktree=worktree)
         )
 
     def send(
@@ -84,7 +85,7 @@ class Team:
         """When this returns the message is on disk. A repeat with the same `id` is dropped."""
         if routing.is_everyone(to):
             raise SwarmError("Use broadcast() to write to everyone.")
-        return routing.send(self._store, self._as(sender), to, text, summary=summary, id=id, interrupt=interrupt)[0]
+        return addressing.send(self._store, self._as(sender), to, text, summary=summary, id=id, interrupt=interrupt)[0]
 
     def broadcast(
         self, text: str, *, sender: str | None = None, summary: str | None = None, id: str | None = None

@@ -15,8 +15,8 @@ def compact(store: Store, by: Member, name: str) -> str:
     """An idle agent does it now, and this waits for that. Gives what to tell the person."""
     team = store.read()
     member = team.member(name)
-    if not member.is_agent:
-        raise SwarmError(f"{member.name} is not an agent, so it has no conversation.")
+    if not member.needs_credentials:
+        raise SwarmError(f"{member.name} has no conversation that swarm keeps.")
     require_power_over(team, by, member, "compact")
     before = presence_of(store, member)
     deliver(store, Message(sender=by.name, to=member.name, type="compact_request", text="Compact your conversation."))

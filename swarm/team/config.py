@@ -20,6 +20,13 @@ class Written(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
+class HostConfig(Written):
+    launch: str | list[str] | None = None  # a command that runs its arguments there, in place of ssh
+    swarm: str = "swarm"
+    dir: str | None = None
+    timeout: float = Field(default=15, gt=0)
+
+
 class Config(Written):
     model: str | None = None
     effort: Effort | None = None
@@ -29,6 +36,8 @@ class Config(Written):
     dream_after: float = Field(default=300, ge=0)
     worktree_setup: str | None = None
     hooks: Hooks = Field(default_factory=Hooks)
+    hostname: str | None = None  # how other machines reach this one
+    hosts: dict[str, HostConfig] = {}
     allow: list[str] = []
     deny: list[str] = []
 

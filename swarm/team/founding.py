@@ -18,13 +18,14 @@ from swarm.team.mcp_config import load_mcp_servers
 from swarm.team.policy import add_rules, apply_team_mode, rules_in_force
 from swarm.team.post import post
 from swarm.team.presence import ENDED, is_alive, presence_of
+from swarm.team.terms import refuse_for_claude
 from swarm.workspace.sandbox import check_sandbox
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError, UsageError
 from swarm_teamfiles.names import LEAD, USER, check_name, name_from
 from swarm_teamfiles.parsing import problems
 from swarm_teamfiles.paths import swarm_home
-from swarm_teamfiles.schema import DEFAULT_MODEL, Effort, Member, Mode, TeamFile, TeamKind
+from swarm_teamfiles.schema import DEFAULT_MODEL, Cli, Effort, Layout, Member, Mode, TeamFile, TeamKind
 from swarm_teamfiles.store import Store
 
 
@@ -42,6 +43,7 @@ class Settings:
     max_agents: int | None = None
     mcp_config: Path | None = None
     dream: bool = False
+    layout: Layout | None = None
 
     def apply(self, team: TeamFile) -> None:
         if self.budget is not None:
@@ -56,6 +58,9 @@ class Settings:
         team.max_agents = self.max_agents or team.max_agents
         team.sandbox |= self.sandbox
         team.dream |= self.dream
+        team.layout = self.layout or team.layout
+        if any(member.cli for member in team.members):
+            refuse_for_claude(sandbox=team.sandbox, budget=self.budget, dream=team.dream)
         if self.mcp_config:
             load_mcp_servers(self.mcp_config)
             team.mcp_config = str(self.mcp_config.resolve())
@@ -74,6 +79,7 @@ class Lead:
     goal: str
     coordinates: bool = False
     instructions: str = ""
+    cli: Cli | None = None
 
 
 def require_credentials() -> None:
@@ -108,15 +114,14 @@ def create_team(
         max_agents=config.max_agents,
         unattended=unattended,
     )
-    settings.apply(team)
     if lead:
         check_text(lead.goal)
         if not lead.goal.strip():
             raise UsageError("The goal is empty. Say what the team should do.")
-        require_credentials()
-        team.add(
-            Member(name=LEAD, role="lead", parent=USER, coordinates=lead.coordinates, instructions=lead.instructions)
-        )
+        refuse_for_claude(coordinator=lead.coordinates) if lead.cli else require_credentials()
+        fields = {"coordinates": lead.coordinates, "instructions": lead.instructions, "cli": lead.cli}
+        team.add(Member.model_validate({"name": LEAD, "role": "lead", "parent": USER} | fields))
+    settings.apply(team)
     store = Store.create(team, number_if_taken=name is None)
     if lead:
         post(store, Message(sender=USER, to=LEAD, text=lead.goal))
@@ -150,11 +155,11 @@ def reopen_console(store: Store, by: Member, size: tuple[int, int] | None) -> st
     team = store.read()
     if team.closed or team.kind == "run":
         raise SwarmError(f"Team {team.name} is not running in tmux. `swarm resume -t {team.name}` brings it back.")
-    if is_alive(store, team.lead.name):
+    if is_alive(store, team.console.name):
         return ""
-    if team.lead.is_agent:
+    if team.console.is_agent:
         return "The lead is not running. `swarm resume`, or a message to it, starts it."
-    revival.ask_to_start(store, team.lead, by=by.name, size=size).next()
+    revival.ask_to_start(store, team.console, by=by.name, size=size).next()
     return ""
 
 
@@ -169,19 +174,20 @@ def resume(store: Store, by: Member, settings: Settings, *, from_summary: bool =
         return (presence.state in ENDED or not is_alive(store, member.name)) and not presence.stopped_by_name
 
     wanted = sorted(filter(is_wanted, store.read().agents), key=lambda member: member.role != "lead")
-    if wanted and not has_credentials(os.environ) and not any(is_alive(store, m.name) for m in store.read().members):
+    keyless = any(member.needs_credentials for member in wanted) and not has_credentials(os.environ)
+    if keyless and not any(is_alive(store, m.name) for m in store.read().members):
         raise NoCredentials
     with store.edit() as team:
         settings.apply(team)
         if wanted and team.kind == "run" and not is_alive(store, LEAD):
             team.kind, team.unattended = "team", False
-        for member in wanted if from_summary else ():
+        for member in (m for m in wanted if from_summary and not m.is_external):
             post(store, Message(sender=USER, to=member.name, type="compact_request", text="Start from a summary."))
         team.closed = None
     pace.person_spoke(store)
     results: dict[str, str | None] = {}
-    if team.lead.name == USER:
-        revival.start(store, team.lead, by=USER)
+    if team.console.name == USER:
+        revival.start(store, team.console, by=USER)
     # Those who run inside another's process can start only after it.
     for wave in ([m for m in wanted if not m.host], [m for m in wanted if m.host]):
         calls: dict[str, Call] = {}

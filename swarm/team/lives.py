@@ -33,6 +33,8 @@ _KINDS: dict[str, Kind] = {
 
 
 def kind_of(member: Member) -> Kind:
+    if member.remote and not member.is_temporary:
+        return "remote_agent"
     return _KINDS.get(member.role) or ("in_process_teammate" if member.host else "pane_teammate")
 
 

@@ -36,10 +36,10 @@ def rules_in_force(team: TeamFile, home: Path) -> list[SourcedRule]:
     for source, allow, deny in sources:
         rules += [SourcedRule("allow", check_rule(rule, source), source) for rule in allow]
         rules += [SourcedRule("deny", check_rule(rule, source), source) for rule in deny]
-    return [*rules, *_project_denials(Path(team.cwd))]
+    return [*rules, *project_denials(Path(team.cwd))]
 
 
-def _project_denials(cwd: Path) -> Iterator[SourcedRule]:
+def project_denials(cwd: Path) -> Iterator[SourcedRule]:
     """A repository can take permissions away, and never grant one."""
     for folder in folders_up_to_git_root(cwd):
         for path in (folder / ".claude/settings.json", folder / ".claude/settings.local.json"):
@@ -49,7 +49,12 @@ def _project_denials(cwd: Path) -> Iterator[SourcedRule]:
                 except UnknownTool:
                     continue  # it is about a tool that swarm does not have
                 pattern = rule.pattern or ""
-                if folder != cwd and rule.tool != "Bash" and "/" in pattern and not pattern.startswith(("//", "~/")):
+                if (
+                    folder != cwd
+                    and rule.tool not in ("Bash", "SendMessage")
+                    and "/" in pattern
+                    and not pattern.startswith(("//", "~/"))
+                ):
                     text = f"{rule.tool}(/{folder}/{pattern.removeprefix('./').lstrip('/')})"
                 yield SourcedRule("deny", text.strip(), str(path))
 

@@ -1,11 +1,12 @@
 """Putting a message in an inbox. `routing.deliver` adds waking the recipient."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 from swarm_mailbox.inbox import Inbox
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import timestamp
-from swarm_teamfiles.names import new_id
+from swarm_teamfiles.names import timed_id
 from swarm_teamfiles.schema import TeamFile
 from swarm_teamfiles.store import Store
 
@@ -21,6 +22,11 @@ def post(store: Store, message: Message, team: TeamFile | None = None) -> bool:
     """Stamp and append. A message that comes with an id is dropped, giving False, if it was sent before."""
     once = bool(message.id)
     sender = (team or store.read()).find(message.sender)
-    stamps = {"id": message.id or new_id("m"), "timestamp": timestamp(), "color": sender and sender.color}
+    now = datetime.now(UTC)
+    stamps = {
+        "id": message.id or timed_id("m", now.microsecond),
+        "timestamp": timestamp(now),
+        "color": sender and sender.color,
+    }
     vars(message).update(stamps)
     return inbox_of(store, message.to).append(message, once=once)

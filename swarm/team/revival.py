@@ -49,7 +49,7 @@ def ask_to_start(store: Store, member: Member, *, by: str, size: tuple[int, int]
             ensure_launcher(store.paths)
             return Call(store.paths, Ask("start", name, env, by == USER, size))
 
-    if member.name != USER and team.lead.name == USER and not is_alive(store, USER):
+    if member.name != USER and team.console.name == USER and not is_alive(store, USER):
         call(USER).close()  # the console comes first
     return call(member.name)
 

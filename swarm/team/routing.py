@@ -97,6 +97,8 @@ def send(
         raise SwarmError(f"That is yourself. The others are: {', '.join(m.name for m in team.members if m != sender)}.")
     for recipient in recipients if interrupt else ():
         require_power_over(team, sender, recipient, "interrupt")
+        if recipient.is_external:
+            raise SwarmError(f"{recipient.name} is another program, which swarm cannot interrupt. Send without that.")
     if sender.name == USER:
         pace.person_spoke(store)
     fields = {"id": id or "", "from": sender.name, "text": text, "summary": summary}

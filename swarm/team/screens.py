@@ -28,4 +28,4 @@ def session_of(store: Store) -> Session:
     if team.tmux_socket is None:
         with store.edit() as team:
             team.tmux_socket = team.tmux_socket or usual_socket()
-    return Session(str(team.tmux_socket), team.id, team.name)
+    return Session(str(team.tmux_socket), team.id, team.name, team.console.name, tiled=team.layout == "panes")

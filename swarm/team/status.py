@@ -68,7 +68,11 @@ def spend_fields(spend: Spend) -> dict[str, object]:
 
 
 def unread_offset(store: Store, member: Member) -> int:
-    return stored_presence(store, member.name).offset if member.is_agent else read_offset(inbox_of(store, member.name))
+    return (
+        stored_presence(store, member.name).offset
+        if member.is_agent and not member.is_external
+        else read_offset(inbox_of(store, member.name))
+    )
 
 
 def member_status(
@@ -100,7 +104,7 @@ def spend_by_agent(store: Store) -> dict[str, Spend]:
     """Everyone who has ever called the model, the team's members first."""
     names = [agent.name for agent in store.read().agents] + sorted(p.stem for p in store.paths.members.glob("*.json"))
     spends = {name: stored_presence(store, name).spend for name in names}
-    return {name: spend for name, spend in spends.items() if spend.calls}
+    return {name: spend for name, spend in spends.items() if spend.calls or spend.unpriced_calls}
 
 
 def status(store: Store) -> Status:

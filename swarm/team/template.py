@@ -11,6 +11,7 @@ from swarm.team import board, founding, hiring, shutdown
 from swarm.team.config import Written, parse_toml, read_text
 from swarm.team.definitions import find_definition
 from swarm.team.founding import Lead, Settings
+from swarm.team.terms import Hire
 from swarm.team.workflows import check_order
 from swarm.workspace.git import checkout_of
 from swarm_teamfiles.errors import SwarmError
@@ -136,7 +137,7 @@ def create_from(template: Template, name: str | None, settings: Settings, lead: 
                 else f"The team's goal: {{goal}}\n\n{member.prompt}"
             )
             fields = member.model_dump(exclude={"prompt", "agent"})
-            hiring.enlist(store, person, hiring.Hire(prompt=filled(prompt), definition=definition, **fields))
+            hiring.enlist(store, person, Hire(prompt=filled(prompt), definition=definition, **fields))
         ids: dict[str, str] = {}
         for key in template.item_order():
             item = template.items[key]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import takewhile
 
+from swarm.team.authority import in_agents_command
 from swarm.team.post import inbox_of
 from swarm.team.status import busy_members, unread_offset
 from swarm_mailbox.message import Message
@@ -21,6 +22,8 @@ def receive(
     inbox = inbox_of(store, member.name)
     deadline, shown = time.monotonic() + timeout, unread_offset(store, member)
 
+    is_own = not member.is_agent or (member.is_external and in_agents_command())
+
     def peek() -> Iterator[Message]:
         nonlocal shown
         for end, message, _ in inbox.read(shown):
@@ -36,7 +39,7 @@ def receive(
                 yield entry.message
     for _ in changes(inbox.path, timeout=timeout):
         store.read()  # fails once the team is deleted
-        for message in peek() if member.is_agent else take_unread(inbox, deadline):
+        for message in take_unread(inbox, deadline) if is_own else peek():
             found = True
             yield message
         if found and not follow:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from threading import Event
 from typing import Literal
 
@@ -55,13 +56,22 @@ class Request:
         return "\n".join(text for message in self.body["messages"] for text in _texts(blocks_of(message["content"])))
 
     @property
+    def _latest(self) -> list[Block]:
+        since = takewhile(lambda message: message["role"] != "assistant", reversed(self.body["messages"]))
+        return [
+            block
+            for message in reversed([*since] or self.body["messages"][-1:])
+            for block in blocks_of(message["content"])
+        ]
+
+    @property
     def new(self) -> str:
         """The text and tool results since the model last spoke."""
-        return "\n".join(_texts(blocks_of(self.body["messages"][-1]["content"])))
+        return "\n".join(_texts(self._latest))
 
     @property
     def results(self) -> list[Block]:
-        return [block for block in blocks_of(self.body["messages"][-1]["content"]) if block["type"] == "tool_result"]
+        return [block for block in self._latest if block["type"] == "tool_result"]
 
     @property
     def request_id(self) -> str:

@@ -13,11 +13,12 @@ from swarm.kinds.subagent import delegate, fork_of
 from swarm.permissions.access import Uses, Verdict
 from swarm.team import hiring
 from swarm.team.definitions import find_definition
-from swarm.team.hiring import Hire
+from swarm.team.terms import Hire
 from swarm.team.workflows import load_workflow
 from swarm.tools.files import target_of
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Mode
+from swarm_teamfiles.store import Store
 
 
 class Delegation(Arguments):
@@ -67,7 +68,7 @@ class Workflow(Arguments):
     file_path: str = Field(min_length=1)
 
 
-def _hire(arguments: Delegation, seat: Seat, call_id: str) -> Hire:
+def hire_from(arguments: Delegation, store: Store, call_id: str | None) -> Hire:
     return Hire(
         name=arguments.name,
         prompt=arguments.prompt,
@@ -76,7 +77,7 @@ def _hire(arguments: Delegation, seat: Seat, call_id: str) -> Hire:
         mode=arguments.mode,
         tool_use_id=call_id,
         worktree=arguments.isolation == "worktree",
-        definition=find_definition(kind, Path(seat.store.read().cwd)) if (kind := arguments.subagent_type) else None,
+        definition=find_definition(kind, Path(store.read().cwd)) if (kind := arguments.subagent_type) else None,
     )
 
 
@@ -85,7 +86,7 @@ def _title(arguments: Delegation) -> str:
 
 
 async def _agent(arguments: Agent, seat: Seat, call_id: str) -> Action:
-    wanted = _hire(arguments, seat, call_id)
+    wanted = hire_from(arguments, seat.store, call_id)
     if arguments.fork and (arguments.name or arguments.model or arguments.subagent_type or arguments.isolation):
         raise SwarmError("A fork is a copy of you, so it takes no name, model, subagent_type or isolation.")
 
@@ -102,7 +103,7 @@ async def _agent(arguments: Agent, seat: Seat, call_id: str) -> Action:
 
 
 async def _worker(arguments: Worker, seat: Seat, call_id: str) -> Action:
-    wanted = replace(_hire(arguments, seat, call_id), role="worker")
+    wanted = replace(hire_from(arguments, seat.store, call_id), role="worker")
     return Action(_title(arguments), Uses("Agent"), lambda _: delegate(seat, wanted))
 
 
@@ -110,7 +111,9 @@ async def _workflow(arguments: Workflow, seat: Seat, call_id: str) -> Action:
     target, shown = target_of(arguments.file_path, seat)
 
     async def perform(_: Verdict) -> Output:
-        if not seat.paths().may_read(target.real):
+        if seat.link:
+            raise SwarmError("Workflows do not run on another machine.")
+        if not seat.desk.paths().may_read(target.real):
             raise SwarmError("A workflow file must be one that you can read unasked: in the project or in scratch.")
         name = load_workflow(target.real).name or shown
         return await delegate(

@@ -8,11 +8,9 @@ from pydantic import Field
 
 from swarm.agent.markup import MAX_RESULT
 from swarm.agent.tool import Action, Arguments, Output, Tool
-from swarm.kinds.seat import Seat
 from swarm.permissions.access import Reads, Target, Verdict, Writes
-from swarm.team import pace
-from swarm.team.worktrees import edit_log
 from swarm.workspace import files
+from swarm.workspace.desk import AtDesk
 from swarm.workspace.edits import Edit as Record
 from swarm.workspace.edits import digest
 from swarm_teamfiles.errors import SwarmError
@@ -49,9 +47,9 @@ class Edit(Arguments):
     replace_all: bool = False
 
 
-def target_of(path: str, seat: Seat) -> tuple[Target, str]:
+def target_of(path: str, at: AtDesk) -> tuple[Target, str]:
     """Where a path leads, and how to show it: a link is shown with its destination."""
-    cwd = seat.place.cwd
+    cwd = at.desk.place.cwd
     target = Target.of(os.path.expanduser(path) if path.startswith("~/") else path, cwd)
     given, real = (str(p.relative_to(cwd) if p.is_relative_to(cwd) else p) for p in (target.given, target.real))
     return target, given if given == real else f"{given} -> {real}"
@@ -63,8 +61,8 @@ def check_unmoved(target: Target) -> None:
         raise SwarmError(f"{target.given} has become a link to somewhere else since it was allowed. Try again.")
 
 
-async def _read(arguments: Read, seat: Seat, _: str) -> Action:
-    target, shown = target_of(arguments.file_path, seat)
+async def _read(arguments: Read, at: AtDesk, _: str) -> Action:
+    target, shown = target_of(arguments.file_path, at)
 
     def read() -> Output:
         check_unmoved(target)
@@ -80,28 +78,21 @@ async def _read(arguments: Read, seat: Seat, _: str) -> Action:
     return Action(f"Read({shown})", Reads("Read", target), lambda _: asyncio.to_thread(read))
 
 
-def _principal(seat: Seat) -> str | None:
-    team, member = seat.store.read(), seat.member
-    while member.is_temporary and member.role != "worker" and (parent := team.find(member.parent or "")):
-        member = parent
-    return member.name if member.name != seat.name else None
+def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str], fallback: str) -> Action:
+    target, shown = target_of(path, at)
 
-
-def _change(tool: str, path: str, seat: Seat, make: Callable[[str | None], str], fallback: str) -> Action:
-    target, shown = target_of(path, seat)
-
-    log, real = edit_log(seat.store), str(target.real)
+    log, real = at.desk.log, str(target.real)
 
     def planned() -> tuple[str | None, str]:
         before = files.load(target.real)
-        log.check(target.real, before, seat.history.standing.seen.get(real), replaces_all=tool == "Write")
+        log.check(target.real, before, at.desk.seen.get(real), replaces_all=tool == "Write")
         return before, make(before)
 
     def preview() -> str:
         try:
             return files.diff(*planned(), shown) or "(no change)"
         except (SwarmError, OSError):
-            if seat.paths().may_read(target.real):
+            if at.desk.paths().may_read(target.real):
                 raise  # nobody is asked about an edit that cannot work
             return fallback  # the error would tell the model about a file that it may not read
 
@@ -111,16 +102,16 @@ def _change(tool: str, path: str, seat: Seat, make: Callable[[str | None], str],
             before, after = planned()
             if after != before:
                 edit = Record(
-                    agent=seat.name,
-                    on_behalf_of=_principal(seat),
+                    agent=at.desk.agent,
+                    on_behalf_of=at.desk.on_behalf_of,
                     path=real,
                     before=digest(before),
                     after=digest(after),
                 )
                 log.apply(edit, before, after)
-        if after != before and not target.real.is_relative_to(seat.place.scratch):
-            pace.note_progress(seat.store)
-        knows_it = tool == "Write" or before is None or real in seat.history.standing.seen
+        if after != before and not target.real.is_relative_to(at.desk.place.scratch):
+            at.desk.on_change()
+        knows_it = tool == "Write" or before is None or real in at.desk.seen
         saw = {real: str(digest(after))} if knows_it else {}
         return Output(
             f"{'Created' if before is None else 'Updated'} {shown}.", saw=saw, diff=files.diff(before, after, shown)
@@ -129,18 +120,18 @@ def _change(tool: str, path: str, seat: Seat, make: Callable[[str | None], str],
     return Action(f"{tool}({shown})", Writes(tool, target), perform, preview)
 
 
-async def _write(arguments: Write, seat: Seat, _: str) -> Action:
+async def _write(arguments: Write, at: AtDesk, _: str) -> Action:
     content = arguments.content
-    return _change("Write", arguments.file_path, seat, lambda before: files.rewritten(before, content), content)
+    return _change("Write", arguments.file_path, at, lambda before: files.rewritten(before, content), content)
 
 
-async def _edit(arguments: Edit, seat: Seat, _: str) -> Action:
+async def _edit(arguments: Edit, at: AtDesk, _: str) -> Action:
     old, new = arguments.old_string, arguments.new_string
 
     def make(before: str | None) -> str:
         return files.edited(before, old, new, everywhere=arguments.replace_all)
 
-    return _change("Edit", arguments.file_path, seat, make, files.diff(old, new, arguments.file_path))
+    return _change("Edit", arguments.file_path, at, make, files.diff(old, new, arguments.file_path))
 
 
 READ = Tool(Read, _read, parallel=True)

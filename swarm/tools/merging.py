@@ -23,7 +23,7 @@ class Merge(Arguments):
 async def _merge(arguments: Merge, seat: Seat, _: str) -> Action:
     member, tree = worktrees.owner_of_worktree(seat.store, seat.member, arguments.name)
     shown = await asyncio.to_thread(git.changed_files, tree)
-    paths = seat.paths()
+    paths = seat.desk.paths()
     for file in shown:
         if denial := paths.denial("Edit", Target.of(file, Path(tree.checkout)), by_path_only=True):
             raise SwarmError(f"Permission denied by {denial.by}: the work changes {file}.")

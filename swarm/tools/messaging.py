@@ -1,4 +1,4 @@
-"""SendMessage."""
+"""SendMessage and ListPeers."""
 
 import asyncio
 from typing import Literal
@@ -8,9 +8,11 @@ from pydantic import Field
 from swarm.agent.tool import Action, Arguments, Output, Tool
 from swarm.kinds.seat import Seat
 from swarm.permissions.access import Uses, Verdict
-from swarm.team import answers, pace, routing, shutdown
-from swarm.team.retirees import anyone
+from swarm.team import addressing, answers, outside, pace, peers, routing, shutdown
+from swarm.team.retirees import anyone, find_anyone
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.schema import Member
+from swarm_teamfiles.store import Store
 
 
 class Protocol(Arguments):
@@ -19,6 +21,11 @@ class Protocol(Arguments):
     approve: bool | None = Field(None, description="For a response.")
     reason: str | None = Field(None, description="Why you ask for a shutdown, or refuse one.")
     feedback: str | None = Field(None, description="What must change in a plan.")
+
+    def as_response(self) -> tuple[str, bool, str | None]:
+        if self.request_id is None or self.approve is None:
+            raise SwarmError(f"A {self.type} needs request_id and approve.")
+        return self.request_id, self.approve, self.feedback or self.reason
 
 
 class SendMessage(Arguments):
@@ -30,53 +37,75 @@ class SendMessage(Arguments):
     """
 
     to: str = Field(
-        description="A name, a subagent's task id, or `*` for everyone, which costs each of them a model call."
+        description="A name, a subagent's task id, or `*` for everyone, which costs each of them a model call. "
+        "Outside the team, with the person's consent: `uds:PATH` or `bridge:HOST/TEAM/NAME`."
     )
     message: str | Protocol
     summary: str | None = Field(None, max_length=500, description="A few words for the person who watches.")
     interrupt: bool = Field(False, description="Cancel what the recipient is doing. Only for its lead or parent.")
 
+    def do(self, store: Store, by: Member, *, id: str | None = None, consented: bool = False) -> str:
+        """All but a shutdown_response, which is for the sender's own runtime."""
+        message = self.message
+        if isinstance(message, str):
+            options = {"summary": self.summary, "id": id}
+            receipts = addressing.send(
+                store, by, self.to, message, **options, interrupt=self.interrupt, consented=consented
+            )
+            recipients = (find_anyone(store, store.read(), receipt.to) for receipt in receipts)
+            if any(recipient is None or recipient.is_agent for recipient in recipients):
+                pace.note_text(store)
+            return "\n".join(f"Sent to {r.to}." if r.outcome == "duplicate" else str(r) for r in receipts)
+        if addressing.is_outside(self.to):
+            raise SwarmError("Only plain text can be sent outside the team.")
+        if message.type == "plan_approval_response":
+            request_id, approve, feedback = message.as_response()
+            return str(answers.answer(store, by, request_id, approve=approve, reason=feedback))
+        if routing.is_everyone(self.to):
+            raise SwarmError("Ask each member by name. Several calls in one reply will do.")
+        if shutdown.request_shutdown(store, by, anyone(store, store.read(), self.to), reason=message.reason):
+            return f"Asked {self.to} to shut down. Its answer will come as mail."
+        return f"{self.to} is not running."
+
+
+class ListPeers(Arguments):
+    """List the person's other live teams on this machine, each with the address that reaches its lead."""
+
 
 async def _send(arguments: SendMessage, seat: Seat, call_id: str) -> Action:
-    message, store = arguments.message, seat.store
-
-    def send(text: str) -> str:
-        id = seat.id_for("m", call_id)
-        receipts = routing.send(
-            store, seat.member, arguments.to, text, summary=arguments.summary, id=id, interrupt=arguments.interrupt
-        )
-        if any(anyone(store, store.read(), receipt.to).is_agent for receipt in receipts):
-            pace.note_text(store)
-        return "\n".join(f"Sent to {r.to}." if r.outcome == "duplicate" else str(r) for r in receipts)
+    message = arguments.message
+    leaves = addressing.is_outside(arguments.to) and isinstance(message, str)
+    destination = outside.destination(seat.store, arguments.to) if leaves else None
 
     async def perform(_: Verdict) -> Output:
-        # A send may have to wait for a restart.
-        text = (
-            await asyncio.to_thread(send, message)
-            if isinstance(message, str)
-            else _protocol(message, arguments.to, seat)
-        )
+        if isinstance(message, Protocol) and message.type == "shutdown_response":
+            request_id, approve, reason = message.as_response()
+            seat.leaving.answer(request_id, approve=approve, reason=reason)
+            return Output("You are shutting down." if approve else "You have refused, and keep running.")
+        # A message that was not confirmed keeps its id, so that the model's retry arrives once.
+        key = (arguments.to, str(message))
+        id = seat.unconfirmed.setdefault(key, seat.id_for("m", call_id))
+        text = await asyncio.to_thread(arguments.do, seat.store, seat.member, id=id, consented=leaves)
+        del seat.unconfirmed[key]
         return Output(text)
 
     about = arguments.summary or message if isinstance(message, str) else message.type
-    return Action(f"SendMessage({arguments.to}: {about})", Uses("SendMessage"), perform)
+    title = f"SendMessage({destination})" if destination else f"SendMessage({arguments.to}: {about})"
+    return Action(
+        title,
+        Uses("SendMessage", destination=destination),
+        perform,
+        lambda: f"{arguments.summary or ''}\n{message}".strip(),
+    )
 
 
-def _protocol(message: Protocol, to: str, seat: Seat) -> str:
-    store = seat.store
-    if message.type == "shutdown_request":
-        if routing.is_everyone(to):
-            raise SwarmError("Ask each member by name. Several calls in one reply will do.")
-        if shutdown.request_shutdown(store, seat.member, anyone(store, store.read(), to), reason=message.reason):
-            return f"Asked {to} to shut down. Its answer will come as mail."
-        return f"{to} is not running."
-    if message.request_id is None or message.approve is None:
-        raise SwarmError(f"A {message.type} needs request_id and approve.")
-    why = message.feedback or message.reason
-    if message.type == "shutdown_response":
-        seat.leaving.answer(message.request_id, approve=message.approve, reason=why)
-        return "You are shutting down." if message.approve else "You have refused, and keep running."
-    return str(answers.answer(store, seat.member, message.request_id, approve=message.approve, reason=why))
+async def _list_peers(_: ListPeers, seat: Seat, _id: str) -> Action:
+    async def perform(_: Verdict) -> Output:
+        found = [f"{peer.team}, in {peer.cwd}: {peer.address}" for peer in peers.list_peers(seat.store)]
+        return Output("\n".join(found) or "No other team is live.")
+
+    return Action("ListPeers", Uses("ListPeers"), perform)
 
 
 SEND_MESSAGE = Tool(SendMessage, _send, repeatable=True)
+LIST_PEERS = Tool(ListPeers, _list_peers)

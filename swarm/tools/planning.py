@@ -2,14 +2,11 @@
 
 from pydantic import Field
 
-from swarm.agent.tool import Action, Arguments, Output, Tool
-from swarm.kinds.seat import NobodyToAsk, Seat
-from swarm.permissions.access import Uses, Verdict
-from swarm.team.answers import plan_judge
-from swarm.team.requests import Request
+from swarm.agent.tool import Action, Arguments, Tool
+from swarm.kinds.plans import submit_plan
+from swarm.kinds.seat import Seat
+from swarm.permissions.access import Uses
 from swarm_mailbox.message import check_text
-from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.schema import Mode
 
 
 class ExitPlanMode(Arguments):
@@ -23,26 +20,7 @@ class ExitPlanMode(Arguments):
 
 async def _submit(arguments: ExitPlanMode, seat: Seat, call_id: str) -> Action:
     check_text(arguments.plan)
-
-    def mode() -> Mode:
-        return seat.store.read().mode_of(seat.member)
-
-    async def perform(_: Verdict) -> Output:
-        judge = plan_judge(seat.store.read(), seat.member)
-        id = seat.id_for("r", call_id, arguments.plan)
-        request = Request(id=id, type="plan_approval_request", sender=seat.name, to=judge, text=arguments.plan)
-        try:
-            response = await seat.ask(request, "approval of its plan", lambda: mode() != "plan")
-        except NobodyToAsk:
-            raise SwarmError("Nobody is there to approve a plan. End your turn with the plan as your answer.") from None
-        if response is None:
-            return Output(f"You are in mode {mode()}, not in plan mode, so no approval is needed. Go ahead.")
-        feedback = f" Feedback: {response.feedback}" if response.feedback else ""
-        if response.approve:
-            return Output(f"{response.sender} approved the plan. Your mode is now {mode()}. Go ahead.{feedback}")
-        return Output(f"{response.sender} rejected the plan. Revise it and submit it again.{feedback}", is_error=True)
-
-    return Action("ExitPlanMode", Uses("ExitPlanMode"), perform)
+    return Action("ExitPlanMode", Uses("ExitPlanMode"), lambda _: submit_plan(seat, arguments.plan, call_id))
 
 
 EXIT_PLAN_MODE = Tool(ExitPlanMode, _submit, repeatable=True)

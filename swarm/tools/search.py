@@ -6,10 +6,10 @@ from typing import Literal
 from pydantic import Field
 
 from swarm.agent.tool import Action, Arguments, Output, Tool
-from swarm.kinds.seat import Seat
 from swarm.permissions.access import Reads, Target, Verdict
 from swarm.tools.files import check_unmoved, target_of
 from swarm.workspace import search
+from swarm.workspace.desk import AtDesk
 
 
 class Glob(Arguments):
@@ -39,25 +39,25 @@ class Grep(Arguments):
     head_limit: int = Field(0, ge=0, description="Give only so many lines.")
 
 
-async def _glob(arguments: Glob, seat: Seat, _: str) -> Action:
+async def _glob(arguments: Glob, at: AtDesk, _: str) -> Action:
     folder, pattern = search.split_pattern(Path(arguments.path), arguments.pattern)
-    target, shown = target_of(str(folder), seat)
+    target, shown = target_of(str(folder), at)
 
     async def perform(_: Verdict) -> Output:
         check_unmoved(target)
-        paths = seat.paths()
+        paths = at.desk.paths()
 
         def listable(path: Path) -> bool:
             return not (paths.hides_files and paths.denial("Glob", Target(path, path)))
 
-        return Output(await search.find_files(target.real, pattern, seat.place.cwd, listable))
+        return Output(await search.find_files(target.real, pattern, at.desk.place.cwd, listable))
 
     title = f"Glob({pattern if shown == '.' else f'{shown}/{pattern}'})"
     return Action(title, Reads("Glob", target), perform)
 
 
-async def _grep(arguments: Grep, seat: Seat, _: str) -> Action:
-    target, shown = target_of(arguments.path, seat)
+async def _grep(arguments: Grep, at: AtDesk, _: str) -> Action:
+    target, shown = target_of(arguments.path, at)
     switches = {
         f"--glob={arguments.glob}": arguments.glob,
         f"--type={arguments.type}": arguments.type,
@@ -72,12 +72,12 @@ async def _grep(arguments: Grep, seat: Seat, _: str) -> Action:
 
     async def perform(_: Verdict) -> Output:
         check_unmoved(target)
-        paths = seat.paths()
+        paths = at.desk.paths()
 
         def readable(path: Path) -> bool:
             return path == target.real or not paths.is_guarded(path, "Grep")
 
-        lines = await search.find_text(options, target.real, seat.place.cwd, readable)
+        lines = await search.find_text(options, target.real, at.desk.place.cwd, readable)
         if 0 < arguments.head_limit < len(lines):
             lines[arguments.head_limit :] = [f"[{len(lines) - arguments.head_limit} more lines]"]
         return Output("\n".join(lines) or "No matches.")

@@ -34,3 +34,7 @@ def read_records(path: Path) -> Iterator[Record]:
     for line, _ in read_lines(path, _last_start(path)):
         if record := _parse(line):
             yield record
+
+
+def damaged_lines(path: Path) -> int:
+    return sum(bool(line.strip()) and _parse(line) is None for line, _ in read_lines(path, 0))

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from swarm.permissions.modes import MODES
-from swarm.team import answers, hiring, policy, routing, shutdown, task_control
+from swarm.team import addressing, answers, hiring, policy, routing, shutdown, task_control
 from swarm.team.task_ends import shelf_of
+from swarm.team.terms import Hire
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Member
@@ -26,7 +27,7 @@ def _person(store: Store) -> Member:
 
 
 def _send(store: Store, to: str, text: str) -> str:
-    return "\n".join(map(str, routing.send(store, _person(store), to, text)))
+    return "\n".join(map(str, addressing.send(store, _person(store), to, text)))
 
 
 def _answer(approve: bool, *, always: bool = False) -> Callable[[Store, str], str]:
@@ -39,7 +40,7 @@ def _answer(approve: bool, *, always: bool = False) -> Callable[[Store, str], st
 
 def _spawn(store: Store, rest: str) -> str:
     name, prompt = _split(rest)
-    return f"{hiring.hire(store, _person(store), hiring.Hire(name, prompt)).name} has started."
+    return f"{hiring.hire(store, _person(store), Hire(name, prompt)).name} has started."
 
 
 def _mode(store: Store, rest: str) -> str:

@@ -9,9 +9,12 @@ from typing import TextIO
 from rich.console import RenderableType
 from rich.text import Text
 
+from swarm.launcher.client import tell_if_running
+from swarm.launcher.sockets import Ask
 from swarm.team.post import inbox_of
 from swarm.team.presence import presence_of
 from swarm.team.requests import Request, open_requests
+from swarm.team.screens import session_of
 from swarm.ui import render
 from swarm.ui.pane import FRAME, Pane
 from swarm.ui.replay import KEPT
@@ -36,6 +39,8 @@ class Console(Pane):
         self._offset = read_offset(self._inbox)
         self._requests: list[Request] = []
         self._roster = Text()
+        self._marked = -1
+        self._size = (0, 0)
         self._answerable: Request | None = None
         self._printed: set[str] = set()
         self._drawn: tuple[object, str] = (None, "")
@@ -79,6 +84,9 @@ class Console(Pane):
         if {r.asking for r in requests} - {r.asking for r in self._requests}:
             with suppress(OSError):
                 print(end="\a", file=self._terminal, flush=True)
+        if self._titled and len(requests) != self._marked:
+            self._marked = len(requests)
+            self._typing.submit(session_of(self.store).show_waiting, self._marked)
         roster = self._roster_line()
         if (requests, roster) != (self._requests, self._roster):
             self._requests, self._roster = requests, roster
@@ -89,21 +97,28 @@ class Console(Pane):
         for agent in (agent for agent in self.store.read().agents if agent.role == "worker" or not agent.is_temporary):
             state = presence_of(self.store, agent).state
             name = (agent.name, f"bold {known_color(agent.color) or 'default'}")
-            entries.append(Text.assemble(name, "\u00a0", (state, STATE_COLORS.get(state, "dim"))))
-        return Text("  ").join(entries)
+            entries.append(Text.assemble(name, " ", (state, STATE_COLORS.get(state, "dim"))))
+        return Text.assemble(("── ", "dim"), Text(" · ").join(entries))
 
     def below(self, columns: int, rows: int) -> str:
         assert self.screen
+        if self._titled and self.screen.size() != self._size:
+            self._size = self.screen.size()
+            self._loop.call_later(0.3, self._rearrange, self._size)
         request = self._requests[0] if self._requests else None
         if not self.screen.draft.text:
             # A line answers the request that was on show before its first key, never one that came later.
             self._answerable = request
         key = (columns, rows, request, len(self._requests), self._roster)
         if key != self._drawn[0]:
-            roster = self._lines([Text("─" * columns, style="dim"), self._roster], columns)[: 1 + min(3, rows // 4)]
-            asked = self._request_lines(request, columns, rows - len(roster)) if request else []
-            self._drawn = (key, "\n".join([*filter(None, roster), *asked]))
+            roster = self._lines([self._roster], columns)[: min(3, rows // 4)]
+            asked = self._request_lines(request, columns, rows - len(roster) - 1) if request else []
+            self._drawn = (key, "\n".join([*[" "] * (rows > 24), *filter(None, roster), *asked]))
         return self._drawn[1]
+
+    def _rearrange(self, size: tuple[int, int]) -> None:
+        if size == self._size:  # it has stopped changing
+            tell_if_running(self.store.paths, Ask("resized"), wait=False)
 
     def _request_lines(self, request: Request, columns: int, rows: int) -> list[str]:
         is_plan = request.type == "plan_approval_request"
@@ -113,6 +128,9 @@ class Console(Pane):
         )
         text = visible(request.text)
         body = render.diff_text(text) if "\n@@ " in text and not is_plan else Text(text)
+        if not is_plan and "\n" in text:
+            body.stylize("dim", 0, text.index("\n"))
+            body.stylize("bold", text.index("\n"))
         always = f" · a: always {visible(', '.join(request.rules))}" if request.rules else ""
         choices = self._lines([Text(f"y: yes · n [reason]: no{always}", style="yellow")], columns)[:3]
         if len(text) <= columns * rows:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from typing import TextIO
 
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, merge_formatted_text
@@ -25,6 +26,8 @@ from swarm_teamfiles.store import Store
 
 FRAME = 0.15  # events are drawn in batches, off the path from mail to model
 FIRST_FRAME = 0.4  # a team that is hired at once needs the processor for its first requests
+
+_parsed = lru_cache(maxsize=1)(ANSI)
 
 
 class Pane:
@@ -76,12 +79,13 @@ class Pane:
             self.screen = None
 
     def live(self) -> AnyFormattedText:
-        assert self.screen
+        if self.screen is None:
+            return ""
         size = self.screen.size()
         style, text = self._transcriber.live
         rows = chop_cells(text.expandtabs(4), size.columns)[-(max(size.rows // 3, 1) if not style else 1) :]
         below = self.below(size.columns, size.rows - len(rows) - 2)
-        return merge_formatted_text([[(style, "\n".join(rows))], "\n" * bool(text and below), ANSI(below)])
+        return merge_formatted_text([[(style, "\n".join(rows))], "\n" * bool(text and below), _parsed(below)])
 
     def below(self, _columns: int, _rows: int) -> str:
         return ""

@@ -6,6 +6,7 @@ from io import StringIO
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
+from rich.theme import Theme
 
 from swarm.agent.events import BackingOff, CallEnded, CallStarted, Event, MailTaken, Remark, Replied, Streamed
 from swarm.ui.markdown import MarkdownStream
@@ -15,11 +16,16 @@ from swarm_teamfiles.text import headline, visible
 
 SHOWN_LINES = 40
 SHOWN_CHARACTERS = 6000
+_THEME = Theme({"markdown.code": "cyan"})  # no background, so that light terminals work too
 
 
 def to_ansi(parts: list[RenderableType], width: int, *, styled: bool = True) -> str:
     console = Console(
-        file=StringIO(), width=max(width, 10), force_terminal=styled, color_system="standard" if styled else None
+        theme=_THEME,
+        file=StringIO(),
+        width=max(width, 10),
+        force_terminal=styled,
+        color_system="standard" if styled else None,
     )
     lines = []
     for part in parts:

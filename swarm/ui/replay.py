@@ -39,6 +39,8 @@ def _events(path: Path, team: TeamFile) -> Iterator[Event]:
             case Result():
                 output = record.content if isinstance(record.content, str) else text_of(record.content)
                 yield CallEnded(titles.get(record.call, ""), output, record.is_error)
+            case TurnEnd(result=str(text), error=None):
+                yield Streamed(text)
             case TurnEnd(error=str(error)):
                 yield Remark(error, is_error=True)
 

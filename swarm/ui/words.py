@@ -26,7 +26,9 @@ def known_color(color: str | None) -> str | None:
 
 
 def kind_of(message: Message) -> str:
-    kind = _KINDS.get(message.type, "to all" if message.broadcast else "")
+    kind = _KINDS.get(
+        message.type, "to all" if message.broadcast else f"outside the team: {message.origin}" * bool(message.origin)
+    )
     return f"{kind} {message.request_id}" if message.request_id and message.type.endswith("_request") else kind
 
 

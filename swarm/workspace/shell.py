@@ -1,9 +1,9 @@
-"""Running a command with its output in a file."""
+"""Running a command and collecting its output."""
 
 import asyncio
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Any
 
 from swarm.model.credentials import without_credentials
 from swarm.workspace.processes import GRACE
-from swarm_teamfiles.files import open_private
 
 MAX_OUTPUT = 256 * 1024 * 1024
 # Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
@@ -34,12 +33,12 @@ class Exit:
 
 
 class _Pump:
-    """Copies a pipe to a file up to the cap, and drains it for as long as anything holds it open."""
+    """Copies from a pipe up to the cap, and drains it for as long as anything holds it open."""
 
-    def __init__(self, output: Path) -> None:
+    def __init__(self, write: Callable[[bytes], None]) -> None:
         self._loop = asyncio.get_running_loop()
         self.trouble: asyncio.Future[str] = self._loop.create_future()
-        self._file = open_private(output, os.O_WRONLY | os.O_APPEND)
+        self._write = write
         self._room = MAX_OUTPUT
         self._open = True
         self._source, self.inlet = os.pipe()
@@ -55,7 +54,8 @@ class _Pump:
             if not data:
                 return self._close()
             try:
-                self._room -= os.write(self._file, data[: self._room])
+                self._write(data := data[: self._room])
+                self._room -= len(data)
             except OSError as error:
                 return self._close(f"its output could not be stored ({error.strerror})")
             if not self._room:
@@ -66,14 +66,13 @@ class _Pump:
             self._open = False
             self._loop.remove_reader(self._source)
             os.close(self._source)
-            os.close(self._file)
         if trouble:
             self.trouble.set_result(trouble)
 
 
-async def run(argv: list[str], cwd: Path, env: Mapping[str, str], output: Path) -> Exit:
+async def run(argv: list[str], cwd: Path, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
     """Wait for the command, not for what it leaves in the background. Cancelling ends its process group."""
-    pump = _Pump(output)
+    pump = _Pump(write)
     try:
         process = await asyncio.create_subprocess_exec(
             *argv,

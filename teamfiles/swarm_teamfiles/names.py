@@ -11,7 +11,7 @@ USER = "user"
 LEAD = "lead"
 ALL = "all"
 MAX_NAME = 40
-_ID_ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789"
+_ID_ALPHABET = "0123456789abcdefghijklmnopqrstuvwxyz"
 
 
 def fold(name: str) -> str:
@@ -60,3 +60,8 @@ def new_id(prefix: str) -> str:
 def derived_id(prefix: str, *cause: object, length: int = 8) -> str:
     """An id that is the same whenever its cause is, so that a repeat after a crash can be recognised."""
     return _spell(prefix, hashlib.sha256(ascii(cause).encode()).digest()[:length])
+
+
+def timed_id(prefix: str, microsecond: int) -> str:
+    """An id that sorts by the microsecond, to order what a timestamp in milliseconds cannot."""
+    return _spell(prefix, bytes(divmod(microsecond % 1000, 36)) + os.urandom(6))

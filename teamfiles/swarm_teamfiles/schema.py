@@ -1,5 +1,6 @@
 """What team.json holds."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -15,11 +16,14 @@ DEFAULT_MODEL = "claude-sonnet-5-6"
 DEFAULT_BUDGET = 25.0
 DEFAULT_MAX_AGENTS = 32
 COLORS = ("cyan", "green", "yellow", "magenta", "blue", "red")
+_FOR_TEAMWORK = ("SendMessage", "ExitPlanMode", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
 
 # From narrowest to widest.
 Mode = Literal["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 RoleName = Literal["person", "script", "lead", "teammate", "subagent", "worker", "workflow", "dream"]
+Cli = Literal["claude"]
+Layout = Literal["panes", "windows"]
 TeamKind = Literal["team", "run", "demo"]
 
 
@@ -41,6 +45,11 @@ class Worktree(Stored):
     path: str
     branch: str
     checkout: str  # where it was branched from, and is merged into
+
+
+class Remote(Stored):
+    host: str
+    dir: str
 
 
 class Hooks(BaseModel):
@@ -71,6 +80,10 @@ class Member(Stored):
     instructions: str = ""
     cwd: str | None = None  # None is the team's
     worktree: Worktree | None = None
+    remote: Remote | None = None  # where its file and shell tools run
+    program: list[str] | None = None  # what runs in its pane, in place of swarm's own agent
+    cli: Cli | None = None
+    via_mcp: bool = False  # a script that is a model, so it needs consent to write outside the team
     joined: str = Field(default_factory=timestamp)
 
     @property
@@ -84,7 +97,19 @@ class Member(Stored):
 
     @property
     def needs_credentials(self) -> bool:
-        return self.is_agent and self.role != "workflow"
+        return self.is_agent and self.role != "workflow" and not self.is_external
+
+    @property
+    def is_external(self) -> bool:
+        """Another program, which reads its own mail."""
+        return bool(self.program or self.cli)
+
+    def has_tool(self, name: str) -> bool:
+        """A list of tools narrows what a member can do, but never cuts it off from its team."""
+        listed = self.tools is None or any(
+            fnmatchcase(name, tool) or name.startswith(f"{tool}__") for tool in self.tools
+        )
+        return name in _FOR_TEAMWORK or (listed and not any(fnmatchcase(name, tool) for tool in self.without))
 
 
 class Rules(Stored):
@@ -113,6 +138,7 @@ class TeamFile(Stored):
     worktree_setup: str | None = None
     unattended: bool = False  # nobody is there to answer a request
     closed: Literal["gently", "by_force"] | None = None
+    layout: Layout = "panes"
     tmux_socket: str | None = None
     members: list[Member] = Field(default_factory=lambda: [Member(name=USER, role="person")])
 
@@ -123,6 +149,11 @@ class TeamFile(Stored):
     @property
     def lead(self) -> Member:
         return self.member(LEAD)
+
+    @property
+    def console(self) -> Member:
+        """Whose pane shows the person their requests. A `claude` has a screen of its own."""
+        return self.member(USER) if self.lead.cli else self.lead
 
     def find(self, name: str) -> Member | None:
         for member in self.members:

@@ -1,0 +1,86 @@
+"""A member that is another program: it has the pane, reads its own mail, and is supervised from here."""
+
+import asyncio
+import math
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+
+from swarm.kinds.leaving import Farewell
+from swarm.kinds.reporting import wind_up
+from swarm.kinds.seat import Seat
+from swarm.team.post import inbox_of
+from swarm.transcript.records import Input
+from swarm.workspace.processes import GRACE
+from swarm_mailbox.inbox import Entry
+from swarm_mailbox.reader import read_offset
+from swarm_teamfiles.errors import SwarmError
+
+_TOO_SOON = 0.3  # a program that fails within this has not started
+
+
+class Program:
+    def __init__(self, seat: Seat) -> None:
+        self.seat = seat
+        self._inbox = inbox_of(seat.store, seat.name)
+        seat.feed.on_arrival, seat.leaving.on_decided = self.hear, seat.feed.stir
+
+    def argv(self) -> list[str]:
+        return list(self.seat.member.program or ())
+
+    def environment(self) -> dict[str, str]:
+        """The person chose this program, so it gets their whole environment."""
+        marks = {name: value for name, value in self.seat.command_environment().items() if name.startswith("SWARM_")}
+        return {name: value for name, value in os.environ.items() if name not in ("TMUX", "TMUX_PANE")} | marks
+
+    def hear(self, entry: Entry) -> None:
+        self.seat.leaving.hear(entry)
+
+    def is_busy(self) -> bool:
+        return False
+
+    async def started(self) -> None:
+        await asyncio.sleep(_TOO_SOON)
+        self.seat.display.show("idle")
+
+    async def run(self, ready: Callable[[], None]) -> int:
+        """Gives the status to exit with. One that is not 0 leaves the member crashed."""
+        seat, argv = self.seat, self.argv()
+        seat.display.show()
+        try:
+            process = await asyncio.create_subprocess_exec(*argv, env=self.environment(), stderr=1)
+        except OSError as error:
+            raise SwarmError(f"{argv[0]} could not be run: {error.strerror}.") from None
+        ended, starting = asyncio.create_task(process.wait()), asyncio.create_task(self.started())
+        ended.add_done_callback(lambda _: seat.feed.stir())
+        with seat.feed.running(), seat.feed.watching(self._inbox.read_mark):
+            await asyncio.wait([ended, starting], return_when=asyncio.FIRST_COMPLETED)
+            if process.returncode:
+                raise SwarmError(f"{argv[0]} exited at once, with status {process.returncode}.")
+            ready()
+            while not (ended.done() or seat.leaving.decided):
+                self.follow_read_mark()
+                if seat.leaving.agreed or (seat.leaving.pending and not self.is_busy()):
+                    seat.leaving.agree()
+                else:
+                    await seat.feed.changed(math.inf)
+        starting.cancel()
+        self.follow_read_mark()
+        if not seat.leaving.decided and process.returncode not in (0, -signal.SIGINT, 128 + signal.SIGINT):
+            return abs(ended.result())
+        with suppress(ProcessLookupError):
+            process.terminate()
+            await asyncio.wait([ended], timeout=GRACE)
+            process.kill()
+        await wind_up(seat, seat.leaving.decided or Farewell("has ended", seat.name, by_name=True))
+        return 0
+
+    def follow_read_mark(self) -> None:
+        """The transcript keeps the place too, so that the rest of swarm treats this member like any other."""
+        seat, offset = self.seat, read_offset(self._inbox)
+        if offset != seat.history.standing.offset:
+            seat.history.add(Input(offset=offset))
+            seat.display.show()
+        if not seat.display.paused:  # an answer is looked for among these
+            seat.feed.unread[:] = [entry for entry in seat.feed.unread if entry.end > offset]

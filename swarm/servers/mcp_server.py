@@ -1,0 +1,131 @@
+"""`swarm mcp`: one member's place in a team, offered to any MCP client."""
+
+import asyncio
+import os
+import time
+from typing import Any
+
+from mcp import types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from swarm.agent.markup import bounded
+from swarm.agent.tool import Arguments, define
+from swarm.kinds.briefing import envelope, is_conversation
+from swarm.team import hiring, status
+from swarm.team.post import inbox_of, post
+from swarm.tools.agents import Delegation, hire_from
+from swarm.tools.board import BOARD_CALLS, BoardCall
+from swarm.tools.messaging import Protocol, SendMessage
+from swarm_mailbox.message import Message
+from swarm_mailbox.reader import take_unread
+from swarm_mailbox.watch import Watch
+from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.parsing import problems
+from swarm_teamfiles.schema import Member
+from swarm_teamfiles.store import Store
+
+_ONE_READING = 60_000  # clients cut longer results, and what they cut would be lost
+
+
+class ReadInbox(Arguments):
+    """Take your unread team mail. Each message comes once."""
+
+    wait: float = Field(0, ge=0, le=3600, description="If there is none, wait so many seconds for some.")
+
+
+class ListMembers(Arguments):
+    """List the team's members, with what each is doing."""
+
+
+class Teammate(Delegation):
+    """Hire a teammate, in a pane of its own. Its report comes as mail. The prompt is all that it will know."""
+
+    model_config = ConfigDict(title="Agent")
+
+    name: str = Field(description="Letters, digits, `-` and `_`.")
+
+
+class McpSeat:
+    def __init__(self, store: Store, member: Member) -> None:
+        self._store, self._member = store, member
+        offered: list[type[BaseModel]] = [SendMessage, ReadInbox, ListMembers, *BOARD_CALLS]
+        self._tools = {define(shape)["name"]: shape for shape in offered + [Teammate] * (member.role == "lead")}
+
+    async def serve(self) -> None:
+        instructions = f"You are {self._member.name} in the team {self._store.name}. ReadInbox gives you your mail."
+        server = Server("swarm", instructions=instructions, on_list_tools=self._list, on_call_tool=self._call)
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    async def _list(self, _context: Any, _page: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[types.Tool(**define(shape)) for shape in self._tools.values()])
+
+    async def _call(self, _context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+        failed = True
+        try:
+            if call.name not in self._tools:
+                raise SwarmError(f"There is no tool {call.name!r}.")
+            given = self._tools[call.name].model_validate(call.arguments or {})
+            text = await (
+                self._read(given.wait) if isinstance(given, ReadInbox) else asyncio.to_thread(self._do, given)
+            )
+            failed = False
+        except ValidationError as error:
+            text = f"Wrong arguments: {problems(error)}."
+        except (SwarmError, OSError) as error:
+            text = explain(error)
+        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
+
+    def _do(self, given: BaseModel) -> str:
+        store, member = self._store, self._member
+        match given:
+            case SendMessage(message=Protocol(type="shutdown_response") as response):
+                # Whatever supervises this member watches its inbox.
+                request_id, approve, reason = response.as_response()
+                fields = {"type": response.type, "request_id": request_id, "approve": approve, "reason": reason}
+                post(
+                    store,
+                    Message.model_validate(
+                        fields | {"from": member.name, "to": member.name, "text": "Its own answer."}
+                    ),
+                )
+                return "Noted."
+            case SendMessage():
+                return given.do(store, member)
+            case BoardCall():
+                return given.do(store, member, os.environ)
+            case Teammate():
+                hired = hiring.hire(store, member, hire_from(given, store, None))
+                return f"{hired.name} has started. Its report will come as mail."
+        return "\n".join(f"{m.name} ({m.role}): {m.state} {m.activity}".strip() for m in status.status(store).members)
+
+    async def _read(self, wait: float) -> str:
+        """Waiting is on the event loop, so that a call that the client has given up on takes no mail."""
+        inbox, deadline = inbox_of(self._store, self._member.name), time.monotonic() + wait
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            loop.call_soon_threadsafe(changed.set)
+
+        if (text := self._take()) or not wait:
+            return text or "No mail."
+        with Watch(wake, inbox.path) as watch:
+            while not (text := self._take()) and (left := deadline - time.monotonic()) > 0:
+                timer = loop.call_later(min(left, watch.rescan), changed.set)
+                await changed.wait()
+                timer.cancel()
+                changed.clear()
+        return text or "No mail."
+
+    def _take(self) -> str:
+        parts: list[str] = []
+        room = _ONE_READING
+        for message in take_unread(inbox_of(self._store, self._member.name)):
+            if is_conversation(message):
+                part = envelope(message.model_copy(update={"text": bounded(message.text, self._store.paths.outputs)}))
+                if parts and (room := room - len(part)) < 0:
+                    return "\n".join([*parts, "There is more. Call ReadInbox again."])
+                parts.append(part)
+        return "\n".join(parts)

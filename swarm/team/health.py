@@ -1,0 +1,87 @@
+"""What `swarm doctor` checks."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from swarm.launcher.sockets import socket_folder
+from swarm.team.config import load_config
+from swarm.team.founding import require_credentials
+from swarm.team.items import read_board
+from swarm.team.policy import rules_in_force
+from swarm.team.post import inbox_of
+from swarm.team.screens import require_tmux
+from swarm.transcript.log import damaged_lines
+from swarm.workspace.sandbox import check_sandbox
+from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.paths import swarm_home
+from swarm_teamfiles.store import Store, all_teams
+
+Level = Literal["ok", "warning", "problem"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Level
+    detail: str = ""  # the cause and its remedy
+
+
+def _program(name: str, package: str) -> None:
+    if not shutil.which(name):
+        raise SwarmError(f"{name} is not installed. Install it (`apt install {package}`, `brew install {package}`).")
+
+
+def _inotify() -> None:
+    limit = Path("/proc/sys/fs/inotify/max_user_instances")
+    if limit.exists():
+        used = sum(os.path.realpath(fd).endswith("inotify") for fd in Path("/proc").glob("[0-9]*/fd/*"))
+        if int(limit.read_text()) - used < 32:
+            raise SwarmError(
+                f"{used} of {int(limit.read_text())} instances are in use. An agent that gets none polls for mail, "
+                "which is slower. Raise the limit: `sudo sysctl fs.inotify.max_user_instances=1024`."
+            )
+
+
+def _team_files(store: Store) -> None:
+    rules_in_force(store.read(), store.paths.home)
+    read_board(store)
+
+
+def _team_lines(store: Store) -> None:
+    damage = {}
+    for path in store.paths.inboxes.glob("*.jsonl"):
+        damage[path] = sum(bool(entry.problem) for entry in inbox_of(store, path.stem).read())
+        transcript = store.paths.of(path.stem).transcript
+        damage[transcript] = damaged_lines(transcript)
+    if found := [f"{count} in {path}" for path, count in damage.items() if count]:
+        raise SwarmError(
+            f"Damaged lines: {', '.join(found)}. They are skipped and block nothing. Send again what mattered, "
+            "and leave the lines where they are, since readers keep their place by offset."
+        )
+
+
+def _check(name: str, level: Level, probe: Callable[[], object]) -> Finding:
+    try:
+        probe()
+    except (SwarmError, OSError) as error:
+        return Finding(name, level, explain(error))
+    return Finding(name, "ok")
+
+
+def findings() -> Iterator[Finding]:
+    yield _check("tmux", "problem", require_tmux)
+    yield _check("ripgrep", "problem", lambda: _program("rg", "ripgrep"))
+    yield _check("git", "warning", lambda: _program("git", "git"))
+    yield _check("credentials", "problem", require_credentials)
+    yield _check("sandbox", "warning", check_sandbox)
+    yield _check("inotify", "warning", _inotify)
+    yield _check("sockets", "problem", socket_folder)
+    yield _check("config", "problem", lambda: load_config(swarm_home()))
+    for store in all_teams():
+        files = _check(f"team {store.name}", "problem", partial(_team_files, store))
+        yield files if files.level != "ok" else _check(files.check, "warning", partial(_team_lines, store))

@@ -1,0 +1,56 @@
+"""The team as a stream of server-sent events."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+
+from swarm.team.items import read_board
+from swarm.team.log import Timeline
+from swarm.team.status import status
+from swarm_mailbox.watch import Watch
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.store import Store
+
+BACKLOG = 200
+_LOOK_EVERY = 0.5  # a crash changes no file
+
+
+def _event(kind: str, id: int, data: object) -> str:
+    return f"id: {id}\nevent: {kind}\ndata: {json.dumps(data)}\n\n"
+
+
+async def events(
+    store: Store, timeline: Timeline, after: int | None, is_over: Callable[[], bool]
+) -> AsyncIterator[str]:
+    """`mail` for each message after a number; `status` and `board` at the start, and whole at each change."""
+    loop, changed, paths = asyncio.get_running_loop(), asyncio.Event(), store.paths
+    last = timeline.advance()
+    sent = max(last - BACKLOG, 0) if after is None else min(after, last)
+    shown: dict[str, object] = {}
+    board, quiet_since = None, time.monotonic()
+
+    def wake() -> None:
+        if not changed.is_set():
+            loop.call_soon_threadsafe(changed.set)
+
+    with suppress(SwarmError), Watch(wake, paths.inboxes, paths.members, paths.requests, paths.board, paths.team_file):
+        while not is_over():
+            changed.clear()
+            started = time.monotonic()
+            for number in range(sent + 1, timeline.advance() + 1):
+                sent = number
+                if message := timeline.message(number):
+                    yield _event("mail", sent, message.model_dump(exclude_none=True))
+            if (now := status(store).public) != shown:
+                yield _event("status", sent, shown := now)
+            if (items := read_board(store)) is not board:
+                board = items
+                yield _event("board", sent, [items.public(item) for item in items.items])
+            if time.monotonic() - quiet_since > 15:
+                quiet_since = time.monotonic()
+                yield ": still here\n\n"
+            await asyncio.sleep(min(time.monotonic() - started, 0.05))  # a busy team changes without pause
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _LOOK_EVERY)

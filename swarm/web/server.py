@@ -1,0 +1,126 @@
+"""The page's routes, and the checks on every request."""
+
+import asyncio
+import re
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import TypeVar
+
+import uvicorn
+from pydantic import BaseModel, ValidationError
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from swarm.team import addressing, answers
+from swarm.team.log import Timeline
+from swarm.team.status import status
+from swarm.web.events import events
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.parsing import problems
+from swarm_teamfiles.store import Store
+
+MAX_BODY = 8 * 1024 * 1024
+Body = TypeVar("Body", bound=BaseModel)
+
+
+class _Mail(BaseModel):
+    to: str
+    text: str
+
+
+class _Answer(BaseModel):
+    approve: bool
+    always: bool = False
+    reason: str | None = None
+
+
+def _refusal(request: Request, token: str) -> Response | None:
+    # Any port, since `ssh -L` may use another. The name is what DNS rebinding cannot fake.
+    host = request.headers.get("host", "")
+    if not re.fullmatch(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", host):
+        return JSONResponse({"error": "The Host must be localhost."}, 403)
+    if request.headers.get("origin", f"http://{host}") != f"http://{host}":
+        return JSONResponse({"error": "Requests from other origins are refused."}, 403)
+    given = request.query_params.get("token") or request.headers.get("authorization", "").removeprefix("Bearer ")
+    if not secrets.compare_digest(given.encode(), token.encode()):
+        return JSONResponse({"error": "Give the token that `swarm web` printed."}, 401)
+    return None
+
+
+def _page() -> Response:
+    """One document, so that nothing has to be fetched without the token."""
+    nonce = secrets.token_urlsafe(16)
+    html, style, script = (
+        files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
+    )
+    inlined = f'<style nonce="{nonce}">{style}</style><script type="module" nonce="{nonce}">{script}</script></head>'
+    policy = (
+        f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; img-src data:"
+    )
+    headers = {"Content-Security-Policy": policy, "Referrer-Policy": "no-referrer", "Cache-Control": "no-store"}
+    return HTMLResponse(html.replace("</head>", inlined), headers=headers)
+
+
+def _posted(shape: type[Body], do: Callable[[Body, Request], object]) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        body = b""
+        async for chunk in request.stream():
+            if len(body := body + chunk) > MAX_BODY:
+                return JSONResponse({"error": "The body is over the limit. A message takes 1 MiB."}, 413)
+        try:
+            return JSONResponse({"result": await asyncio.to_thread(do, shape.model_validate_json(body), request)})
+        except ValidationError as error:
+            return JSONResponse({"error": problems(error)}, 400)
+        except SwarmError as error:
+            return JSONResponse({"error": str(error)}, 409)
+
+    return endpoint
+
+
+def build(store: Store, token: str, is_over: Callable[[], bool]) -> ASGIApp:
+    timeline, person = Timeline(store), store.read().member(USER)
+
+    def send(mail: _Mail, _: Request) -> str:
+        return "\n".join(map(str, addressing.send(store, person, mail.to, mail.text)))
+
+    def answer(given: _Answer, request: Request) -> str:
+        return str(answers.answer(store, person, request.path_params["id"], **given.model_dump()))
+
+    async def stream(request: Request) -> Response:
+        last = request.headers.get("last-event-id", "")
+        after = int(last) if re.fullmatch("[0-9]{1,18}", last) else None
+        return StreamingResponse(events(store, timeline, after, is_over), media_type="text/event-stream")
+
+    app = Starlette(
+        routes=[
+            Route("/", lambda _: _page()),
+            Route("/status", lambda _: JSONResponse(status(store).public)),
+            Route("/events", stream),
+            Route("/send", _posted(_Mail, send), methods=["POST"]),
+            Route("/requests/{id}", _posted(_Answer, answer), methods=["POST"]),
+        ]
+    )
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        await (_refusal(Request(scope), token) or app)(scope, receive, send)
+
+    return guarded
+
+
+def serve(store: Store, port: int, announce: Callable[[str], None]) -> None:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise SwarmError(f"Port {port} cannot be used ({error.strerror}). Choose another, or --port 0.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    token = secrets.token_urlsafe(24)
+    app = build(store, token, lambda: server.should_exit)
+    server: uvicorn.Server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off", ws="none"))
+    announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
+    server.run([listener])

@@ -1,0 +1,28 @@
+"""What the file tools need to know of the agent that they work for, wherever the files are."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from swarm.permissions.access import Place, Policy
+from swarm.permissions.paths import PathJudge
+from swarm.workspace.edits import EditLog
+
+
+@dataclass(frozen=True)
+class Desk:
+    agent: str
+    on_behalf_of: str | None
+    place: Place
+    policy: Callable[[], Policy]
+    seen: Mapping[str, str]  # by path, a digest of the content that the agent knows
+    log: EditLog
+    on_change: Callable[[], None]
+
+    def paths(self) -> PathJudge:
+        return PathJudge(self.policy(), self.place)
+
+
+class AtDesk(Protocol):
+    @property
+    def desk(self) -> Desk: ...

@@ -1,0 +1,80 @@
+import json
+import os
+import pty
+import subprocess
+
+from swarm.testing import call, say
+from world import BIN
+
+
+def on_terminal(world, *arguments, env=None):
+    ours, theirs = pty.openpty()
+    subprocess.run([BIN / "swarm", *arguments], stdin=theirs, stdout=theirs, env=world.environment(env), check=True)
+    return os.read(ours, 1 << 16).decode()
+
+
+def test_log_filters_and_says_what_was_taken(world, team):
+    team.send("ben", "first", sender="ann")
+    list(team.receive("ben"))
+    team.send("user", "second", sender="ben")
+    team.send("ann", "third")
+    assert [(m["text"], m["taken"]) for m in world.json("log")] == [
+        ("first", True),
+        ("second", False),
+        ("third", False),
+    ]
+    assert [m["text"] for m in world.json("log", "--member", "BEN", "--type", "message")] == ["first", "second"]
+    assert world.json("log", "--type", "member_left") == [] and "no type" in world.error("log", "--type", "x", status=2)
+    follower = world.background("log", "--follow", "--member", "user")
+    team.send("user", "fourth", sender="ann")
+    assert [follower.stdout.readline().strip() for _ in range(6)][1::2] == ["second", "third", "fourth"]
+
+
+def test_status_watch_colour_and_narrow_terminals(world, team):
+    watcher = world.background("status", "--watch", "--json")
+    assert json.loads(watcher.stdout.readline())["members"][2]["unread"] == 0
+    team.send("ben", "x")
+    assert json.loads(watcher.stdout.readline())["members"][2]["unread"] == 1
+    assert "\x1b[" in on_terminal(world, "status") and "\x1b" not in world.swarm("status").stdout
+    narrow = on_terminal(world, "teams", env={"NO_COLOR": "1", "COLUMNS": "30"})
+    assert "\x1b" not in narrow and max(map(len, narrow.splitlines())) <= 30
+
+
+def test_peek_shows_the_latest_work(world):
+    world.run(say("Looking \x1b[2J") + call("Glob", pattern="*.md"))
+    shown = world.swarm("peek", "lead", "-t", "project-run").stdout
+    assert shown.split("\n") == [
+        "✉ user",
+        "  Go",
+        "Looking \\x1b[2J",
+        "● Glob(*.md) No files found.",
+        "Done.",
+        "lead is stopped.",
+        "",
+    ]
+
+
+def test_doctor_names_each_fault_with_its_remedy(world, team):
+    assert {finding["level"] for finding in world.json("doctor") if finding["check"] not in ("sandbox", "inotify")} == {
+        "ok"
+    }
+    (team.path / "inboxes/ben.jsonl").write_text("garbage\n")
+    report = world.swarm("doctor", env={"PATH": str(BIN), "ANTHROPIC_API_KEY": None}, status=1).stdout
+    for remedy in (
+        "apt install tmux",
+        "apt install ripgrep",
+        "apt install bubblewrap",
+        "Export ANTHROPIC_API_KEY",
+        "ben.jsonl",
+    ):
+        assert remedy in report
+
+
+def test_the_shell_completes_teams_members_and_requests(world, team):
+    def complete(line):
+        env = {"_SWARM_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return world.swarm(env=env).stdout.split()
+
+    (team.path / "requests/r12345678.json").touch()
+    assert complete("swarm status -t pro") == ["project"] and complete("swarm send b") == ["ben"]
+    assert complete("swarm approve r") == ["r12345678"] and complete("swarm broad") == ["broadcast"]

@@ -1,0 +1,147 @@
+import re
+from threading import Event
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from swarm.testing import call, say
+from swarm_panes import layout
+from world import until
+
+HOSTILE = "\x1b]2;owned\x07\x1b[2J[bold red]x[/] #{pane_pid} #(touch pwned) <b>&#27;[1m</b> [a](file:///x)"
+
+
+def sizes(world):
+    fields = "#{@swarm_member} #{window_index} #{pane_left} #{pane_width} #{pane_height}"
+    rows = [line.split() for line in world.tmux("list-panes", "-a", "-F", fields).splitlines()]
+    return {name: tuple(map(int, numbers)) for name, *numbers in rows if numbers[3:]}
+
+
+def test_a_pane_shows_the_work_and_takes_the_persons_keys(world):
+    world.write({"a.py": "x = 1\n"})
+    edit = call("Edit", file_path="a.py", old_string="1", new_string="2")
+    markdown = "# Title\nSome **bold** words\n- point\n```python\nprint(1)\n```\n| a | b |\n|---|---|\n| 1 | 2 |\n"
+    world.model.script("alice", edit + call("Bash", command="seq 200000"), say(markdown + HOSTILE))
+    world.swarm("create", "--mode", "bypassPermissions")
+    world.team.spawn("alice", "Go " + "long " * 200_000)
+    world.shows("alice", "<b>&#27;[1m</b>")
+    screen = world.screen("alice", "-S", "-")
+    for text in ("more characters", "● Edit(a.py) Updated", "+x = 2", "Some bold words", "• point", "  print(1)"):
+        assert text in screen
+    assert (
+        "\\x1b]2;owned\\x07\\x1b[2J[bold red]x[/] #{pane_pid}" in screen
+        and "```" not in screen
+        and "|---" not in screen
+    )
+    assert re.search(r"\x1b\[32m *\+x = 2", world.screen("alice", "-e", "-S", "-"))
+    until(
+        lambda: re.fullmatch(
+            r"idle · \d+k · \$[\d.]+\n", world.tmux("display", "-p", "-t", world.panes()["alice"], "#T")
+        )
+    )
+
+    world.type("alice", "half a li")
+    world.shows("alice", "alice> half a li")
+    world.team.send("alice", "Mail in between")
+    world.shows("alice", "Mail in between")
+    world.reaches("alice", "idle")
+    world.type("alice", "ne", "Enter")
+    assert ">\nhalf a line\n<" in world.calls("alice", 4).new
+    world.settle()
+    world.tmux("set-buffer", "first\nsecond")
+    world.tmux("paste-buffer", "-p", "-t", world.panes()["alice"])
+    world.type("alice", "Enter")
+    assert "first\nsecond" in world.calls("alice", 5).new
+    world.settle()
+
+    world.model.script("alice", say("Never").but(after=Event()))
+    world.type("alice", "Up", "Enter")
+    assert "first\nsecond" in world.calls("alice", 6).new
+    world.type("alice", "Escape")
+    assert "interrupted" in world.reaches("alice", "idle").error
+    world.type("alice", "C-c")
+    world.shows("alice", "Ctrl-C again")
+    world.type("alice", "C-c")
+    world.reaches("alice", "stopped")
+    assert not (world.project / "pwned").exists()
+
+
+def test_the_console_shows_requests_and_no_key_answers_one_by_accident(world):
+    hold = Event()
+    commands = [call("Bash", command=f"touch {name}") for name in ("one", "two", "three", "four")]
+    world.model.script("alice", commands[0].but(after=hold), *commands[1:], call("ExitPlanMode", plan="x"))
+    world.swarm("create")
+    world.type("user", "/spawn alice Go", "Enter")  # typed before the console has loaded
+    world.shows("user", "alice working")
+    world.type("user", "y")
+    world.shows("user", "user> y")
+    hold.set()
+    world.shows("user", "touch one")
+    until(lambda: "1 waiting" in world.tmux("display", "-p", "#{T:status-left}"))
+    assert world.tmux("display", "-p", "#{window_bell_flag} #{T:status-right}").startswith("1 C-b then o pane")
+    world.type("user", "Enter")
+    world.shows("user", "came while you were typing")
+    assert not (world.project / "one").exists()
+
+    world.type("user", "y", "Enter")
+    world.shows("user", "touch two")
+    world.type("user", "n not that one", "Enter")
+    assert "not that one" in world.calls("alice", 3).new
+    world.shows("user", "touch three")
+    world.type("user", "a", "Enter")
+    world.shows("user", "touch four")
+    assert world.json("rules")[0]["rule"] == "Bash(touch three)"
+    world.team.deny(world.request().id)
+    until(
+        lambda: (
+            "touch four" not in world.screen("user")
+            and "waiting" not in world.tmux("display", "-p", "#{T:status-left}")
+        )
+    )
+
+    world.type("user", "@all Hello there", "Enter", "/help", "Enter", "@nobody x", "Enter")
+    world.shows("user", "no member 'nobody'")
+    assert "/mode MODE" in world.screen("user") and world.mail("alice")[-1]["text"] == "Hello there"
+    world.type("user", "/shutdown", "Enter")
+    until(lambda: not world.processes(), what=world.processes)
+
+
+def test_twelve_teammates_are_readable_on_a_small_terminal_and_follow_a_resize(world):
+    world.swarm("create")
+    outer = ("-L", "terminal")
+    world.tmux(*outer, "new-session", "-d", "-x", "80", "-y", "24", "env -u TMUX swarm attach")
+    until(lambda: sizes(world)["user"][2] == 80)
+    for number in range(12):
+        world.team.spawn(f"m{number}")
+
+    def readable(windows):
+        found = sizes(world)
+        return len({w for w, *_ in found.values()}) == windows and all(
+            w >= 37 and h >= 8 for *_, w, h in found.values()
+        )
+
+    assert readable(4) and len(sizes(world)) == 13 and sizes(world)["user"][:2] == (0, 0)
+    world.tmux(*outer, "resize-window", "-x", "200", "-y", "50")
+    until(lambda: sum(window == 0 for window, *_ in sizes(world).values()) == 10, what=lambda: sizes(world))
+    world.team.shutdown("m0", "m1", "m2")
+    assert readable(1)
+    world.tmux(*outer, "resize-window", "-x", "80", "-y", "24")
+    until(lambda: readable(3), what=lambda: sizes(world))
+    assert world.tmux("display", "-p", "#{@swarm_member}") == "user\n"
+
+
+def test_layout_windows_gives_each_its_own(world):
+    world.swarm("create", "--layout", "windows")
+    for name in ("alice", "bob"):
+        world.team.spawn(name)
+    assert world.tmux("list-windows", "-F", "#W #{window_panes}").split("\n")[:3] == ["team 1", "alice 1", "bob 1"]
+
+
+@given(st.integers(20, 400), st.integers(5, 120), st.booleans(), st.data())
+def test_a_layout_within_capacity_has_only_readable_panes(width, height, with_console, data):
+    panes = data.draw(st.integers(1, layout.capacity(width, height, with_console=with_console)))
+    cells = re.findall(
+        r"(\d+)x(\d+),\d+,\d+,0(?![\dx])", layout.describe(width, height, panes, with_console=with_console)
+    )
+    assert len(cells) == panes
+    assert panes == 1 or all(int(across) >= 37 and int(down) >= 9 for across, down in cells)
