@@ -93,7 +93,7 @@ class World:
     def environment(self, changes=None):
         return {key: value for key, value in (self.env | (changes or {})).items() if value is not None}
 
-    def swarm(self, *arguments, status=0, env=None, input=None, cwd=None):
+    def swarm(self, *arguments, status=0, env=None, input=None, cwd=None, timeout=120):
         done = subprocess.run(
             [BIN / "swarm", *arguments],
             cwd=cwd or self.project,
@@ -102,7 +102,7 @@ class World:
             capture_output=True,
             encoding="utf-8",
             errors="surrogateescape",
-            timeout=120,
+            timeout=timeout,
         )
         assert "Traceback" not in done.stderr, done.stderr
         assert status is None or done.returncode == status, f"{arguments}: {done.stdout}{done.stderr}"

@@ -38,12 +38,12 @@ class Compactor:
         size = self._history.measured_tokens + self._history.added_characters // _CHARACTERS_PER_TOKEN
         return size > window - max(min(MAX_OUTPUT_TOKENS, window // 4), window // 5)
 
-    async def compact(self) -> None:
+    async def compact(self, squeeze: int = 1) -> None:
         history = self._history
         self._caller.emit(Remark("Compacting the conversation."))
         messages, unanswered = _split_unanswered(history.messages)
         summary, covered = await self._summarise(messages)
-        limit = min(MAX_RESULT, await self.window() // 2)
+        limit = min(MAX_RESULT, await self.window() // 4) // squeeze  # in characters, each of which may be a token
         opening = [notice(f"Your conversation was compacted. The whole of it is in {history.path}.")]
         if summary:
             opening.append(tagged("summary", bounded(summary, self._outputs, limit)))

@@ -14,6 +14,7 @@ from swarm.transcript.history import History
 from swarm.transcript.records import Spent
 
 MAX_CUT_REPLIES = 8
+SQUEEZES = (1, 4)  # how much harder each compaction after a too-long error cuts
 
 
 @dataclass
@@ -48,12 +49,13 @@ class Agent:
         await self.compactor.compact()
 
     async def _answer(self) -> Answer:
-        try:
-            return await self._ask()
-        except TooLong as fault:
-            self.compactor.named_window = fault.window or self.compactor.named_window
-            await self.compact()
-            return await self._ask()
+        for squeeze in SQUEEZES:
+            try:
+                return await self._ask()
+            except TooLong as fault:
+                self.compactor.named_window = fault.window or self.compactor.named_window
+                await self.compactor.compact(squeeze)
+        return await self._ask()
 
     async def _ask(self) -> Answer:
         await self.caller.may_spend()  # before mail is taken, so that what comes during a pause is not left out

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -28,6 +29,7 @@ from swarm_teamfiles.names import USER
 from swarm_teamfiles.text import storable
 
 NUDGE_EVERY = 2.0  # it drops lines that are long or frequent
+_SETTLING = 0.3  # a session keeps the tools that it had at its first request, so they must have arrived
 _NUDGE = b"You have team mail. Call ReadInbox.\n"
 
 
@@ -97,14 +99,22 @@ class Claude(Program):
             self.seat.feed.stir()
 
     async def _nudge(self, writer: asyncio.StreamWriter) -> dict[str, object]:
+        """Each nudge costs a model call, so one that is ignored is repeated ever less often."""
         seat = self.seat
+        await self._up.wait()
+        await asyncio.sleep(_SETTLING)
+        last, pause, due = (0, 0), NUDGE_EVERY, 0.0
         while True:
             self.follow_read_mark()
             if any(map(is_conversation, seat.feed.messages)):
-                writer.write(_NUDGE)
-                await asyncio.sleep(NUDGE_EVERY)
-                continue
-            if seat.feed.unread and seat.display.presence.state == "idle":
+                waiting = (seat.history.standing.offset, seat.feed.unread[-1].end)
+                if waiting != last or time.monotonic() >= due:
+                    pause = pause * 2 if waiting == last else 2 * NUDGE_EVERY
+                    last, due = waiting, time.monotonic() + pause
+                    writer.write(_NUDGE)
+                    await asyncio.sleep(NUDGE_EVERY)
+                    continue
+            elif seat.feed.unread and seat.display.presence.state == "idle":
                 for message in take_unread(inbox_of(seat.store, seat.name)):
                     if is_conversation(message):
                         break
@@ -113,7 +123,7 @@ class Claude(Program):
     async def _answer(self, hook: Hook) -> dict[str, object]:
         seat = self.seat
         match hook.hook_event_name:
-            case "SessionStart" if not self._up.is_set():
+            case "ToolsListed" if not self._up.is_set():
                 self._up.set()
                 self._rest()
             case "UserPromptSubmit":

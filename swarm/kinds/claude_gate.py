@@ -23,6 +23,8 @@ from swarm.workspace.files import diff
 from swarm_teamfiles.names import USER, new_id
 from swarm_teamfiles.text import headline, storable
 
+_OURS = "mcp__swarm__"
+
 
 class Hook(BaseModel):
     """What a hook is given. A monitor gives nothing."""
@@ -59,7 +61,7 @@ def _access(seat: Seat, hook: Hook) -> Access | None:
 
 def before_call(seat: Seat, hook: Hook) -> dict[str, object]:
     """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
-    tool = hook.tool_name.removeprefix("mcp__swarm__")
+    tool = hook.tool_name.removeprefix(_OURS)
     access = _access(seat, hook)
     verdict = judge(access or Uses(tool), seat.desk.policy(), seat.place)
     if not seat.member.has_tool(tool) and (access or tool == "Agent"):
@@ -84,12 +86,17 @@ async def when_it_prompts(seat: Seat, hook: Hook) -> dict[str, object]:
     if hook.tool_name == "AskUserQuestion":
         return {}  # the person answers that in its pane
     if hook.tool_name == "ExitPlanMode":
-        output = await submit_plan(seat, str(hook.tool_input.get("plan") or "(It gave no text.)"), new_id(""))
+        output = Output("Whoever judges the plan sees only your plan file. Write it there first.", is_error=True)
+        if plan := hook.tool_input.get("plan"):
+            output = await submit_plan(seat, str(plan), new_id(""))
         decision |= {"updatedPermissions": [{"type": "setMode", "mode": "default", "destination": "session"}]}
         denial = output.text if output.is_error else None
     else:
         action = Action(
-            _title(hook), _access(seat, hook) or Uses(hook.tool_name, harmless=False), _not_ours, lambda: _detail(hook)
+            _title(hook),
+            _access(seat, hook) or Uses(hook.tool_name, harmless=hook.tool_name.startswith(_OURS)),
+            _not_ours,
+            lambda: _detail(hook),
         )
         call = ToolCall(new_id(""), hook.tool_name, hook.tool_input)
         verdict = await pass_gate(seat, call, action)
@@ -107,9 +114,7 @@ async def _not_ours(_: Verdict) -> Output:
 
 def _title(hook: Hook) -> str:
     subject = next((value for value in hook.tool_input.values() if isinstance(value, str)), "")
-    return storable(
-        f"{hook.tool_name.removeprefix('mcp__swarm__')}({headline(hook.tool_input.get('file_path') or subject)})"
-    )
+    return storable(f"{hook.tool_name.removeprefix(_OURS)}({headline(hook.tool_input.get('file_path') or subject)})")
 
 
 def _detail(hook: Hook) -> str:

@@ -11,7 +11,7 @@ from swarm.kinds.seat import Seat
 from swarm.launcher.sockets import address
 from swarm_teamfiles.files import make_private_folder, replace_file
 
-_HOOKS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "Stop", "StopFailure", "Notification")
+_HOOKS = ("UserPromptSubmit", "PreToolUse", "PermissionRequest", "Stop", "StopFailure", "Notification")
 _A_WEEK = 7 * 24 * 3600
 # swarm's gate decides each call. Claude's own bypass mode would need a dialog, and its dontAsk could not be lifted.
 _MODES = {"bypassPermissions": "acceptEdits", "dontAsk": "default"}

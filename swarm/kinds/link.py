@@ -3,12 +3,14 @@
 import asyncio
 import base64
 import json
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from swarm.model.credentials import without_credentials
 from swarm.team import hosts
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Remote
@@ -61,7 +63,13 @@ class Link:
         pipe = asyncio.subprocess.PIPE
         command = hosts.command_for(self._home, self._remote.host, "tools")
         self._process = process = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, stderr=pipe, limit=MAX_LINE, start_new_session=True
+            *command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env=without_credentials(os.environ),  # a scheduler would copy them to the other side
+            limit=MAX_LINE,
+            start_new_session=True,
         )
         self._tasks = [asyncio.create_task(self._listen(process)), asyncio.create_task(self._beat())]
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from swarm.agent.markup import bounded
 from swarm.agent.tool import Arguments, define
 from swarm.kinds.briefing import envelope, is_conversation
+from swarm.launcher.sockets import address
 from swarm.team import hiring, status
 from swarm.team.post import inbox_of, post
 from swarm.tools.agents import Delegation, hire_from
@@ -60,6 +61,10 @@ class McpSeat:
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     async def _list(self, _context: Any, _page: Any) -> types.ListToolsResult:
+        if self._member.cli:  # its supervisor holds the first mail back until now
+            _, supervisor = await asyncio.open_unix_connection(address(self._store.paths.root, self._member.name))
+            supervisor.write(b'{"hook_event_name": "ToolsListed"}\n')
+            supervisor.close()
         return types.ListToolsResult(tools=[types.Tool(**define(shape)) for shape in self._tools.values()])
 
     async def _call(self, _context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:

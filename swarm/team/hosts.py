@@ -1,12 +1,14 @@
 """Reaching `swarm` on another machine: through the system's ssh, or a launch command of the person's."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
 from pathlib import Path
 from typing import Any
 
+from swarm.model.credentials import without_credentials
 from swarm.team.config import HostConfig, load_config
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import headline
@@ -64,7 +66,12 @@ def ask_once(home: Path, host: str, service: str, **request: object) -> Any:
     patience = host_config(home, host).timeout
     try:
         done = subprocess.run(
-            command_for(home, host, service), input=frame(**request), capture_output=True, timeout=patience, check=False
+            command_for(home, host, service),
+            input=frame(**request),
+            env=without_credentials(os.environ),
+            capture_output=True,
+            timeout=patience,
+            check=False,
         )
     except subprocess.TimeoutExpired:
         raise SwarmError(f"{host} did not answer within {patience:g} s.") from None

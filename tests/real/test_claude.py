@@ -89,19 +89,30 @@ def test_a_claude_lead_hires_claudes_and_judges_their_plans(world, claudes):
         verdict = {"type": "plan_approval_response", "request_id": request.request_id, "approve": True}
         return call("mcp__swarm__SendMessage", to="mate", message=verdict)
 
+    def write_plan(request):
+        return call("Write", file_path=re.findall(r"/\S+/plans/[\w-]+\.md", request.text)[-1], content="My plan")
+
     def refuse(request):
         verdict = {"type": "shutdown_response", "request_id": request.request_id, "approve": False, "reason": "Busy"}
         return call("mcp__swarm__SendMessage", to="user", message=verdict)
 
     claudes.cues["The goal"] = [call("mcp__swarm__Agent", name="mate", prompt="The part", mode="plan"), say("Hired")]
     write = call("Write", file_path=str(world.project / "out"), content="x")
-    claudes.cues["The part"] = [write, call("ExitPlanMode", plan="My plan"), write, say("Part done")]
+    claudes.cues["The part"] = [
+        write,
+        call("ExitPlanMode", plan="?"),
+        write_plan,
+        call("ExitPlanMode"),
+        write,
+        say("Part done"),
+    ]
     claudes.cues['type="plan_approval_request"'] = [approve, say("Approved it")]
     claudes.cues["Part done"] = [say("All done")]
     assert "--budget" in world.error("start", "x", "--cli", "claude", "--budget", "5")
     world.swarm("start", "The goal", "--cli", "claude", "--mode", "acceptEdits", "--allow", "Bash(sh *)")
     reported(world, "user", "All done")
     assert sorted(world.panes()) == ["lead", "mate", "user"] and (world.project / "out").exists()
+    assert world.mail("lead", "plan_approval_request")[0]["text"] == "My plan"
     assert len(re.findall("mode plan", world.model.seen("mate")[-1].text)) >= 1
 
     wait = call("Bash", command="sh -c 'touch busy; until [ -e go ]; do sleep 0.1; done'", description="x")

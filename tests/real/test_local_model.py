@@ -1,0 +1,53 @@
+"""A teammate on a server that we did not write. It must work however foolish the replies are."""
+
+import json
+import os
+import subprocess
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+from world import free_port, until
+
+URL, MODEL = os.environ.get("URL"), os.environ.get("MODEL", "local")
+SERVER, FOLDER = os.environ.get("SWARM_LLAMA_SERVER"), os.environ.get("SWARM_LOCAL_MODEL")
+
+
+def start_llama(world):
+    port = free_port()
+    options = f"--host 127.0.0.1 --port {port} -c 8192 -n 60 -np 1 --temp 0 --jinja --chat-template-file".split()
+    with open(world.root / "llama.log", "w") as log:
+        command = [SERVER, "-m", f"{FOLDER}/smol.gguf", *options, Path(__file__).with_name("chatml.jinja")]
+        world.own(subprocess.Popen(command, env=world.env, stdout=log, stderr=log))
+
+    def is_up():
+        with suppress(OSError):
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200
+
+    until(is_up, 120)
+    return f"http://127.0.0.1:{port}"
+
+
+def test_streaming_mail_an_overflow_and_shutdown(world):
+    def records(kind):
+        lines = (world.folder / "transcripts/alice.jsonl").read_text().splitlines()
+        return [record for record in map(json.loads, lines) if record["kind"] == kind]
+
+    def exchange(text):
+        replies = len(records("reply"))
+        world.swarm("send", "alice", "-", input=text)
+        world.team.wait(900)
+        print(world.mail("user")[-1]["text"][:300])
+        assert len(records("reply")) > replies and "API refused" not in world.member("alice").error
+
+    world.env["ANTHROPIC_BASE_URL"] = URL or start_llama(world)
+    world.swarm("create", "--model", MODEL, "--mode", "dontAsk")
+    world.swarm("spawn", "alice")
+    exchange("What is the capital of France?")
+    said = " ".join(block.get("text", "") for reply in records("reply") for block in reply["content"])
+    world.shows("alice", next(word for word in reversed(said.split()) if word.isalpha()))
+    exchange("Count these: " + " ".join(map(str, range(140_000))))
+    assert len(records("start")) > 1
+    exchange("Say goodbye.")
+    assert world.json("cost")["output_tokens"] > 0
+    assert world.json("shutdown")["stopped"] == ["alice"]
