@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from contextlib import suppress
 from queue import Queue
 from statistics import median
 
@@ -12,7 +13,8 @@ from swarm.testing import call, say
 from world import SILENCE, until
 
 NAMES = [f"m{number}" for number in range(8)]
-CLAUDE = "env CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS=1 ENABLE_TOOL_SEARCH=false claude --teammate-mode tmux THE-GOAL"
+CLAUDE = "env CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS=1 claude"
+CLAUDE += " --permission-mode default --teammate-mode tmux THE-GOAL"
 
 
 class Puppets:
@@ -23,7 +25,7 @@ class Puppets:
         world.model.default = self
 
     def __call__(self, request):
-        if "SendMessage" not in request.tools:
+        if not request.tools:
             return say("Aside")
         if "THE-GOAL" in request.text:
             self.lead_calls.put(request)
@@ -45,9 +47,18 @@ class Puppets:
 
 
 def measure(product):
+    """Now and then Claude Code reports a hire that never calls the model. Such a round is not counted."""
+    for _ in range(3 if product == "claude" else 0):
+        with suppress(AssertionError):
+            return _measure(product)
+    return _measure(product)
+
+
+def _measure(product):
     with fresh_world() as world:
         if product == "claude":
             install_claude(world)
+            world.env["ENABLE_TOOL_SEARCH"] = "false"  # or SendMessage would cost it a further round
         puppets = Puppets(world)
         world.tmux("new-session", "-d", "-x", "200", "-y", "50", "-s", "terminal", "sleep 3600")
         begun = time.monotonic()
@@ -66,9 +77,9 @@ def measure(product):
         start, missing = time.monotonic(), NAMES
         while missing:  # Claude Code sometimes fails a hire on its own lock
             hires = [call("Agent", name=name, description="A job", prompt=f"job-{name}.") for name in missing]
-            results = puppets.order(sum(hires, SILENCE))[1].results
+            results = puppets.order(sum(hires, SILENCE))[1].results[-len(hires) :]
             missing = [name for name, result in zip(missing, results, strict=True) if result.get("is_error")]
-        figures["hire"] = max(until(lambda name=name: puppets.first(f"job-{name}.")) for name in NAMES) - start
+        figures["hire"] = max(until(lambda name=name: puppets.first(f"job-{name}."), 15) for name in NAMES) - start
         time.sleep(3)
 
         samples = []

@@ -19,7 +19,7 @@ from swarm.testing import Reply, ScriptedServer, say
 
 BIN = Path(sys.executable).parent
 _WARM = multiprocessing.get_context("forkserver")
-_WARM.set_forkserver_preload(["swarm.servers.runner", "swarm.cli.running", "swarm.cli.main", "swarm.testing"])
+_WARM.set_forkserver_preload(["swarm.servers.runner", "swarm.cli.running", "swarm.cli.app", "swarm.testing"])
 
 
 def start_warm_server():

@@ -76,19 +76,25 @@ class Session:
         windows = self._windows(everything)
         returning = member == self._console and bool(windows) and self._tiled
         roomy = windows[0] if returning else next((w for w in windows if len(w) < self._capacity(w)), None)
+        tags = {"@swarm_team": self._team_id, "@swarm_member": member, "@swarm_color": color}
+
+        def tagging(target: str) -> list[Command]:
+            return [["set-option", "-p", "-t", target, *tag] for tag in tags.items()]
+
+        if roomy and not returning:  # the usual case, in one batch
+            split = ["split-window", *_REPORT, "-f", "-t", roomy[-1].id, *argv]
+            return self._tmux.run(split, *tagging(roomy[0].window + ".{bottom}"), *self._tiling(roomy, len(roomy) + 1))[
+                0
+            ]
         if roomy:
-            split = ["split-window", *_REPORT, "-f", *["-b"] * returning, "-t", roomy[-1].id, *argv]
-            pane = self._tmux.run(split, *([] if returning else self._tiling(roomy, len(roomy) + 1)))[0]
+            pane = self._tmux.run(["split-window", *_REPORT, "-f", "-b", "-t", roomy[0].id, *argv])[0]
         elif windows:
             where = ["-n", "more" if self._tiled else member, "-t", windows[0][0].session + ":"]
             pane = self._tmux.run(["new-window", *_REPORT, *where, *argv])[0]
         else:
             taken = any(pane.session_name == self._name for pane in everything)
             pane = self._new_session(f"{self._name}-{self._team_id}" if taken else self._name, argv, size)
-        tags = {"@swarm_team": self._team_id, "@swarm_member": member, "@swarm_color": color}
-        self._tmux.run(
-            *(["set-option", "-p", "-t", pane, *tag] for tag in tags.items()), *([] if roomy else _dressing(pane))
-        )
+        self._tmux.run(*tagging(pane), *_dressing(pane))
         if returning:
             self.arrange()
         return pane

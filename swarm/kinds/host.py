@@ -16,8 +16,9 @@ from swarm.kinds import dream
 from swarm.kinds.leaving import HUNG_UP, Farewell
 from swarm.kinds.life import Life
 from swarm.kinds.seat import Extras, Role, Seat
-from swarm.launcher.client import ensure_launcher, own_environment, tell_if_running
+from swarm.launcher.client import ensure_launcher, tell_if_running
 from swarm.launcher.sockets import Ask, Told, address, encode, listen
+from swarm.launcher.standby import own_environment
 from swarm.model.client import Connection
 from swarm.team import hiring, lives
 from swarm.team.post import post

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from swarm.launcher.client import ENTRY
 from swarm.launcher.sockets import Ask, Told, encode
+from swarm.launcher.standby import ENTRY
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.lease import Lease
 from swarm_teamfiles.paths import TeamPaths

@@ -3,29 +3,20 @@
 import json
 import os
 import socket
-import subprocess
-import sys
-import threading
 from contextlib import suppress
 
 from swarm.launcher.sockets import Ask, Told, address, encode, listen
-from swarm.model.credentials import without_credentials
+from swarm.launcher.standby import assign
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import locked, open_private
 from swarm_teamfiles.lease import Lease, is_held
 from swarm_teamfiles.paths import TeamPaths
 
-ENTRY = "swarm.servers.launcher"
 PATIENCE = 90.0
-_OF_ONE_MEMBER = ("SWARM_LIFE", "SWARM_MEMBER", "SWARM_TEAM")
 
 
 class Unreachable(SwarmError):
     pass
-
-
-def own_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _OF_ONE_MEMBER}
 
 
 class Call:
@@ -85,19 +76,7 @@ def ensure_launcher(paths: TeamPaths) -> bool:
                 listen(address(paths.root)) as listener,
                 open(open_private(paths.log, os.O_WRONLY | os.O_APPEND), "ab") as log,
             ):
-                fds = (lease.fd, listener.fileno())
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", ENTRY, str(paths.root), *map(str, fds)],
-                    # A tmux server that the launcher starts would show its environment to any pane.
-                    env=without_credentials(own_environment()),
-                    cwd="/",
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=fds,
-                    start_new_session=True,
-                )
+                assign(str(paths.root), [lease.fd, listener.fileno(), log.fileno()])
         finally:
             lease.leave_to_heir()
-    threading.Thread(target=process.wait, daemon=True).start()  # or it would linger as our zombie
     return True

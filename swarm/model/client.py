@@ -61,6 +61,7 @@ class Connection:
         try:
             self.client = anthropic.AsyncAnthropic(
                 api_key="unused" if transport else None,
+                base_url="http://localhost" if transport else None,
                 max_retries=0,  # the SDK's retries cannot be shown, and do not cover a broken stream
                 timeout=httpx2.Timeout(float(os.environ.get("SWARM_API_TIMEOUT") or 300), connect=10),
                 http_client=httpx2.AsyncClient(transport=transport)

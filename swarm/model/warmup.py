@@ -1,4 +1,9 @@
-"""One call against a mock transport, so that what the SDK builds lazily is built before a fork and shared."""
+"""Calls to a stand-in on a private socket, so that what the SDK builds lazily is built before a fork and shared."""
+
+import asyncio
+import json
+import re
+import tempfile
 
 import httpx2
 
@@ -21,17 +26,21 @@ class _Deaf:
     def wasted(self, spend: Spend) -> None: ...
 
 
-def _respond(request: httpx2.Request) -> httpx2.Response:
-    if request.method == "GET":
-        return httpx2.Response(200, json={"id": DEFAULT_MODEL, "type": "model", "max_input_tokens": 1})
-    events = stream_events(DEFAULT_MODEL, _CONTENT, "tool_use", {"input_tokens": 1, "output_tokens": 1}, 99)
-    return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=b"".join(events))
+async def _respond(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    kind, body = b"application/json", json.dumps({"id": DEFAULT_MODEL, "type": "model", "max_input_tokens": 1}).encode()
+    if length := re.search(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n")):
+        await reader.readexactly(int(length[1]))
+        usage = {"input_tokens": 1, "output_tokens": 1, "cache_read_input_tokens": 1, "cache_creation_input_tokens": 1}
+        kind, body = b"text/event-stream", b"".join(stream_events(DEFAULT_MODEL, _CONTENT, "tool_use", usage, 99))
+    writer.write(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: %b\r\n\r\n%b" % (kind, body))
+    writer.close()
 
 
 async def warm_up() -> None:
-    connection = Connection(httpx2.MockTransport(_respond))
-    prompt = Prompt([text_block("warm")], [], [{"role": "user", "content": [text_block("up")]}])
-    await Model(connection, DEFAULT_MODEL).answer(prompt, _Deaf())
-    await connection.window(DEFAULT_MODEL)
-    await connection.client.close()
-    await httpx2.AsyncHTTPTransport(verify=False).aclose()  # loads the real transport; connects to nothing
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        async with await asyncio.start_unix_server(_respond, path := f"{folder}/socket"):
+            connection = Connection(httpx2.AsyncHTTPTransport(uds=path, verify=False))
+            prompt = Prompt([text_block("warm")], [], [{"role": "user", "content": [text_block("up")]}])
+            await Model(connection, DEFAULT_MODEL).answer(prompt, _Deaf())
+            await connection.window(DEFAULT_MODEL)
+            await connection.client.close()

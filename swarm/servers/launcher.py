@@ -9,6 +9,7 @@ from pathlib import Path
 
 from swarm.launcher import birth
 from swarm.launcher.server import Launcher
+from swarm.launcher.standby import assignment
 from swarm.servers.loading import load
 from swarm.team import lives, peers
 from swarm.team.post import post
@@ -55,20 +56,24 @@ def _entry(with_mcp: bool) -> birth.Entry:
     if with_mcp:
         load("swarm.kinds.mcp_tools")
     member = load(MEMBER)
-    member.prepare_to_fork()
+    load("swarm.servers.sharing").prepare_to_fork()
     entry: birth.Entry = member.live
     return entry
 
 
 def main(arguments: list[str]) -> None:
-    if arguments[0] == "--fresh":
+    if arguments[:1] == ["--fresh"]:
         return birth.start_fresh(arguments[1], arguments[2], lambda born: load(MEMBER).live(born))
-    root, lease, listener = arguments
+    root, fds = assignment()
+    if not root:
+        return None
+    lease, listener, log = fds
+    os.dup2(log, 2)
     store = Store(Path(root), patient=True)
     launcher = Launcher(
         store.paths, session_of(store), TeamCharge(store), lambda: _entry(bool(store.read().mcp_config))
     )
-    return launcher.serve(Lease(int(lease)), socket.socket(fileno=int(listener)))
+    return launcher.serve(Lease(lease), socket.socket(fileno=listener))
 
 
 if __name__ == "__main__":

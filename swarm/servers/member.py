@@ -1,15 +1,12 @@
 """What runs in a pane: an agent, or the person's console."""
 
 import asyncio
-import gc
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-
-from rich.text import Text
 
 from swarm.agent.events import Event, StateChanged
 from swarm.kinds.claude import Claude
@@ -18,32 +15,13 @@ from swarm.kinds.leaving import HUNG_UP, Farewell
 from swarm.kinds.program import Program
 from swarm.kinds.seat import Role, Seat
 from swarm.launcher.birth import Newborn
-from swarm.model.client import tls_context
-from swarm.model.warmup import warm_up
-from swarm.permissions.shell.syntax import parse_plain
-from swarm.roles.table import CLAUDE_PROMPTS, ROLES, role_of
-from swarm.team.presence import Presence, store_presence, stored_presence
+from swarm.roles.table import CLAUDE_PROMPTS, role_of
+from swarm.team.presence import store_presence, stored_presence
 from swarm.team.screens import session_of
 from swarm.ui.console import Console
-from swarm.ui.markdown import MarkdownStream
 from swarm.ui.pane import Pane
-from swarm.ui.render import to_ansi
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
-
-
-def prepare_to_fork() -> None:
-    """Build now what every member would build for itself, so that they share it."""
-    asyncio.run(warm_up())
-    tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-    for role in ROLES.values():
-        for tool in role.tools:
-            assert tool.definition
-    parse_plain("ls")
-    Presence.model_validate_json(Presence().model_dump_json())
-    sample = "**a** `b`\n- c\n```python\nd = 1\n```\n"
-    to_ansi([Text("e"), *MarkdownStream().feed(sample, last=True)], 80)
-    gc.freeze()  # or the first collection in each child would copy every page
 
 
 def live(born: Newborn) -> None:

@@ -2,8 +2,9 @@
 
 import os
 
-from swarm.launcher.client import Call, Unreachable, ensure_launcher, own_environment, tell_if_running
+from swarm.launcher.client import Call, Unreachable, ensure_launcher, tell_if_running
 from swarm.launcher.sockets import Ask
+from swarm.launcher.standby import own_environment
 from swarm.model.credentials import has_credentials
 from swarm.team.post import inbox_of
 from swarm.team.presence import ENDED, Presence, is_alive

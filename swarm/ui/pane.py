@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import TextIO
 
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, merge_formatted_text
+from prompt_toolkit.input import create_input
 from rich.cells import chop_cells
 from rich.console import RenderableType
 from rich.text import Text
@@ -18,7 +19,7 @@ from rich.text import Text
 from swarm.agent.events import CallEnded, Event, Remark, Sink, StateChanged
 from swarm.ui import commands, render
 from swarm.ui.replay import recent_events
-from swarm.ui.screen import Screen
+from swarm.ui.screen import Screen, Tenant, the_screen
 from swarm.ui.words import count, known_color
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.schema import Member
@@ -69,11 +70,10 @@ class Pane:
     async def run(self, delay: float = FIRST_FRAME) -> None:
         """Returns when the terminal hangs up."""
         await asyncio.sleep(delay)
-        self.screen = Screen(self._terminal, f"{self.name}> ", self.live, self.typed, self.keys)
+        self.screen = the_screen().let_to(Tenant(self._terminal, f"{self.name}> ", self.live, self.typed, self.keys))
         self.print(delay=0)
         try:
-            with suppress(EOFError, OSError):
-                await self.screen.run()
+            await self.screen.run(create_input())
         finally:
             self._draw()
             self.screen = None

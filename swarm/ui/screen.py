@@ -1,8 +1,12 @@
 """A terminal with an input line and a few live lines below ordinary output, so tmux's scrollback works."""
 
+import asyncio
+import io
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
 from typing import TextIO
 
 from prompt_toolkit.application import Application
@@ -10,7 +14,8 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import AnyFormattedText, StyleAndTextTuples, fragment_list_to_text, to_formatted_text
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.input import DummyInput, Input, create_pipe_input
+from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.layout import (
     BufferControl,
     ConditionalContainer,
@@ -27,6 +32,17 @@ from rich.cells import cell_len
 from swarm_teamfiles.text import storable
 
 
+@dataclass
+class Tenant:
+    """Whoever uses the screen."""
+
+    terminal: TextIO = field(default_factory=io.StringIO)
+    prompt: str = "> "
+    live: Callable[[], AnyFormattedText] = str
+    on_line: Callable[[str], object] = str
+    keys: dict[str, Callable[[], None]] = field(default_factory=dict)  # of escape, c-c and c-g
+
+
 class _Output(Vt100_Output):
     def flush(self) -> None:
         with suppress(OSError):  # the terminal has hung up, and its member is leaving
@@ -34,53 +50,53 @@ class _Output(Vt100_Output):
 
 
 class Screen:
-    def __init__(
-        self,
-        terminal: TextIO,
-        prompt: str,
-        live: Callable[[], AnyFormattedText],
-        on_line: Callable[[str], None],
-        keys: dict[str, Callable[[], None]],
-    ) -> None:
-        self._terminal, self._on_line = terminal, on_line
+    def __init__(self) -> None:
+        self._tenant = Tenant()
+        self._fragments: StyleAndTextTuples = []
+        self._drawn: list[int] = []  # the widths of the live lines, as last drawn
         self.draft = Buffer(multiline=True, accept_handler=self._accept)
+        heights = Dimension(min=1, max=6)
         entry = Window(
             BufferControl(self.draft),
-            height=Dimension(min=1, max=6),
+            height=heights,
             dont_extend_height=True,
             wrap_lines=True,
-            get_line_prefix=lambda line, wrap: " " * len(prompt) if line or wrap else [("bold", prompt)],
+            get_line_prefix=self._prefix,
         )
-        self._fragments: StyleAndTextTuples = []
         lines = Window(FormattedTextControl(lambda: self._fragments), dont_extend_height=True)
-        above = ConditionalContainer(lines, Condition(lambda: any(self._drawn)))
-        depth = ColorDepth.MONOCHROME if os.environ.get("NO_COLOR") else ColorDepth.ANSI_COLORS_ONLY
-        self._output = _Output(terminal, self.size, default_color_depth=depth, enable_cpr=False)
+        self._output = _Output(self._tenant.terminal, self.size, enable_cpr=False)
         self._app: Application[None] = Application(
-            Layout(HSplit([above, entry]), focused_element=entry),
-            key_bindings=self._bindings(keys),
+            Layout(HSplit([ConditionalContainer(lines, Condition(lambda: any(self._drawn))), entry]), entry),
+            key_bindings=self._bindings(),
+            input=DummyInput(),
             output=self._output,
+            color_depth=lambda: ColorDepth.MONOCHROME if os.environ.get("NO_COLOR") else ColorDepth.ANSI_COLORS_ONLY,
             erase_when_done=True,
             before_render=self._measure,
             include_default_pygments_style=False,
             max_render_postpone_time=None,
             terminal_size_polling_interval=None,  # an idle pane must not wake
         )
-        self._live = live
-        self._drawn: list[int] = []  # the widths of the live lines, as last drawn
+        self._app.ttimeoutlen, self._app.timeoutlen = 0.05, 0.1  # how long Esc waits to be the start of a key
         self._erase = self._app.renderer.erase
         vars(self._app.renderer)["erase"] = self._erase_rewrapped
-        self._app.ttimeoutlen, self._app.timeoutlen = 0.05, 0.1  # how long Esc waits to be the start of a key
 
     def size(self) -> Size:
         try:
-            columns, rows = os.get_terminal_size(self._terminal.fileno())
+            columns, rows = os.get_terminal_size(self._tenant.terminal.fileno())
         except OSError:
             columns = rows = 0  # it has hung up
         return Size(rows or 24, columns or 80)
 
-    async def run(self) -> None:
-        await self._app.run_async(set_exception_handler=False, handle_sigint=False)
+    def let_to(self, tenant: Tenant) -> "Screen":
+        self._tenant, self._output.stdout = tenant, tenant.terminal
+        return self
+
+    async def run(self, keyboard: Input) -> None:
+        """Until the keyboard is gone."""
+        self._app.input = keyboard
+        with suppress(EOFError, OSError):
+            await self._app.run_async(set_exception_handler=False, handle_sigint=False)
 
     def show(self, finished: str = "") -> None:
         """Print finished lines, and redraw what is live. The draft stays as it is."""
@@ -92,8 +108,12 @@ class Screen:
             self._output.flush()
         self._app.invalidate()
 
+    def _prefix(self, line: int, wraps: int) -> AnyFormattedText:
+        prompt = self._tenant.prompt
+        return " " * len(prompt) if line or wraps else [("bold", prompt)]
+
     def _measure(self, _: object) -> None:
-        self._fragments = to_formatted_text(self._live())
+        self._fragments = to_formatted_text(self._tenant.live())
         self._drawn = [cell_len(line) for line in fragment_list_to_text(self._fragments).split("\n")]
 
     def _erase_rewrapped(self, leave_alternate_screen: bool = True) -> None:
@@ -103,21 +123,35 @@ class Screen:
         self._erase(leave_alternate_screen)
 
     def _accept(self, draft: Buffer) -> bool:
-        self._on_line(storable(draft.text))
+        self._tenant.on_line(storable(draft.text))
         return False
 
-    def _bindings(self, keys: dict[str, Callable[[], None]]) -> KeyBindings:
+    def _bindings(self) -> KeyBindings:
         bindings = KeyBindings()
 
         def bind(action: Callable[[], object], *sequence: str) -> None:
-            def handle(_: KeyPressEvent) -> None:
-                action()
+            bindings.add(*sequence)(lambda _: action() and None)
 
-            bindings.add(*sequence)(handle)
+        def pass_on(key: str) -> None:
+            bind(lambda: self._tenant.keys.get(key, bool)(), key)
 
         bind(self.draft.validate_and_handle, "enter")
         bind(self.draft.validate_and_handle, "c-j")  # Enter, if typed before the terminal was ours
         bind(lambda: self.draft.insert_text("\n"), "escape", "enter")
-        for key, action in keys.items():
-            bind(action, key)
+        for key in ("escape", "c-c", "c-g"):
+            pass_on(key)
         return bindings
+
+
+@cache
+def the_screen() -> Screen:
+    """One for each process. It is costly to build, so the launcher does that before it forks."""
+    return Screen()
+
+
+async def rehearse() -> None:
+    with create_pipe_input() as keyboard:
+        running = asyncio.create_task(the_screen().let_to(Tenant(live=lambda: "rehearsal")).run(keyboard))
+        await asyncio.sleep(0)
+        keyboard.close()
+        await running

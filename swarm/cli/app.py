@@ -1,0 +1,58 @@
+"""The table of commands. Only the module of the command that runs is imported."""
+
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+COMMANDS = {
+    "demo": "demo",
+    "starting": "start create resume attach",
+    "running": "run workflow",
+    "members": "spawn join",
+    "sending": "send broadcast",
+    "reading": "inbox log",
+    "asking": "requests approve deny mode rules",
+    "watching": "status teams cost wait",
+    "peeking": "peek",
+    "web": "web",
+    "board": "board",
+    "work": "changes undo merge",
+    "tasks": "tasks",
+    "ending": "compact shutdown delete",
+    "serving": "mcp peers serve",
+    "doctor": "doctor",
+}
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"swarm {import_module('importlib.metadata').version('tmux-swarm')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run a team of coding agents side by side in tmux. New here? Try `swarm demo`."""
+
+
+def build(wanted: str | None = None) -> typer.Typer:
+    app = typer.Typer(
+        name="swarm",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    homes = {name: module for module, names in COMMANDS.items() for name in names.split()}
+    for name in [] if wanted == "--version" else [wanted] if wanted in homes else homes:
+        command = getattr(import_module(f"swarm.cli.{homes[name]}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app

@@ -1,0 +1,39 @@
+"""Making the launcher's memory as shareable as it can be before it forks."""
+
+import asyncio
+import gc
+import os
+
+from pydantic import BaseModel
+from rich.text import Text
+
+from swarm.model.client import tls_context
+from swarm.model.warmup import warm_up
+from swarm.permissions.shell.syntax import parse_plain
+from swarm.roles.table import ROLES
+from swarm.ui.markdown import MarkdownStream
+from swarm.ui.render import to_ansi
+from swarm.ui.screen import rehearse
+
+
+def prepare_to_fork() -> None:
+    """Build now what every member would otherwise build for itself."""
+    gc.disable()
+    asyncio.run(warm_up())
+    asyncio.run(rehearse())
+    tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    _build_models(BaseModel)
+    for role in ROLES.values():
+        for tool in role.tools:
+            assert tool.definition
+    parse_plain("ls")
+    to_ansi([Text("e"), *MarkdownStream().feed("**a** `b`\n- c\n", last=True)], 80)
+    gc.freeze()  # or the first collection in each child would copy every page
+    gc.enable()
+
+
+def _build_models(model: type[BaseModel]) -> None:
+    for child in model.__subclasses__():
+        if child.__module__.startswith("swarm"):
+            child.model_rebuild()
+            _build_models(child)
