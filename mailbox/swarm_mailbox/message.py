@@ -1,5 +1,6 @@
 """One line of an inbox."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -52,6 +53,9 @@ class Message(BaseModel):
 
     def line(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self, by_alias=True, exclude_none=True)
+
+
+build_message: Callable[[dict[str, object]], Message] = Message.__pydantic_validator__.validate_python
 
 
 def check_text(*parts: str | None) -> None:

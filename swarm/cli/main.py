@@ -19,10 +19,18 @@ def main() -> None:
     gc.enable()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    status: object = 0
     try:
         app(prog_name="swarm")
+    except SystemExit as ending:
+        status = ending.code
     except BrokenPipeError:
-        os._exit(1)
+        status = 1
     except (SwarmError, OSError) as error:
         print(f"swarm: {visible(explain(error))}", file=sys.stderr)
-        sys.exit(error.exit_status if isinstance(error, SwarmError) else 1)
+        status = error.exit_status if isinstance(error, SwarmError) else 1
+    try:
+        sys.stdout.flush()
+    except OSError:
+        status = 1
+    os._exit(status if isinstance(status, int) else 0)  # unloading takes as long as the work, or far longer

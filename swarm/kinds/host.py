@@ -41,7 +41,7 @@ class Host:
         sink_of: Callable[[Member], Sink],
     ) -> None:
         self._store, self._name, self._role_of, self._sink_of = store, name, role_of, sink_of
-        self._connection = cache(Connection)
+        self._connection = cache(lambda: Connection(store.paths.members))
         self._guests: dict[asyncio.Task[None], Life] = {}
         self._sweeper = lives.Sweeper(store, name)
         self._closing = False

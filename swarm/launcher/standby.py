@@ -25,7 +25,7 @@ def stand_by() -> None:
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", ENTRY],
+            [sys.executable, "-P", "-X", "no_debug_ranges", "-m", ENTRY],  # column numbers would cost 2 MB
             env=without_credentials(own_environment()),  # a tmux server that it starts would show them to any pane
             cwd="/",
             stdin=theirs.fileno(),

@@ -8,6 +8,7 @@ import ssl
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any, Protocol
 
 import anthropic
@@ -19,6 +20,8 @@ from swarm.model.faults import ModelFault, StaleThinking, TooLong, Transient
 from swarm.model.prices import listed_window, price
 from swarm.model.spend import Spend
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import replace_file
+from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.schema import Effort
 from swarm_teamfiles.text import headline, storable
 
@@ -54,19 +57,17 @@ def tls_context(*_settings: str | None) -> ssl.SSLContext:
 
 
 class Connection:
-    """A process's one client. It must not cross a fork."""
+    """A process's one client. It must not cross a fork. What it learns of models it shares in the folder `notes`."""
 
-    def __init__(self, transport: httpx2.AsyncBaseTransport | None = None) -> None:
+    def __init__(self, notes: Path | None = None, *, stand_in: str | None = None) -> None:
         verify = tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
         try:
             self.client = anthropic.AsyncAnthropic(
-                api_key="unused" if transport else None,
-                base_url="http://localhost" if transport else None,
+                api_key="unused" if stand_in else None,
+                base_url=stand_in,
                 max_retries=0,  # the SDK's retries cannot be shown, and do not cover a broken stream
                 timeout=httpx2.Timeout(float(os.environ.get("SWARM_API_TIMEOUT") or 300), connect=10),
-                http_client=httpx2.AsyncClient(transport=transport)
-                if transport
-                else anthropic.DefaultAsyncHttpxClient(verify=verify),
+                http_client=anthropic.DefaultAsyncHttpxClient(verify=verify, trust_env=not stand_in),
             )
         except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError) as error:
             raise SwarmError(f"The model's client cannot be set up: {error}") from error
@@ -74,6 +75,7 @@ class Connection:
             raise NoCredentials
         if self.client.base_url.scheme not in ("http", "https"):
             raise SwarmError("ANTHROPIC_BASE_URL must start with http:// or https://.")
+        self._notes = notes
         self._windows: dict[str, asyncio.Task[int]] = {}
 
     def window(self, model: str) -> asyncio.Task[int]:
@@ -83,10 +85,15 @@ class Connection:
         return self._windows[model]
 
     async def _look_up_window(self, model: str) -> int:
+        note = self._notes and self._notes / derived_id(".window-", str(self.client.base_url), model)
+        if note and note.exists() and (noted := note.read_text().strip()).isdigit():
+            return int(noted)
         # Gateways and local servers have no Models API, or answer it with something else.
         with suppress(anthropic.AnthropicError, ValueError):
             info = await self.client.models.retrieve(model, timeout=3)
             if isinstance(window := getattr(info, "max_input_tokens", None), int) and window > 0:
+                if note:
+                    replace_file(note, str(window), durable=False)
                 return window
         return listed_window(model) or USUAL_WINDOW
 

@@ -1,11 +1,8 @@
-"""Calls to a stand-in on a private socket, so that what the SDK builds lazily is built before a fork and shared."""
+"""Calls to a stand-in on loopback, so that what the SDK builds lazily is built before a fork and shared."""
 
 import asyncio
 import json
 import re
-import tempfile
-
-import httpx2
 
 from swarm.model.blocks import Block, Prompt, text_block
 from swarm.model.client import Connection, Model
@@ -37,10 +34,9 @@ async def _respond(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -
 
 
 async def warm_up() -> None:
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        async with await asyncio.start_unix_server(_respond, path := f"{folder}/socket"):
-            connection = Connection(httpx2.AsyncHTTPTransport(uds=path, verify=False))
-            prompt = Prompt([text_block("warm")], [], [{"role": "user", "content": [text_block("up")]}])
-            await Model(connection, DEFAULT_MODEL).answer(prompt, _Deaf())
-            await connection.window(DEFAULT_MODEL)
-            await connection.client.close()
+    async with await asyncio.start_server(_respond, "127.0.0.1", 0) as server:
+        connection = Connection(stand_in=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        prompt = Prompt([text_block("warm")], [], [{"role": "user", "content": [text_block("up")]}])
+        await Model(connection, DEFAULT_MODEL).answer(prompt, _Deaf())
+        await connection.window(DEFAULT_MODEL)
+        await connection.client.close()

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from swarm.team import routing
 from swarm.team.routing import Receipt
-from swarm_teamfiles.schema import Member
+from swarm_teamfiles.schema import Member, TeamFile
 from swarm_teamfiles.store import Store
 
 
@@ -22,10 +22,11 @@ def send(
     id: str | None = None,
     interrupt: bool = False,
     consented: bool = False,
+    team: TeamFile | None = None,
 ) -> list[Receipt]:
     """`consented` says that the person has just approved this agent's message to the outside."""
     if not is_outside(to):
-        return routing.send(store, sender, to, text, summary=summary, id=id, interrupt=interrupt)
+        return routing.send(store, sender, to, text, summary=summary, id=id, interrupt=interrupt, team=team)
     # Loaded here, since it brings the permission rules and most sends never need it.
     receipt: Receipt = import_module("swarm.team.outside").send(
         store, sender, to, text, summary, id, interrupt, consented

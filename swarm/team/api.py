@@ -85,7 +85,10 @@ class Team:
         """When this returns the message is on disk. A repeat with the same `id` is dropped."""
         if routing.is_everyone(to):
             raise SwarmError("Use broadcast() to write to everyone.")
-        return addressing.send(self._store, self._as(sender), to, text, summary=summary, id=id, interrupt=interrupt)[0]
+        team = self._store.read()
+        return addressing.send(
+            self._store, actor(team, sender), to, text, summary=summary, id=id, interrupt=interrupt, team=team
+        )[0]
 
     def broadcast(
         self, text: str, *, sender: str | None = None, summary: str | None = None, id: str | None = None

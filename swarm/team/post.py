@@ -1,7 +1,8 @@
 """Putting a message in an inbox. `routing.deliver` adds waking the recipient."""
 
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from functools import lru_cache
 
 from swarm_mailbox.inbox import Inbox
 from swarm_mailbox.message import Message
@@ -14,6 +15,7 @@ from swarm_teamfiles.store import Store
 Courier = Callable[[Store, Message], object]
 
 
+@lru_cache(maxsize=1024)
 def inbox_of(store: Store, name: str) -> Inbox:
     return Inbox(store.paths, name)
 
@@ -22,9 +24,9 @@ def post(store: Store, message: Message, team: TeamFile | None = None) -> bool:
     """Stamp and append. A message that comes with an id is dropped, giving False, if it was sent before."""
     once = bool(message.id)
     sender = (team or store.read()).find(message.sender)
-    now = datetime.now(UTC)
+    now = time.time_ns()
     stamps = {
-        "id": message.id or timed_id("m", now.microsecond),
+        "id": message.id or timed_id("m", now // 1000),
         "timestamp": timestamp(now),
         "color": sender and sender.color,
     }

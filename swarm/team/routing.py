@@ -8,7 +8,7 @@ from swarm.team.authority import require_power_over
 from swarm.team.post import post
 from swarm.team.presence import ENDED, is_alive, presence_of, stored_presence
 from swarm.team.retirees import anyone
-from swarm_mailbox.message import Message, check_text
+from swarm_mailbox.message import Message, build_message, check_text
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import ALL, USER, fold
 from swarm_teamfiles.schema import Member, TeamFile
@@ -85,12 +85,13 @@ def send(
     summary: str | None = None,
     id: str | None = None,
     interrupt: bool = False,
+    team: TeamFile | None = None,
 ) -> list[Receipt]:
     """Send to one member, or with `*` or `all` to every other."""
     check_text(text, summary, id)
     if not text or text.isspace():
         raise SwarmError("The message is empty. Give it some text.")
-    team = store.read()
+    team = team or store.read()
     everyone = is_everyone(to)
     recipients = _audience(team, sender) if everyone else [anyone(store, team, to)]
     if sender.is_agent and recipients == [sender]:
@@ -101,6 +102,7 @@ def send(
             raise SwarmError(f"{recipient.name} is another program, which swarm cannot interrupt. Send without that.")
     if sender.name == USER:
         pace.person_spoke(store)
-    fields = {"id": id or "", "from": sender.name, "text": text, "summary": summary}
-    flags = {"broadcast": everyone or None, "interrupt": interrupt or None}
-    return [deliver(store, Message.model_validate(fields | flags | {"to": to.name}), team) for to in recipients]
+    fields: dict[str, object] = {"id": id or "", "from": sender.name, "text": text, "summary": summary}
+    if everyone or interrupt:
+        fields |= {"broadcast": everyone or None, "interrupt": interrupt or None}
+    return [deliver(store, build_message({**fields, "to": to.name}), team) for to in recipients]

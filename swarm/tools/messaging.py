@@ -48,9 +48,8 @@ class SendMessage(Arguments):
         """All but a shutdown_response, which is for the sender's own runtime."""
         message = self.message
         if isinstance(message, str):
-            options = {"summary": self.summary, "id": id}
             receipts = addressing.send(
-                store, by, self.to, message, **options, interrupt=self.interrupt, consented=consented
+                store, by, self.to, message, summary=self.summary, id=id, interrupt=self.interrupt, consented=consented
             )
             recipients = (find_anyone(store, store.read(), receipt.to) for receipt in receipts)
             if any(recipient is None or recipient.is_agent for recipient in recipients):

@@ -2,11 +2,18 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
+from functools import lru_cache
 
 
-def timestamp(moment: datetime | None = None) -> str:
-    return (moment or datetime.now(UTC)).isoformat(timespec="milliseconds")[:-6] + "Z"
+@lru_cache(maxsize=1)
+def _second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+
+
+def timestamp(nanoseconds: int | None = None) -> str:
+    seconds, milliseconds = divmod((nanoseconds or time.time_ns()) // 1_000_000, 1000)
+    return f"{_second(seconds)}.{milliseconds:03}Z"
 
 
 def age(stamp: str) -> float:

@@ -12,6 +12,7 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import new_id
 
 LOCK_PATIENCE = 30.0
+_SMALL = 16384
 sync = getattr(os, "fdatasync", os.fsync)
 
 
@@ -26,7 +27,9 @@ def make_private_folder(path: Path) -> None:
 
 
 def lock(fd: int, path: Path, patience: float = LOCK_PATIENCE) -> None:
-    if not poll(lambda: lock_descriptor(fd, blocking=False), patience, longest_pause=0.0005):
+    if not lock_descriptor(fd, blocking=False) and not poll(
+        lambda: lock_descriptor(fd, blocking=False), patience, longest_pause=0.0005
+    ):
         raise SwarmError(f"Another process has kept {path} locked for {patience:g} s. Is one suspended?")
 
 
@@ -45,7 +48,8 @@ def read_file(path: Path) -> bytes:
     """The content of a file that is only ever replaced whole."""
     fd = os.open(path, os.O_RDONLY)
     try:
-        return os.read(fd, os.fstat(fd).st_size)
+        data = os.read(fd, _SMALL)
+        return data if len(data) < _SMALL else data + os.read(fd, os.fstat(fd).st_size)
     finally:
         os.close(fd)
 

@@ -11,7 +11,7 @@ USER = "user"
 LEAD = "lead"
 ALL = "all"
 MAX_NAME = 40
-_ID_ALPHABET = "0123456789abcdefghijklmnopqrstuvwxyz"
+_ID_ALPHABET = (b"0123456789abcdefghijklmnopqrstuvwxyz" * 8)[:256]
 
 
 def fold(name: str) -> str:
@@ -50,7 +50,7 @@ def name_from(text: str) -> str:
 
 
 def _spell(prefix: str, entropy: bytes) -> str:
-    return prefix + "".join([_ID_ALPHABET[byte % 36] for byte in entropy])
+    return prefix + entropy.translate(_ID_ALPHABET).decode()
 
 
 def new_id(prefix: str) -> str:
