@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench soak test-peers test-cluster test-local-model test-live picture programs
+.PHONY: demo test lint bench soak test-peers test-cluster test-local-model test-live reference picture programs
 
 demo: programs .venv/.installed
 	@$(BIN)/swarm demo
@@ -33,6 +33,9 @@ test-local-model: programs .venv/.installed-dev
 
 test-live: programs .venv/.installed-dev
 	$(BIN)/pytest --timeout 900 tests/real/test_live.py $(ARGS)
+
+reference: .venv/.installed
+	$(BIN)/python scripts/reference.py > docs/commands.md
 
 picture: programs .venv/.installed-dev
 	$(BIN)/python scripts/picture.py docs/demo.png

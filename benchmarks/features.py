@@ -15,9 +15,10 @@ from benchmarks.teams import Puppets
 from swarm.team import board
 from swarm.testing import call
 from swarm_teamfiles.lookup import find_team
-from world import BIN, SILENCE
+from world import BIN, SILENCE, until
 
-COMMANDS = "status|cost|requests|teams|log|inbox --all --as s0|peek lead|broadcast Hi|board list|board add One|tasks list|changes --diff|rules|doctor"
+COMMANDS = "status|cost|requests|teams|log|inbox --all --as s0|peek lead|broadcast Hi|board list|board add One|"
+COMMANDS += "tasks list|changes --diff|rules|doctor"
 
 
 def populate(world, scale):
@@ -44,7 +45,8 @@ def populate(world, scale):
         board.add(store, store.read().member("user"), text(1), text(4))
     puppets.order(sum((call("Write", file_path=f"new/f{n}", content=text(50)) for n in range(50 * scale)), SILENCE))
     puppets.order(sum((call("Bash", command="true", run_in_background=True) for _ in range(20 * scale)), SILENCE))
-    world.swarm("compact", "lead")
+    until(lambda: not any(store.paths.tasks.glob("open/*")))
+    puppets.order(call("ListPeers"))
     return puppets, words[0]
 
 
@@ -68,7 +70,6 @@ def tools(puppets, word):
         "TaskCreate": lambda: call("TaskCreate", subject="One more"),
         "Agent (a subagent)": lambda: call("Agent", prompt="A job"),
     }
-    puppets.order(call("ListPeers"))
     for name, make in calls.items():
         rounds = [puppets.order(make()) for _ in range(5)]
         assert not rounds[-1][1].results[0].get("is_error"), rounds[-1][1].results

@@ -77,7 +77,7 @@ def lives(world):
     team.spawn("bob")
     delays = []
     for number in range(1, 11):
-        clock = f"{sys.executable} -S -c 'import os, time; time.sleep(0.3); print(time.monotonic(), flush=True); os._exit(0)'"
+        clock = f"sleep 0.3; exec {sys.executable} -Suc 'import os, time; print(time.monotonic()); os._exit(0)'"
         world.model.script("bob", call("Bash", command=clock, run_in_background=True))
         team.send("bob", "Go")
         request = world.calls("bob", 3 * number)

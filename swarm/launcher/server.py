@@ -66,16 +66,15 @@ class Launcher:
         self._pids: dict[str, int] = {}
         self._shown = {pane.member for pane in session.panes()}
         self._sweep_at = time.monotonic() + SWEEP_EVERY
+        self._signals, self._alarm = socket.socketpair()
         self._clients = 0
         self._listeners: dict[_Then, socket.socket] = {}
 
     def serve(self, lease: Lease, listener: socket.socket) -> None:
-        signals, alarm = socket.socketpair()
-        alarm.setblocking(False)
-        signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
+        self._hear_signals()
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGHUP, lambda *_: None)
-        self._selector.register(signals, selectors.EVENT_READ, partial(self._signalled, signals))
+        self._selector.register(self._signals, selectors.EVENT_READ, self._signalled)
         self._listen(listener, self._asked)
         self._listen(listen(peer_address(self._paths.root)), self._peer_wrote)
         while self._paths.team_file.exists():
@@ -88,6 +87,10 @@ class Launcher:
                     return
         self._session.close()
         self._unlink()
+
+    def _hear_signals(self) -> None:
+        self._alarm.setblocking(False)
+        signal.set_wakeup_fd(self._alarm.fileno(), warn_on_full_buffer=False)
 
     def _unlink(self) -> None:
         for path in (self._address, peer_address(self._paths.root)):
@@ -113,8 +116,8 @@ class Launcher:
         listener.setblocking(False)
         self._selector.register(listener, selectors.EVENT_READ, partial(self._accept, listener, then))
 
-    def _signalled(self, signals: socket.socket) -> None:
-        signals.recv(4096)
+    def _signalled(self) -> None:
+        self._signals.recv(4096)
         if any(self._has_ended(name) for name in self._pids):  # rather than a tmux command
             self._sweep_at = 0
 
@@ -201,6 +204,7 @@ class Launcher:
                 job = birth.Job(str(self._paths.root), pending.name, pending.pane, self._env | hello.env)
                 if fds:
                     self._pids[pending.name], report = birth.fork(job, pending.lease, fds[0], pane, self._load())
+                    self._hear_signals()  # loading runs an event loop, which takes them over
                 else:
                     birth.hand_over(job, pending.lease, pane)
                     report = pane.dup()

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import ssl
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -26,6 +27,8 @@ from swarm_teamfiles.schema import Effort
 from swarm_teamfiles.text import headline, storable
 
 MAX_OUTPUT_TOKENS = 64_000
+# Having waited for one token, let some more gather: waking for each costs several times as much.
+_CAUGHT_UP, _GATHER = 0.003, 0.12
 USUAL_WINDOW = 200_000
 _NO_ADAPTIVE_THINKING = re.compile(r"claude-3|claude-\w+-4-[015]\b")
 _TOO_LONG = re.compile(r"prompt is too long|exceed\w*.context|context (size|length|window|limit)|\bimage\b", re.I)
@@ -110,7 +113,11 @@ class Model:
         finished = False
         try:
             async with self.connection.client.messages.stream(**self._request(prompt)) as stream:
+                last = time.monotonic()
                 async for event in stream:
+                    if time.monotonic() - last > _CAUGHT_UP and event.type == "content_block_delta":
+                        await asyncio.sleep(_GATHER)
+                    last = time.monotonic()
                     snapshot = stream.current_message_snapshot
                     if event.type == "text":
                         listener.streamed(event.text, thinking=False)

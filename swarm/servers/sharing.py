@@ -9,7 +9,6 @@ from rich.text import Text
 
 from swarm.model.client import tls_context
 from swarm.model.warmup import warm_up
-from swarm.permissions.shell.syntax import parse_plain
 from swarm.roles.table import ROLES
 from swarm.ui.markdown import MarkdownStream
 from swarm.ui.render import to_ansi
@@ -26,7 +25,6 @@ def prepare_to_fork() -> None:
     for role in ROLES.values():
         for tool in role.tools:
             assert tool.definition
-    parse_plain("ls")
     to_ansi([Text("e"), *MarkdownStream().feed("**a** `b`\n- c\n", last=True)], 80)
     gc.freeze()  # or the first collection in each child would copy every page
     gc.enable()

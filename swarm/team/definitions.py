@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import cast, get_args
-
-import yaml
 
 from swarm.permissions.modes import MODES
 from swarm.team.config import read_text
@@ -18,7 +17,6 @@ from swarm_teamfiles.schema import Effort, Mode
 from swarm_teamfiles.text import headline
 
 _OTHER_NAMES = {"Task": "Agent", "MultiEdit": "Edit", "LS": "Glob", "BashOutput": "TaskOutput", "KillShell": "TaskStop"}
-_KEYS = "name|description|tools|disallowedTools|model|effort|permissionMode|isolation|color"
 
 
 @dataclass(frozen=True)
@@ -42,20 +40,6 @@ _BUILT_IN = [
 ]
 
 
-def _front_matter(text: str) -> dict[str, object]:
-    """Many real files are not YAML, mostly for a colon in the description. Those are read key by key."""
-    with suppress(yaml.YAMLError):
-        if isinstance(whole := yaml.load(text, yaml.BaseLoader), dict):
-            return whole
-    fields: dict[str, object] = {}
-    for key, value in re.findall(rf"(?ms)^({_KEYS}):(.*?)(?=^(?:{_KEYS}):|\Z)", text):
-        fields[key] = value.strip()
-        with suppress(yaml.YAMLError):
-            if isinstance(parsed := yaml.load(value, yaml.BaseLoader), str | list):
-                fields[key] = parsed
-    return fields
-
-
 def _tool_names(value: object) -> list[str]:
     """An entry such as `Bash(git *)` names the tool, and grants nothing."""
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value or "")
@@ -67,7 +51,8 @@ def _load(path: Path, *, is_projects: bool) -> Definition:
     parts = re.match(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", read_text(path), re.DOTALL | re.MULTILINE)
     if parts is None:
         raise SwarmError(f"{path} is not an agent definition: it must begin with a block between two `---` lines.")
-    fields = _front_matter(parts[1])
+    # Loaded here, so that a team with no definitions does not carry a YAML parser.
+    fields: dict[str, object] = import_module("swarm.team.front_matter").read_front_matter(parts[1])
     text = {key: value.strip() for key, value in fields.items() if isinstance(value, str)}
     tools = fields.get("tools")
     everything = tools in (None, "") or str(tools).lower() in ("*", "all", "all tools", "inherit")

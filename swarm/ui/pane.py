@@ -25,7 +25,7 @@ from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 
-FRAME = 0.15  # events are drawn in batches, off the path from mail to model
+FRAME = 0.25  # events are drawn in batches, off the path from mail to model
 FIRST_FRAME = 0.4  # a team that is hired at once needs the processor for its first requests
 
 _parsed = lru_cache(maxsize=1)(ANSI)
