@@ -19,7 +19,9 @@ from swarm.testing import Reply, ScriptedServer, say
 
 BIN = Path(sys.executable).parent
 _WARM = multiprocessing.get_context("forkserver")
-_WARM.set_forkserver_preload(["swarm.servers.runner", "swarm.cli.running", "swarm.cli.app", "swarm.testing"])
+_WARM.set_forkserver_preload(
+    ["swarm.servers.runner", "swarm.cli.running", "swarm.cli.app", "swarm.cli.watching", "swarm.testing"]
+)
 
 
 def start_warm_server():
@@ -27,13 +29,14 @@ def start_warm_server():
     multiprocessing.forkserver.ensure_running()
 
 
-def _command(arguments, cwd, env, streams):
+def _command(arguments, cwd, env, given, streams):
     from swarm.cli.main import main
 
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(os.open(given, os.O_RDONLY), 0)
+    sys.stdin = open(0)  # noqa: SIM115
     for fd, path in enumerate(streams, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), fd)
     sys.argv = ["swarm", *arguments]
@@ -109,10 +112,10 @@ class World:
         return done
 
     def json(self, *arguments, **options):
-        return json.loads(self.swarm(*arguments, "--json", **options).stdout)
+        return json.loads(self.warm(*arguments, "--json", **options).stdout)
 
     def error(self, *arguments, status=1, **options):
-        return self.swarm(*arguments, status=status, **options).stderr
+        return self.warm(*arguments, status=status, **options).stderr
 
     def background(self, *arguments):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -142,14 +145,19 @@ class World:
         self.last_run = self.warm("run", "Go", *options, status=status)
         return self.results("lead")
 
-    def warm(self, *arguments, status=0):
-        """Like `swarm`, but forked from a process that has the SDK loaded, which saves two seconds a test."""
-        streams = [self.root / "stdout", self.root / "stderr"]
-        process = _WARM.Process(target=_command, args=(arguments, self.project, self.environment(), streams))
+    def warm(self, *arguments, status=0, env=None, input=None, cwd=None):
+        """Like `swarm`, but forked from a process that has everything loaded, which saves up to two seconds."""
+        folder = Path(tempfile.mkdtemp(dir=self.root))
+        given, *streams = (folder / name for name in ("stdin", "stdout", "stderr"))
+        given.write_text(input or "", errors="surrogateescape")
+        process = _WARM.Process(
+            target=_command, args=(arguments, cwd or self.project, self.environment(env), given, streams)
+        )
         process.start()
         process.join(120)
         process.kill()
         done = subprocess.CompletedProcess(arguments, process.exitcode, *(path.read_text() for path in streams))
+        shutil.rmtree(folder)
         assert "Traceback" not in done.stderr and done.returncode == status, f"{done.stdout}{done.stderr}"
         return done
 

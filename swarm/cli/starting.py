@@ -110,7 +110,7 @@ def resume(
     """Bring a team back as it was, after a shutdown, a crash or a reboot."""
     store, by = enter(team)
     screens.require_tmux()
-    results = founding.resume(store, by, settings, from_summary=from_summary)
+    results = founding.resume(store, by, settings, from_summary=from_summary, size=terminal_size())
     resumed = [name for name, error in results.items() if not error]
     said = f"Resumed {', '.join(resumed)}." if resumed else "No agent was waiting to be resumed." if not results else ""
     report(as_json, {"team": store.name, "resumed": resumed}, f"{said}\nWatch it: swarm attach -t {store.name}".strip())

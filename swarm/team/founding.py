@@ -163,7 +163,9 @@ def reopen_console(store: Store, by: Member, size: tuple[int, int] | None) -> st
     return ""
 
 
-def resume(store: Store, by: Member, settings: Settings, *, from_summary: bool = False) -> dict[str, str | None]:
+def resume(
+    store: Store, by: Member, settings: Settings, *, from_summary: bool = False, size: tuple[int, int] | None = None
+) -> dict[str, str | None]:
     """Start everyone who was not shut down by name. Gives each of them with its error, if it had one."""
     require_person(by, "resume a team")
 
@@ -187,13 +189,13 @@ def resume(store: Store, by: Member, settings: Settings, *, from_summary: bool =
     pace.person_spoke(store)
     results: dict[str, str | None] = {}
     if team.console.name == USER:
-        revival.start(store, team.console, by=USER)
+        revival.start(store, team.console, by=USER, size=size)
     # Those who run inside another's process can start only after it.
     for wave in ([m for m in wanted if not m.host], [m for m in wanted if m.host]):
         calls: dict[str, Call] = {}
         for member in wave:
             with suppress(SwarmError):  # asked again below, which gives the error
-                calls[member.name] = revival.ask_to_start(store, member, by=USER)
+                calls[member.name] = revival.ask_to_start(store, member, by=USER, size=size)
         for member in wave:
             results[member.name] = None
             try:

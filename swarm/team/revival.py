@@ -55,12 +55,12 @@ def ask_to_start(store: Store, member: Member, *, by: str, size: tuple[int, int]
     return call(member.name)
 
 
-def start(store: Store, member: Member, *, by: str) -> None:
+def start(store: Store, member: Member, *, by: str, size: tuple[int, int] | None = None) -> None:
     """Return once the member is running."""
     try:
-        ask_to_start(store, member, by=by).last()
+        ask_to_start(store, member, by=by, size=size).last()
     except Unreachable:  # the launcher ended with our question in hand
-        ask_to_start(store, member, by=by).last()
+        ask_to_start(store, member, by=by, size=size).last()
 
 
 def refresh_environment(store: Store, by: str) -> None:

@@ -14,10 +14,11 @@ from swarm_teamfiles.names import ALL, USER, fold
 from swarm_teamfiles.schema import Member, TeamFile
 from swarm_teamfiles.store import Store
 
-Outcome = Literal["delivered", "queued", "woke", "restarted", "duplicate"]
+Outcome = Literal["delivered", "queued", "interrupted", "woke", "restarted", "duplicate"]
 _SAID = {
-    "delivered": "Delivered to {}'s inbox.",
+    "delivered": "Delivered to {}.",
     "queued": "Queued for {}, who is busy and will see it between tool calls.",
+    "interrupted": "Interrupted {}, who takes this up now.",
     "woke": "Woke {}, who was idle.",
     "restarted": "Restarted {}, who had stopped, with its history.",
     "duplicate": "Dropped: {} already has a message with this id.",
@@ -43,6 +44,8 @@ def deliver(store: Store, message: Message, team: TeamFile | None = None) -> Rec
     recipient = anyone(store, team, message.to)
     before = stored_presence(store, recipient.name) if recipient.is_agent else None
     outcome: Outcome = "delivered" if before is None else "woke" if before.state == "idle" else "queued"
+    if message.interrupt and before and before.state in ("working", "waiting"):
+        outcome = "interrupted"
     if not post(store, message, team):
         outcome = "duplicate"
     if before is None or (before.state not in ENDED and is_alive(store, recipient.name)):

@@ -76,7 +76,8 @@ class Console(Pane):
         for end, message, _ in self._inbox.read(self._offset):
             self._offset = end
             streamed = message and message.sender == self.name and message.type == "idle_notification"
-            if message and not streamed and not message.type.endswith(("permission_request", "approval_request")):
+            # The live lines show open requests, and who has stopped.
+            if message and not (streamed or message.approve or message.type.endswith("_request")):
                 fresh.append(message)
         if fresh:
             self.print(lambda: [part for message in fresh for part in render.mail(message)])

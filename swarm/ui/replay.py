@@ -14,7 +14,7 @@ from swarm_mailbox.message import Message
 from swarm_teamfiles.schema import TeamFile
 
 KEPT = 50
-_ENVELOPE = re.compile(r'<message from="([^"]*)"[^>]*>\n(.*)\n</message>', re.DOTALL)
+_ENVELOPE = re.compile(r'<message from="([^"]*)"(?: type="(\w+)")?[^>]*>\n(.*)\n</message>', re.DOTALL)
 
 
 def _events(path: Path, team: TeamFile) -> Iterator[Event]:
@@ -26,10 +26,9 @@ def _events(path: Path, team: TeamFile) -> Iterator[Event]:
             case Input():
                 for found in filter(None, (_ENVELOPE.fullmatch(block["text"]) for block in record.content)):
                     sender = team.find(html.unescape(found[1]))
-                    text = found[2].replace("&lt;", "<").replace("&amp;", "&")
-                    yield MailTaken(
-                        Message(sender=html.unescape(found[1]), text=text, color=sender.color if sender else None)
-                    )
+                    text = found[3].replace("&lt;", "<").replace("&amp;", "&")
+                    fields = {"from": html.unescape(found[1]), "type": found[2] or "message", "text": text}
+                    yield MailTaken(Message.model_validate(fields | {"color": sender and sender.color}))
             case Reply():
                 titles = {call.id: call.name for call in calls_of(record.content)}
                 if text := text_of(record.content):
