@@ -9,6 +9,7 @@ from swarm.cli.options import Json, TeamName, enter
 from swarm.cli.output import paint, report, say, say_json, table
 from swarm.team import changes as operations
 from swarm.team import worktrees
+from swarm_teamfiles.errors import SwarmError
 
 Name = Annotated[str, Argument(help="An agent.", autocompletion=completion.members)]
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
@@ -45,7 +46,9 @@ def undo(name: Name, team: TeamName = None, as_json: Json = False) -> None:
     lines = [f"Restored {path}" for path in undone.restored]
     lines += [f"Left alone, because it has changed since: {path}" for path in undone.left_alone]
     ending = f"The discarded work is kept as {undone.kept_in}." if undone.kept_in else operations.SHELL_CAVEAT
-    report(as_json, vars(undone), "\n".join([*(lines or ["Nothing to undo."]), ending]))
+    report(as_json, vars(undone), "\n".join([*(lines or ["Nothing to undo."] * (not undone.failed)), ending]))
+    if undone.failed:
+        raise SwarmError(f"These could not be restored. Mend that, and undo again: {'; '.join(undone.failed)}")
 
 
 def merge(name: Name, team: TeamName = None, as_json: Json = False) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from wcmatch import glob
 
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.text import storable
 
 READERS = ("Read", "Glob", "Grep")
 WRITERS = ("Edit", "Write")
@@ -76,7 +77,18 @@ def parse_rule(text: str) -> Rule:
         raise BadRule(f"the pattern is empty; {tool} alone means every call")
     if pattern and re.search(r"\)\s*,?\s*(Bash|Read|Edit|Write)\(", pattern):
         raise BadRule("it holds several rules; give each separately")
+    if storable(text) != text or "\0" in text:
+        raise BadRule("it is not valid text")
+    if pattern and tool in (*READERS, *WRITERS):
+        compile_glob(pattern, BadRule)
     return Rule(text.strip(), tool, None if pattern == "*" and tool == "Bash" else pattern)
+
+
+def compile_glob(pattern: str, fault: type[SwarmError] = SwarmError) -> "glob.WcMatcher[str]":
+    try:
+        return glob.compile(pattern, flags=_FLAGS, limit=100)
+    except Exception as error:  # wcmatch keeps its exception's class private
+        raise fault(f"the pattern cannot be used ({error})") from error
 
 
 def check_rule(text: str, source: str) -> str:

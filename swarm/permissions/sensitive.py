@@ -1,5 +1,6 @@
 """Files that hold secrets, and files whose change would make something run later."""
 
+import os
 import re
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def is_secret(path: str | Path) -> bool:
     text = str(path)
     return bool(_SECRET_PLACE.search(text)) or (
         # A virtualenv is often a folder called .env.
-        bool(SECRET_NAME.fullmatch(text.rpartition("/")[2])) and not Path(text).is_dir()
+        bool(SECRET_NAME.fullmatch(text.rpartition("/")[2])) and not os.path.isdir(text)
     )
 
 

@@ -38,6 +38,7 @@ class Change:
 class Undone:
     restored: list[str] = field(default_factory=list)
     left_alone: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
     kept_in: str | None = None  # the git ref that has a worktree's discarded work
 
 
@@ -81,7 +82,9 @@ def undo(store: Store, by: Member, name: str) -> Undone:
     for path, edits in _edits_in_place(store):
         own = [edit for edit in edits if edit.is_by(member.name)]
         if own and not (tree and Path(path).is_relative_to(tree.path)):
-            (undone.restored if log.undo(path, own, member.name, by.name) else undone.left_alone).append(
-                _shown(store, path)
-            )
+            try:
+                restored = log.undo(path, own, member.name, by.name)
+                (undone.restored if restored else undone.left_alone).append(_shown(store, path))
+            except OSError as error:
+                undone.failed.append(f"{_shown(store, path)}: {error.strerror}")
     return undone

@@ -15,6 +15,8 @@ def read_front_matter(text: str) -> dict[str, object]:
             return whole
     fields: dict[str, object] = {}
     for key, value in re.findall(rf"(?ms)^({_KEYS}):(.*?)(?=^(?:{_KEYS}):|\Z)", text):
+        if key != "description":  # only that runs on over lines that look like keys
+            value = re.split(r"\n[\w-]+:", value)[0]
         fields[key] = value.strip()
         with suppress(yaml.YAMLError):
             if isinstance(parsed := yaml.load(value, yaml.BaseLoader), str | list):

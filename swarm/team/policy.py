@@ -1,6 +1,7 @@
 """The modes and rules in force, and changing them."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,7 +56,7 @@ def project_denials(cwd: Path) -> Iterator[SourcedRule]:
                     and "/" in pattern
                     and not pattern.startswith(("//", "~/"))
                 ):
-                    text = f"{rule.tool}(/{folder}/{pattern.removeprefix('./').lstrip('/')})"
+                    text = f"{rule.tool}({os.path.relpath(folder, cwd)}/{pattern.removeprefix('./').lstrip('/')})"
                 yield SourcedRule("deny", text.strip(), str(path))
 
 

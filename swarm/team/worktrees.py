@@ -90,7 +90,8 @@ def merge(store: Store, by: Member, name: str) -> str | None:
     except git.Conflict as conflict:
         text = (
             f"Your work could not be merged. {conflict} The other side's changes are now in your worktree, with "
-            "conflict markers. Edit those files so that both changes hold, run the tests, and report. Do not commit."
+            "conflict markers. Edit those files so that both changes hold, run the tests, and report. Do not commit. "
+            "For a binary or deleted file, write the version that should stand, or delete it."
         )
         receipt = deliver(store, Message(sender=by.name, to=member.name, text=text))
         told = receipt if receipt.note else f"{member.name} has been told to resolve them; then merge again."
@@ -98,6 +99,13 @@ def merge(store: Store, by: Member, name: str) -> str | None:
 
 
 def check_merged(store: Store) -> None:
+    written = [path for path, edits in edit_log(store).standing().items() if edits and os.path.exists(path)]
+    for tree in (member.worktree for member in everyone(store) if member.worktree):
+        if stranded := git.ignored(tree, [path for path in written if path.startswith(f"{tree.path}/")]):
+            raise SwarmError(
+                f"An agent wrote files that git ignores, so no merge brings them in: {', '.join(stranded[:5])}. "
+                "Move them out, or discard them with `swarm delete --force`."
+            )
     if unmerged := [m.name for m in everyone(store) if m.worktree and git.has_unmerged_work(m.worktree)]:
         raise SwarmError(
             f"The worktree of {', '.join(unmerged)} holds work that is not merged. "

@@ -54,20 +54,24 @@ class EditLog:
         raise SwarmError(f"{path} has been changed by {by} since you read it. Read it again, then make your change.")
 
     def apply(self, edit: Edit, before: str | None, after: str | None) -> None:
-        """The snapshots and the record are on disk before the file changes."""
+        """An edit's record is on disk before the file changes, and an undo's only after: neither can be missed."""
         make_private_folder(self._folder)
         for text in (before, after):
             if text is not None and not (blob := self._folder / str(digest(text))).exists():
                 replace_file(blob, text.encode(errors="surrogateescape"), durable=text is before)
-        append_line(self._log, edit.model_dump_json().encode())
+        if not edit.undoes:
+            self._record(edit)
         try:
             Path(edit.path).unlink() if after is None else files.save(Path(edit.path), after)
         except OSError:
-            append_line(
-                self._log,
-                edit.model_copy(update={"before": edit.after, "after": edit.before}).model_dump_json().encode(),
-            )
+            if not edit.undoes:
+                self._record(edit.model_copy(update={"before": edit.after, "after": edit.before}))
             raise
+        if edit.undoes:
+            self._record(edit)
+
+    def _record(self, edit: Edit) -> None:
+        append_line(self._log, edit.model_dump_json().encode())
 
     def content(self, key: str | None) -> str | None:
         return None if key is None else (self._folder / key).read_bytes().decode(errors="surrogateescape")

@@ -64,7 +64,7 @@ def add_worktree(checkout: Path, path: Path, branch: str) -> Worktree:
     if _succeeds(checkout, "rev-parse", "--verify", f"refs/heads/{branch}"):
         branch = f"{branch}-{new_id('')}"
     git(checkout, "worktree", "add", "--quiet", "-b", branch, str(path), "HEAD")
-    return Worktree(path=str(path), branch=branch, checkout=str(checkout))
+    return Worktree(path=str(path), branch=branch, checkout=str(checkout), start=git(path, "rev-parse", "HEAD"))
 
 
 def remove_worktree(tree: Worktree) -> None:
@@ -86,12 +86,44 @@ def _snapshot(tree: Worktree) -> str:
     with tempfile.TemporaryDirectory() as folder:
         env = {"GIT_INDEX_FILE": f"{folder}/index"}
         shutil.copy2(Path(tree.path, git(tree.path, "rev-parse", "--git-path", "index")), env["GIT_INDEX_FILE"])
-        git(tree.path, "add", "--all", env=env)
+        _run(tree.path, "add", "--all", "--ignore-errors", env=env)  # an empty nested repository is one
         return git(tree.path, "write-tree", env=env)
 
 
 def _base(tree: Worktree) -> str:
-    return git(tree.path, "merge-base", "HEAD", git(tree.checkout, "rev-parse", "HEAD"))
+    """Where its unmerged work begins: never before its start, even if the checkout has changed branch."""
+    shared = _run(tree.path, "merge-base", "HEAD", git(tree.checkout, "rev-parse", "HEAD")).stdout.strip()
+    return shared if shared and _succeeds(tree.path, "merge-base", "--is-ancestor", tree.start, shared) else tree.start
+
+
+def _require_own_branch(tree: Worktree) -> None:
+    if git(tree.path, "branch", "--show-current") != tree.branch:
+        raise SwarmError(f"The worktree {tree.path} is not on its branch. Run `git switch {tree.branch}` there first.")
+
+
+def _refuse_nested_repositories(tree: Worktree) -> None:
+    """git would bring in a pointer to one and not its files, and deleting the worktree would then lose them."""
+    rows = git(tree.path, "diff", "--raw", "--no-renames", _base(tree), _snapshot(tree)).split("\n")
+    listed = (
+        git(tree.path, "config", "--file", ".gitmodules", "--list") if Path(tree.path, ".gitmodules").exists() else ""
+    )
+    for path in (row.partition("\t")[2] for row in rows if row.startswith(":000000 160000")):
+        if f".path={path}\n" not in f"{listed}\n":
+            raise SwarmError(
+                f"{tree.path}/{path} is a git repository of its own. Remove its .git, or make it a submodule."
+            )
+
+
+def _is_unresolved(tree: Worktree, name: str, since: int) -> bool:
+    """A binary or deleted file has no markers, so what shows a decision is that it was touched."""
+    path = Path(tree.path, name)
+    if not path.is_file():
+        return False
+    return bool(re.search(rb"(?m)^<{7} ", path.read_bytes())) or path.stat().st_ctime_ns <= since
+
+
+def ignored(tree: Worktree, paths: list[str]) -> list[str]:
+    return _run(tree.path, "check-ignore", "--", *paths).stdout.splitlines() if paths else []
 
 
 def changed_files(tree: Worktree) -> dict[str, str]:
@@ -131,21 +163,25 @@ def merge(tree: Worktree, subject: str, trailer: str) -> str | None:
     for the owner to resolve. The checkout itself only ever moves forward.
     """
     identity = _identity(tree.checkout)
+    _require_own_branch(tree)
+    _refuse_nested_repositories(tree)
     if is_resolving(tree):
-        names = git(tree.path, "diff", "HEAD", "--name-only", "-z").split("\0")[:-1]
-        marked = [
-            n
-            for n in dict.fromkeys(names)
-            if (p := Path(tree.path, n)).is_file() and re.search(rb"(?m)^<{7} ", p.read_bytes())
-        ]
-        if marked:
-            raise Conflict(marked)
+        began = Path(tree.path, git(tree.path, "rev-parse", "--git-path", "MERGE_HEAD")).stat().st_ctime_ns
+        staged = git(tree.path, "diff", "HEAD", "--name-only", "-z").split("\0")[:-1]
+        since = dict.fromkeys(staged, 0) | dict.fromkeys(_unmerged(tree), began)
+        if unresolved := [name for name in since if _is_unresolved(tree, name, since[name])]:
+            raise Conflict(unresolved)
     git(tree.path, "add", "--all")
     if is_resolving(tree) or not _succeeds(tree.path, "diff", "--cached", "--quiet"):
         git(tree.path, "commit", "--quiet", "-m", subject, "-m", trailer, env=identity)
     target, work = git(tree.checkout, "rev-parse", "HEAD"), git(tree.path, "rev-parse", "HEAD")
     if _succeeds(tree.checkout, "merge-base", "--is-ancestor", work, target):
         return None
+    if not _succeeds(tree.checkout, "merge-base", "--is-ancestor", tree.start, target):
+        raise SwarmError(
+            f"The work began at {tree.start[:12]}, which your current branch does not have. Switch back, or take "
+            f"the commits from {tree.branch} with git."
+        )
     try:
         git(tree.path, "merge", "--quiet", "--no-edit", "--ff", target, env=identity)
     except SwarmError as error:
@@ -164,6 +200,7 @@ def merge(tree: Worktree, subject: str, trailer: str) -> str | None:
 
 def discard_work(tree: Worktree) -> str:
     """Put the worktree back to where its work began. Gives a ref that keeps what was there."""
+    _require_own_branch(tree)
     base, kept = _base(tree), f"refs/swarm/undone/{new_id('')}"
     commit = git(tree.path, "commit-tree", _snapshot(tree), "-p", "HEAD", "-m", "Undone work", env=_identity(tree.path))
     git(tree.path, "update-ref", kept, commit)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from wcmatch import glob
 
+from swarm.permissions.rules import compile_glob
 from swarm_teamfiles.errors import SwarmError
 
 MAX_BYTES = 16 * 1024 * 1024
@@ -47,7 +48,7 @@ async def _ripgrep(arguments: list[str], target: Path, cwd: Path) -> tuple[str, 
 
 def split_pattern(folder: Path, pattern: str) -> tuple[Path, str]:
     """Move a pattern's fixed start into the folder, so that the folder is all that must be judged."""
-    parts = Path(pattern).expanduser().parts
+    parts = Path(os.path.expanduser(pattern) if pattern.startswith("~/") else pattern).parts
     fixed = next((i for i, part in enumerate(parts) if glob.is_magic(part, flags=glob.BRACE)), len(parts) - 1)
     return folder.joinpath(*parts[:fixed]), "/".join(parts[fixed:])
 
@@ -58,7 +59,7 @@ def _shown(path: str, cwd: Path) -> str:
 
 async def find_files(folder: Path, pattern: str, cwd: Path, listable: Callable[[Path], bool]) -> str:
     printed, whole = await _ripgrep(["--files"], folder, cwd) if folder.exists() else ("", True)
-    matcher = glob.compile(pattern, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB)
+    matcher = compile_glob(pattern)
     found = [path for path in printed.split("\0")[:-1] if matcher.match(_shown(path, folder))]
     lines = sorted(_shown(path, cwd) for path in found if listable(Path(path)))
     return "\n".join(lines if whole else [*lines, "[There are more files. Narrow the path.]"]) or "No files found."

@@ -44,6 +44,7 @@ class Stored(BaseModel):
 class Worktree(Stored):
     path: str
     branch: str
+    start: str  # the commit that it began at
     checkout: str  # where it was branched from, and is merged into
 
 

@@ -174,6 +174,10 @@ find / -name x
 wc --files0-from=.env
 tail -f a.txt
 tree -o out
+tree -Po x a.txt
+rg -g=.env hunter .
+git show 'HEAD^{/First|a: b}'
+cd links && cat /proc/self/cwd/env
 date -s now
 git commit -m x
 git branch new

@@ -101,7 +101,20 @@ def test_rules_come_from_flags_config_and_the_projects_denials(world):
     assert first.body["model"] == "claude-haiku-5-5" and "needle" not in first.system
 
 
-@pytest.mark.parametrize("rule", ["Bash(npm test", "Bash()", "bash(ls)", "Bsh(ls)", "", "Bash(a), Bash(b)", "Agent(x)"])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "Bash(npm test",
+        "Bash()",
+        "bash(ls)",
+        "Bsh(ls)",
+        "",
+        "Bash(a), Bash(b)",
+        "Agent(x)",
+        "Read(a/{1..5000})",
+        "Read(\udcff)",
+    ],
+)
 def test_a_malformed_rule_is_refused_with_its_source(world, rule):
     error = world.warm("create", "--deny", rule, status=1).stderr
     assert repr(rule) in error and "--deny" in error and not world.folder.exists()
@@ -121,3 +134,12 @@ def test_a_broken_settings_file_is_named(world, file, content, complaint):
     world.write({file: content})
     error = world.warm("create", status=1).stderr
     assert complaint in error and file.rpartition("/")[2] in error
+
+
+def test_a_parent_folders_deny_rule_follows_the_team_into_a_worktree(world):
+    settings = json.dumps({"permissions": {"deny": ["Read(./sub/private/**)"]}})
+    world.repository({".claude/settings.json": settings, "sub/private/x": "hunter2"})
+    world.project /= "sub"
+    world.model.default = lambda request: say(request.new) if request.results else call("Read", file_path="private/x")
+    (result,) = world.run(call("Agent", prompt="Go", isolation="worktree"))
+    assert "Permission denied" in result["content"]

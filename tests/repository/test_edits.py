@@ -1,6 +1,9 @@
 import re
 
+from swarm.team import changes
 from swarm.testing import call, say
+from swarm.workspace import files
+from swarm_teamfiles.lookup import find_team
 from world import SILENCE
 
 
@@ -85,3 +88,15 @@ def test_changes_show_who_did_what_and_undo_takes_back_only_that(world):
     assert [(world.project / name).read_text() for name in ("both", "later")] == ["A\nB\n", "by hand\n"]
     world.swarm("undo", "bob")
     assert world.json("undo", "alice")["restored"] == ["both"] and (world.project / "both").read_text() == "a\nb\n"
+
+
+def test_an_undo_that_cannot_write_can_be_tried_again(world, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    world.write({"a": "old"})
+    world.run(call("Edit", file_path="a", old_string="old", new_string="new"))
+    store = find_team("project-run")
+    monkeypatch.setattr(files, "save", full)
+    assert changes.undo(store, store.read().member("user"), "lead").failed == ["a: No space left on device"]
+    assert world.json("undo", "lead", "-t", store.name)["restored"] == ["a"]

@@ -50,6 +50,7 @@ CLEAN = "---\nname: révu\ndescription: Reviews\ntools: Read, Grep\nmodel: haiku
         CLEAN.replace("Reviews", "Use when: <example>\nuser: 'hi'\n</example>").replace(
             "Read, Grep", "\n- Read\n- Grep"
         ),
+        CLEAN.replace("Reviews", "Use when: reviewing").replace("haiku", "haiku\nmaxTurns: 5"),
         "\n" + CLEAN.replace("---\n", "--- \n"),
     ],
 )

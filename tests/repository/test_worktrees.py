@@ -116,3 +116,37 @@ def test_three_teammates_a_conflict_and_a_failing_hook_end_in_one_branch_that_pa
     assert world.git("status", "--porcelain") == "" and world.git("branch", "--no-merged") == ""
     assert (world.project / "README").exists()
     subprocess.run([sys.executable, "-Bc", "import check, calc; assert calc.sub(calc.add(1, 2), 1) == 2"], check=True)
+
+
+def test_a_merge_or_a_delete_never_drops_anyones_work_silently(world):
+    world.repository({"b.bin": b"\0base", ".gitignore": "out/\n"})
+    world.model.script(
+        "alice",
+        call("Write", file_path="out/report.md", content="x") + call("Bash", command="printf '\\0hers' > b.bin"),
+    )
+    world.swarm("create", "--mode", "bypassPermissions")
+    world.team.spawn("alice", "Go", worktree=True)
+    world.settle()
+    world.swarm("shutdown")
+    tree = Path(world.member("alice").cwd)
+
+    world.git("init", "-q", "lib", cwd=tree)
+    assert [change["path"] for change in world.json("changes")] == ["b.bin"]
+    world.git("commit", "-qm", "Nested", "--allow-empty", cwd=tree / "lib")
+    assert "repository of its own" in world.error("merge", "alice")
+    shutil.rmtree(tree / "lib")
+
+    world.git("switch", "-qc", "develop", cwd=tree)
+    assert "not on its branch" in world.error("undo", "alice")
+    world.git("switch", "-q", "-", cwd=tree)
+    world.git("switch", "-q", "--orphan", "elsewhere")
+    world.git("commit", "-qm", "Unrelated", "--allow-empty")
+    assert "does not have" in world.error("merge", "alice")
+    world.git("switch", "-q", "main")
+
+    world.write({"b.bin": b"\0mine"})
+    world.git("commit", "-qam", "Mine")
+    assert ["conflict: b.bin" in world.error("merge", "alice") for _ in range(2)] == [True, True]
+    (tree / "b.bin").write_bytes(b"\0both")
+    world.swarm("merge", "alice")
+    assert (world.project / "b.bin").read_bytes() == b"\0both" and "out/report.md" in world.error("delete")

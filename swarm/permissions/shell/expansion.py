@@ -1,6 +1,7 @@
 """The words that bash would make of a word."""
 
 import glob
+import os
 import re
 from itertools import islice
 from pathlib import Path
@@ -11,6 +12,29 @@ MAX_MATCHES = 2000
 
 
 def expand(word: Word, cwd: Path) -> list[str]:
+    words = _globbed(word, cwd)
+    if any(_depends_on_process(str(cwd), path) for path in {word.value, *words}):
+        raise NotPlain
+    return words
+
+
+def _depends_on_process(folder: str, path: str) -> bool:
+    """A path through /proc or /dev, by any link, can lead elsewhere for the command than it does for us."""
+    pending, hops = path.split("/")[::-1], 0
+    folder = "/" if path.startswith("/") else folder
+    while pending:
+        step = os.path.normpath(os.path.join(folder, pending.pop()))
+        if step in ("/proc", "/dev") or hops > 40:
+            return True
+        if os.path.islink(step):
+            target, hops = os.readlink(step), hops + 1
+            pending += target.split("/")[::-1]
+            step = "/" if target.startswith("/") else folder
+        folder = step
+    return False
+
+
+def _globbed(word: Word, cwd: Path) -> list[str]:
     """Only where Python's glob and bash's agree."""
     bare, value = word.unquoted, word.value
     if re.search(r"(^|[=:])~", bare):

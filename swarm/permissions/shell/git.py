@@ -101,7 +101,8 @@ def _repository(cwd: Path) -> Path:
 
 
 def _check_operand(operand: str, cwd: Path, top: Path, paths: PathJudge) -> None:
-    if operand.startswith(":") or operand.count(":") > 1:  # pathspec magic, or a stage of the index
+    # Pathspec magic, a stage of the index, or a search or a date, in which a colon starts no path.
+    if operand.startswith(":") or operand.count(":") > 1 or "{" in operand:
         raise NotPlain
     _, colon, path = operand.partition(":")
     base = top if colon and not path.startswith(("./", "../")) else cwd

@@ -16,6 +16,7 @@ class Program:
     flags: str = ""
     counts: bool = False  # takes a bare number as a flag, as in `head -20`
     most_operands: int | None = None
+    glued: str = ".*"  # the values that it reads as getopt would when they follow a short flag directly
 
     def arity(self, flag: str) -> str:
         for known in self.flags.split():
@@ -67,6 +68,8 @@ def _flags(program: Program, argument: str, rest: Iterator[str]) -> Iterator[tup
         return
     for at, letter in enumerate(argument[1:], 2):
         if arity := program.arity(f"-{letter}"):
+            if argument[at:] and not re.fullmatch(program.glued, argument[at:], re.DOTALL):
+                raise NotPlain
             yield f"-{letter}", argument[at:] or (following() if arity == "=" else None)
             return
         yield f"-{letter}", None
@@ -105,7 +108,7 @@ PROGRAMS: dict[str, Program] = {
         "-1aABcCdFgGhiklmnopqQrRsStuUvxX --all --almost-all --human-readable --recursive --reverse --directory "
         "--classify --group-directories-first --full-time --color=? --sort= --time-style= --ignore=",
     ),
-    "tree": Program("names", "-adfFhisC -LIP= --dirsfirst --noreport --gitignore --prune"),
+    "tree": Program("names", "-adfFhisC -LIP= --dirsfirst --noreport --gitignore --prune", glued=""),
     "du": Program("names", "-abchkmsx -d= --max-depth= --summarize --human-readable --apparent-size --exclude="),
     "stat": Program("names", "-t -c= --format="),
     "realpath": Program("names", "-ems"),
@@ -139,6 +142,7 @@ PROGRAMS: dict[str, Program] = {
         f"{_MATCHING} {RG_CHOOSERS} -FPUSsivnNclowxHIqabp0 -Mr= --smart-case --case-sensitive --multiline --pcre2 "
         "--multiline-dotall --heading --no-heading --no-line-number --column --vimgrep --json --stats --trim --files "
         "--count-matches --color= --sort= --max-columns= --replace=",
+        glued="[^=].*",
     ),
 }
 
