@@ -73,8 +73,15 @@ class Inbox:
             return sum(chunk.count(b"\n") for chunk in iter(partial(file.read, 256 * 1024), b""))
 
     def _within(self, offset: int) -> int:
-        # An inbox that someone emptied or overwrote by hand starts again.
-        return offset if offset <= self.size() else 0
+        """An inbox that someone emptied or rewrote by hand starts again: the offset is then no line's end."""
+        size = self.size()
+        if offset in (0, size):
+            return offset
+        if offset > size:
+            return 0
+        with open(self.path, "rb", buffering=0) as file:
+            around = os.pread(file.fileno(), 2, offset - 1)
+        return offset if b"\n" in around or around == b"}{" else 0
 
     def _entry(self, line: bytes, end: int) -> Entry:
         try:

@@ -54,6 +54,9 @@ class Feed:
         self._loop.call_soon_threadsafe(self.refresh)
 
     def refresh(self) -> None:
+        if self._inbox.size() < self._scanned:  # emptied by hand
+            self._scanned = 0
+            self.unread.append(Entry(0))
         for entry in self._inbox.read(self._scanned):
             self._scanned = entry.end
             self.unread.append(entry)

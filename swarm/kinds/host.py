@@ -75,6 +75,8 @@ class Host:
             while not await self._guests_follow(farewell):
                 self.seat.leaving.refuse("a teammate that runs in its process has refused")
                 farewell = await own.run()
+        except TeamGone:
+            farewell = Farewell(HUNG_UP)
         finally:
             self._closing = True
             watchman.cancel()

@@ -81,6 +81,8 @@ class Life:
 
     async def _rest(self) -> None:
         seat = self.seat
+        if seat.leaving.decided or self._has_mail():
+            return
         briefing.take_mail(seat, with_notices=False)  # what is left wakes nobody
         newly_idle = seat.display.presence.state != "idle" and seat.member.role == "teammate"
         # Before it shows as idle, so that the team is never quiet with work to hand out; and after, for

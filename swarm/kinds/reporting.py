@@ -3,7 +3,7 @@
 import asyncio
 
 from swarm.kinds import dream
-from swarm.kinds.leaving import Farewell
+from swarm.kinds.leaving import HUNG_UP, Farewell
 from swarm.kinds.seat import Seat
 from swarm.tasks.record import Ending
 from swarm.team import board, hooks, requests, shutdown
@@ -53,14 +53,17 @@ def _press_plans(seat: Seat, skipped: set[str | None], *, remind_first: bool) ->
 
 async def wind_up(seat: Seat, farewell: Farewell) -> None:
     """End what the member started, record how it left, and say so."""
-    store, member, life = seat.store, seat.member, seat.display.presence.life
+    store, life = seat.store, seat.display.presence.life
     requests.withdraw_all(store, seat.name)
     await seat.jobs.close()
     if seat.link:
         await seat.link.close()
     if seat.ran_commands:
         await asyncio.to_thread(end_descendants, life)
+    member = seat.member  # only now, since it fails if the team's folder has been removed
+    loses_pane = farewell.how == HUNG_UP and not member.host
     for_good = farewell.finished or farewell.by_name or member.role == "dream"
+    for_good |= member.is_temporary and loses_pane and farewell.alone
     for child in store.read().agents if seat.has_delegated and for_good else ():
         if child.parent == seat.name and child.is_temporary:
             shutdown.request_shutdown(store, member, child, force=True)
@@ -71,10 +74,11 @@ async def wind_up(seat: Seat, farewell: Farewell) -> None:
     how = farewell.how + (board.release(store, seat.name) if farewell.by_name or farewell.alone else "")
     mark = inbox_of(store, seat.name).size() if farewell.mark is None else farewell.mark
     stop = {"stopped_by": farewell.by, "stopped_by_name": farewell.by_name, "mark": mark}
-    seat.display.show("stopped", activity="", pid=None, pane=None, restart=member.is_temporary and not for_good, **stop)
     for request in farewell.requests or (None,):
         for message in leaving_messages(store, member, life, how, request):
             deliver(store, message)
+    restart = member.is_temporary and not (for_good or loses_pane)  # after a hang-up it waits for a resume
+    seat.display.show("stopped", activity="", pid=None, pane=None, restart=restart, **stop)
     if member.role == "lead" and not store.read().closed:
         _press_plans(seat, set(), remind_first=False)
 

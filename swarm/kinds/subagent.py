@@ -7,6 +7,7 @@ from swarm.agent.tool import Output
 from swarm.kinds.command import in_background
 from swarm.kinds.seat import Seat
 from swarm.model.blocks import Turn, calls_of
+from swarm.tasks.record import Task
 from swarm.team import hiring, shutdown
 from swarm.team.task_ends import usage_of
 from swarm.team.terms import Hire
@@ -31,9 +32,16 @@ async def delegate(seat: Seat, wanted: Hire) -> Output:
     jobs, seat.has_delegated = seat.jobs, True
     if wanted.background:
         return in_background(seat, jobs.shelf.get(str((await hiring_it).task)))
+
+    def is_enough(task: Task) -> bool:
+        # In a team's shutdown the child stops where it is, so there is nothing more to wait for.
+        if any(request.whole_team for request in seat.leaving.pending):
+            seat.leaving.agree()
+        return task.background
+
     try:
         id = str((await asyncio.shield(hiring_it)).task)
-        task = await jobs.wait_for(id, math.inf, lambda task: task.background)
+        task = await jobs.wait_for(id, math.inf, is_enough)
     except asyncio.CancelledError:
         await asyncio.wait([hiring_it])
         if not hiring_it.exception():

@@ -83,7 +83,8 @@ class Launcher:
                     key.data()
             if time.monotonic() >= self._sweep_at:
                 self._sweep()
-                if not self._births and not self._clients and self._charge.is_over() and self._retire(lease):
+                is_over = not self._births and not self._clients and self._charge.is_over()
+                if is_over and self._retire(lease):
                     return
         self._session.close()
         self._unlink()
@@ -108,7 +109,8 @@ class Launcher:
                     os.kill(self._pids[name], signal.SIGKILL)  # only a console can be left
                 self._reap(name)
             lease.release()
-        return True
+            return True
+        return False  # the team's folder is gone, which ends the loop too
 
     def _listen(self, listener: socket.socket, then: _Then) -> None:
         self._listeners[then] = listener
@@ -123,7 +125,7 @@ class Launcher:
 
     def _has_ended(self, name: str) -> bool:
         born = all(pending.name != name for pending in self._births.values())
-        return born and not is_held(self._paths.of(name).lease)
+        return born and self._paths.team_file.exists() and not is_held(self._paths.of(name).lease)
 
     def _accept(self, listener: socket.socket, then: _Then) -> None:
         with suppress(BlockingIOError):

@@ -130,10 +130,12 @@ class Model:
             raise _classify(error) from error
         except (anthropic.APITimeoutError, httpx2.TimeoutException) as error:
             raise Transient("the server went silent") from error
-        except (anthropic.APIConnectionError, httpx2.TransportError) as error:
+        except (anthropic.APIConnectionError, httpx2.RequestError) as error:
             raise Transient(f"no connection to {self.connection.client.base_url.host}") from error
         except anthropic.AnthropicError as error:
             raise ModelFault(f"The model could not be called: {error}") from error
+        except (RuntimeError, IndexError) as error:  # the SDK's words for events out of order
+            raise Transient("the stream was garbled") from error
         except ValueError:  # the SDK's word for a tool call that is not JSON
             return Answer([], "schema_enforcement_failed", Spend())
         finally:

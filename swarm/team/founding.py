@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from swarm.launcher.client import Call
 from swarm.model.credentials import NoCredentials, has_credentials
-from swarm.team import pace, revival, shutdown
+from swarm.team import lives, pace, revival, shutdown
 from swarm.team.authority import in_agents_command, require_person
 from swarm.team.config import Config, load_config
 from swarm.team.mcp_config import load_mcp_servers
@@ -171,8 +171,8 @@ def resume(
 
     def is_wanted(member: Member) -> bool:
         presence = presence_of(store, member)
-        if member.is_temporary and presence.state == "stopped" and not presence.restart:
-            return False  # it has finished
+        if lives.has_finished(store, member):
+            return False
         return (presence.state in ENDED or not is_alive(store, member.name)) and not presence.stopped_by_name
 
     wanted = sorted(filter(is_wanted, store.read().agents), key=lambda member: member.role != "lead")

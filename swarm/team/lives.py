@@ -15,6 +15,7 @@ from swarm.team.revival import is_due
 from swarm.team.task_ends import abandon_tasks, end_task, shelf_of
 from swarm.transcript.history import History
 from swarm.workspace.processes import end_descendants
+from swarm_teamfiles.clock import age
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import locked
 from swarm_teamfiles.lease import Lease
@@ -24,6 +25,7 @@ from swarm_teamfiles.store import Store
 
 MAX_RESTARTS = 3
 RESTART_WINDOW = 600.0
+ORPHANED_AFTER = 10.0
 _KINDS: dict[str, Kind] = {
     "subagent": "local_agent",
     "worker": "local_agent",
@@ -50,8 +52,15 @@ def check_room(store: Store, team: TeamFile, name: str) -> None:
             )
 
 
+def has_finished(store: Store, member: Member) -> bool:
+    """Whether it is a temporary member whose task is over, and who has no new mail."""
+    presence = stored_presence(store, member.name)
+    task = shelf_of(store).find(presence.task or "") if member.is_temporary and presence.state in ENDED else None
+    return bool(task and task.is_over and inbox_of(store, member.name).size() <= max(presence.mark, presence.offset))
+
+
 def begin(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
-    """Take the lease for a new life. None if the member already runs."""
+    """Take the lease for a new life. None if the member already runs, or has nothing to run for."""
     team, paths = store.read(), store.paths.of(name)
     member = anyone(store, team, name)
     with locked(paths.lock):
@@ -59,6 +68,8 @@ def begin(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
             return None
         if member.is_agent:
             _settle(store, member, "")
+            if has_finished(store, member):
+                return None
             check_room(store, team, name)
             if not Path(cwd := team.cwd_of(member)).is_dir():
                 raise SwarmError(f"The working folder {cwd} is gone. Put it back, or make a new team.")
@@ -224,10 +235,13 @@ class Sweeper:
         with locked(store.paths.of(member.name).lock):
             presence = stored_presence(store, member.name)
             now = (presence, inbox_of(store, member.name).size())
+            if not presence.life and presence.state == "starting":
+                return not team.closed and age(member.joined) > ORPHANED_AFTER  # whoever hired it was cut off
             if team.closed or presence.state not in ENDED or self._seen.get(member.name) == now:
                 return False
             due = is_due(store, team, member, presence)
-            if member.is_temporary and not due and presence.offset:
+            task = shelf_of(store).find(presence.task or "")
+            if member.is_temporary and not due and task and task.is_over:
                 retire(store, member)
             else:
                 self._seen[member.name] = now

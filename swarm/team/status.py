@@ -160,7 +160,7 @@ def busy_members(store: Store, *, commands: bool = True) -> list[str]:
 def _is_busy(store: Store, team: TeamFile, member: Member, presence: Presence, supervised: bool) -> bool:
     if presence.state == "idle":
         return next(inbox_of(store, member.name).messages(presence.offset), None) is not None
-    if presence.state not in ENDED:
+    if presence.state not in ENDED or is_alive(store, member.name):  # or it is still leaving
         return True
     unsettled = stored_presence(store, member.name).state not in ENDED and bool(presence.life)
     startable = not member.host or is_alive(store, member.host)

@@ -199,3 +199,29 @@ def test_a_dream_leaves_notes_once_for_each_state_and_yields_to_work(world):
     world.model.script("lead", say("x").but(after=Event()))
     world.team.send("lead", "Third")
     until(lambda: [task["status"] for task in tasks(world, "dream")] == ["completed", "killed"])
+
+
+def test_a_shutdown_does_not_wait_on_a_foreground_subagent_and_a_resume_goes_on(world):
+    hold = Event()
+    world.model.default = lambda request: say("Found it").but(after=hold) if is_sub(request) else SILENCE
+    world.model.script("lead", call("Agent", prompt="Look"))
+    world.swarm("start", "Go")
+    until(lambda: any(map(is_sub, world.model.requests)))
+    world.swarm("shutdown", "--timeout", "20")
+    hold.set()
+    world.swarm("resume")
+    world.settle()
+    assert world.model.seen("lead")[-1].text.count("<result>Found it</result>") == 1
+
+
+def test_a_worker_does_not_come_back_by_itself_after_a_hang_up(world):
+    world.model.script("lead", call("Agent", name="w1", prompt="Go") + call("Agent", name="w2", prompt="Go"))
+    world.model.default = lambda request: SILENCE if request.agent == "lead" else say("x").but(after=Event())
+    world.swarm("start", "Go", "--coordinator")
+    for name in ("w1", "w2"):
+        world.calls(name)
+    world.tmux("kill-pane", "-t", world.panes()["w1"])
+    until(lambda: "<status>killed" in world.model.seen("lead")[-1].text)
+    world.tmux("kill-server")
+    until(lambda: not world.processes(), what=world.processes)
+    assert sorted(world.json("resume")["resumed"]) == ["lead", "w2"]

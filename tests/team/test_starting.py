@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -48,6 +49,7 @@ def test_a_failed_start_leaves_no_member_and_no_pane(world):
     world.swarm("shutdown", "alice")
     assert "swarm send alice" in world.error("spawn", "alice")
 
+    os.chdir(world.root)
     shutil.rmtree(world.project)
     assert "folder" in world.error("spawn", "bob", "-t", "project", cwd=world.root)
     assert world.member("bob") is None and list(world.panes()) == ["user"]

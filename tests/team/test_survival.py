@@ -5,6 +5,8 @@ from pathlib import Path
 from threading import Event
 
 from swarm.testing import call, say
+from swarm_teamfiles.lookup import find_team
+from swarm_teamfiles.schema import Member
 from world import SILENCE, is_running, until
 
 
@@ -172,3 +174,21 @@ def test_a_team_stored_in_format_1_resumes(world):
     assert "Stored summary" in world.calls("alice").text and world.calls("alice").text.count("Unread mail") == 1
     assert "Stored goal" in world.calls("lead").text and world.json("rules")[0]["rule"] == "Bash(rm *)"
     assert spent["calls"] > 0 and world.json("cost")["calls"] == spent["calls"] + len(world.model.requests)
+
+
+def test_an_emptied_inbox_a_cut_off_hire_and_a_removed_folder_strand_nothing(world):
+    world.model.script("alice", call("Bash", command="setsid sleep 600 &"))
+    world.swarm("create", "--mode", "bypassPermissions")
+    world.team.spawn("alice", "Go")
+    world.settle()
+    (world.folder / "inboxes/alice.jsonl").write_text("")
+    world.team.send("alice", "Longer than all before " * 20)
+    assert "Longer than" in world.calls("alice", 3).new
+
+    store = find_team()
+    with store.edit() as team:  # as a hirer that died a while ago left it
+        team.add(Member(name="orphan", role="teammate", joined="2020-01-01T00:00:00.000Z"))
+    world.reaches("orphan", "idle")
+
+    world.folder.rename(world.root / "removed")
+    until(lambda: not world.processes(), what=world.processes)
