@@ -1,6 +1,5 @@
 """One scripted model drives a lead and eight teammates, in swarm or in Claude Code's agent teams."""
 
-import os
 import re
 import time
 from contextlib import suppress
@@ -10,7 +9,7 @@ from statistics import median
 from benchmarks.measuring import fresh_world, megabytes
 from claude_code import install_claude
 from swarm.testing import call, say
-from world import SILENCE, until
+from world import SILENCE, is_running, until
 
 NAMES = [f"m{number}" for number in range(8)]
 CLAUDE = "env CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS=1 claude"
@@ -99,6 +98,6 @@ def _measure(product):
         ]
         start = time.monotonic()
         puppets.orders.put(sum(farewells, SILENCE))
-        until(lambda: sum(not os.path.exists(f"/proc/{pid}") for pid in panes) >= 8)
+        until(lambda: sum(not is_running(int(pid)) for pid in panes) >= 8)
         figures["shutdown"] = time.monotonic() - start
         return figures
