@@ -80,7 +80,7 @@ class Console(Pane):
             if message and not (streamed or message.approve or message.type.endswith("_request")):
                 fresh.append(message)
         if fresh:
-            self.print(lambda: [part for message in fresh for part in render.mail(message)])
+            self.print(part for message in fresh for part in render.mail(message))
         requests = [request for request in open_requests(self.store) if request.to == USER]
         if {r.asking for r in requests} - {r.asking for r in self._requests}:
             with suppress(OSError):
@@ -140,7 +140,7 @@ class Console(Pane):
                 return whole
         if request.asking not in self._printed:
             self._printed.add(request.asking)
-            self.print(lambda: [title, body], 0)
+            self.print([title, body], 0)
         first = Text(text.partition("\n")[0][:columns] + " (in full above)")
         return self._lines([title, first], columns) + choices
 

@@ -4,10 +4,11 @@ import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import TextIO
 
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, merge_formatted_text
@@ -26,6 +27,7 @@ from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 
 FRAME = 0.25  # events are drawn in batches, off the path from mail to model
+LINES_AT_ONCE = 25  # a flood is drawn in steps, between which the agent works
 FIRST_FRAME = 0.4  # a team that is hired at once needs the processor for its first requests
 
 _parsed = lru_cache(maxsize=1)(ANSI)
@@ -39,7 +41,7 @@ class Pane:
         self.screen: Screen | None = None
         self._loop = asyncio.get_running_loop()
         self._transcriber = render.Transcriber()
-        self._queue: deque[Callable[[], list[RenderableType]]] = deque()
+        self._queue: deque[Iterator[RenderableType]] = deque()
         self._frame: asyncio.TimerHandle | None = None
         self._typing = ThreadPoolExecutor(1)  # lines take effect in order, and may wait for a restart
         self._last_control_c = 0.0
@@ -51,20 +53,23 @@ class Pane:
         if isinstance(event, StateChanged):
             usage = f" · {count(event.context_tokens)} · {event.price}" if event.context_tokens else ""
             self._title = event.state + usage
-        self.print(lambda: [*self._transcriber.lines(event)])
+        self.print(self._transcriber.lines(event))
 
     def sink_of(self, member: Member) -> Sink:
         """Those who run in this process show only their tool calls here."""
 
         def emit(event: Event) -> None:
             if isinstance(event, CallEnded):
-                self.print(lambda: [*render.call(event, (member.name, known_color(member.color) or "default"))])
+                self.print(render.call(event, (member.name, known_color(member.color) or "default")))
 
         return self.emit if member.name == self.name else emit
 
-    def print(self, parts: Callable[[], list[RenderableType]] = list, delay: float = FRAME) -> None:
-        self._queue.append(parts)
+    def print(self, parts: Iterable[RenderableType] = (), delay: float = FRAME) -> None:
+        """A generator does its work only when its turn to be drawn comes."""
+        self._queue.append(iter(parts))
         if self.screen and (self._frame is None or not delay):
+            if self._frame:
+                self._frame.cancel()
             self._frame = self._loop.call_later(delay, self._draw)
 
     async def run(self, delay: float = FIRST_FRAME) -> None:
@@ -75,7 +80,7 @@ class Pane:
         try:
             await self.screen.run(create_input())
         finally:
-            self._draw()
+            self._draw(10 * LINES_AT_ONCE)
             self.screen = None
 
     def live(self) -> AnyFormattedText:
@@ -103,7 +108,7 @@ class Pane:
             self._loop.call_soon_threadsafe(self.tell, remark.text, "red" if remark.is_error else "dim")
 
     def tell(self, text: str, style: str = "dim") -> None:
-        self.print(lambda: [Text(render.excerpt(text), style=style)], 0)
+        self.print([Text(render.excerpt(text), style=style)], 0)
 
     def _control_c(self) -> None:
         assert self.screen
@@ -115,17 +120,19 @@ class Pane:
             self._last_control_c = time.monotonic()
             self.tell(f"Press Ctrl-C again to stop {self.name}.")
 
-    def _draw(self) -> None:
+    def _draw(self, most: int = LINES_AT_ONCE) -> None:
         self._frame = None
         if self.screen is None:
             return
         parts: list[RenderableType] = []
-        while self._queue and len(parts) < 100:
-            parts += self._queue.popleft()()
+        while self._queue and len(parts) < most:
+            parts += islice(self._queue[0], most - len(parts))
+            if len(parts) < most:
+                self._queue.popleft()
         with suppress(OSError):  # the terminal has hung up, and the member is leaving
             if self._titled and self._title != self._shown_title:
                 self._shown_title = self._title
                 os.write(self._terminal.fileno(), f"\x1b]2;{self._title}\x1b\\".encode())
             self.screen.show(render.to_ansi(parts, self.screen.size().columns) if parts else "")
-        if self._queue:
-            self._frame = self._loop.call_later(0.01, self._draw)
+        if self._queue and self._frame is None:
+            self._frame = self._loop.call_later(0.03, self._draw)
