@@ -1,5 +1,5 @@
 from swarm.testing import call, fail, say
-from world import BIN, SILENCE
+from world import BIN, SILENCE, until
 
 WRITE = call("Write", file_path="out.txt", content="x")
 
@@ -37,3 +37,23 @@ def test_a_plan_with_nobody_to_answer_does_not_hang(world):
 def test_a_failed_lead_fails_the_run(world):
     world.model.script("lead", fail(401, "authentication_error", "invalid key"))
     assert "invalid key" in world.error("run", "Go")
+
+
+def test_on_a_terminal_run_asks_there_and_still_prints_only_the_answer(world):
+    def sees(text):
+        until(lambda: text in world.tmux("capture-pane", "-p"), what=lambda: world.tmux("capture-pane", "-p"))
+
+    world.model.script("lead", WRITE, say("The answer"))
+    world.tmux("new-session", "-d", "-c", str(world.project), "swarm run Go > answer; echo status $?; sleep 600")
+    sees("y: yes")
+    world.tmux("send-keys", "y", "Enter")
+    sees("status 0")
+    assert (world.project / "answer").read_text() == "The answer\n" and (world.project / "out.txt").exists()
+
+
+def test_a_run_that_is_terminated_ends_its_commands_and_fails(world):
+    world.model.script("lead", call("Bash", command="touch begun; sleep 600"))
+    run = world.background("run", "Go", "--mode", "bypassPermissions")
+    until((world.project / "begun").exists)
+    run.terminate()
+    assert "stopped" in run.communicate(timeout=30)[1] and run.returncode == 1 and world.processes() == []
