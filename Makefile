@@ -7,7 +7,7 @@ demo: programs .venv/.installed
 	@$(BIN)/swarm demo
 
 test: programs .venv/.installed-dev
-	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
