@@ -134,7 +134,7 @@ class Model:
             raise Transient(f"no connection to {self.connection.client.base_url.host}") from error
         except anthropic.AnthropicError as error:
             raise ModelFault(f"The model could not be called: {error}") from error
-        except (RuntimeError, IndexError) as error:  # the SDK's words for events out of order
+        except (RuntimeError, IndexError, AssertionError) as error:  # the SDK's words for events out of order
             raise Transient("the stream was garbled") from error
         except ValueError:  # the SDK's word for a tool call that is not JSON
             return Answer([], "schema_enforcement_failed", Spend())

@@ -10,7 +10,7 @@ from typing import Literal
 
 from swarm.model.blocks import Block, text_block
 
-Fault = Literal["drop", "overloaded", "early_end", "empty", "silent"]
+Fault = Literal["drop", "overloaded", "early_end", "empty", "silent", "garbled"]
 
 
 def blocks_of(content: str | list[Block]) -> list[Block]:

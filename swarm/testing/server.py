@@ -153,7 +153,9 @@ class _Handler(BaseHTTPRequestHandler):
         events = list(
             stream_events(request.body["model"], [*reply.content], str(reply.stop_reason), reply.usage or {}, piece)
         )
-        if reply.fault:
+        if reply.fault == "garbled":
+            events.reverse()
+        elif reply.fault:
             overload = event("error", error={"type": "overloaded_error", "message": "Overloaded"})
             events = [] if reply.fault == "empty" else events[:-3] + [overload] * (reply.fault == "overloaded")
         self._begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})

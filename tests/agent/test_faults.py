@@ -16,7 +16,7 @@ DANGER = say("I will write.") + call("Write", file_path="danger", content="x" * 
         fail(429, "rate_limit_error").but(headers={"retry-after": "0.1"}),
         fail(529, "overloaded_error"),
         fail(500, "api_error"),
-        *(DANGER.but(fault=kind) for kind in ("drop", "overloaded", "early_end", "empty", "silent")),
+        *(DANGER.but(fault=kind) for kind in ("drop", "overloaded", "early_end", "empty", "silent", "garbled")),
     ],
 )
 def test_a_passing_fault_is_retried_and_its_calls_never_run(world, fault):

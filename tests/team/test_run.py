@@ -57,3 +57,19 @@ def test_a_run_that_is_terminated_ends_its_commands_and_fails(world):
     until((world.project / "begun").exists)
     run.terminate()
     assert "stopped" in run.communicate(timeout=30)[1] and run.returncode == 1 and world.processes() == []
+
+
+def test_run_does_not_end_between_a_teammates_leaving_and_the_lead_hearing_of_it(world):
+    def step(request):
+        if request.agent == "lead":
+            return say("The end" if "has shut down" in request.text else "Waiting")
+        if "shutdown_request" not in request.new:
+            return call("Bash", command=f"sleep 0.05 # {request.at}")
+        agreement = {"type": "shutdown_response", "request_id": request.request_id, "approve": True}
+        return call("SendMessage", to="lead", message=agreement)
+
+    world.model.default = step
+    for _ in range(4):
+        world.model.script("lead", call("Agent", name="alice", prompt="Go"))
+        world.model.script("lead", call("SendMessage", to="alice", message={"type": "shutdown_request"}))
+        assert world.warm("run", "Go", "--mode", "bypassPermissions").stdout == "The end\n"
