@@ -12,7 +12,7 @@ import mcp
 
 from benchmarks.measuring import duration, fresh_world, timed
 from benchmarks.teams import Puppets
-from swarm.team import board
+from swarm.team.work import board
 from swarm.testing import call
 from swarm_teamfiles.lookup import find_team
 from world import BIN, SILENCE, until

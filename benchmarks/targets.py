@@ -18,7 +18,7 @@ from sshd import SSHD, start_sshd
 from swarm import Team
 from swarm.permissions.access import Place, Policy, Runs
 from swarm.permissions.judge import judge
-from swarm.team import board, items
+from swarm.team.work import board, items
 from swarm.testing import call, say
 from swarm_teamfiles.lookup import find_team
 from world import SILENCE, until

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from swarm_teamfiles.errors import SwarmError
 
 MAX_BYTES = 1024 * 1024
+MAX_ENCODED = 8 * MAX_BYTES  # JSON can spell a byte in six
 
 MessageType = Literal[
     "message",

@@ -50,6 +50,8 @@ class _Hub(events.FileSystemEventHandler):
     def remove(self, folder: Path, path: str, wake: Callable[[], None]) -> None:
         with self.lock:
             self.listeners[path] = tuple(other for other in self.listeners[path] if other is not wake)
+            if not self.listeners[path]:
+                del self.listeners[path]
             watch, users = self.folders.pop(folder)
             if users > 1:
                 self.folders[folder] = (watch, users - 1)

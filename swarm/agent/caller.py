@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from swarm.agent.events import BackingOff, Replied, Sink, Streamed
-from swarm.model.blocks import Prompt, Turn, without_thinking
+from swarm.model.blocks import Prompt, without_thinking
 from swarm.model.client import Answer, Model
 from swarm.model.faults import ModelFault, StaleThinking, Transient
 from swarm.model.spend import Spend
@@ -36,8 +36,7 @@ class Caller:
             return await self._persist(prompt)
         except StaleThinking:
             self.history.add(ThinkingDropped())
-            bare = [Turn(role=m["role"], content=without_thinking(m["content"])) for m in prompt.messages]
-            return await self._persist(replace(prompt, messages=bare))
+            return await self._persist(replace(prompt, messages=without_thinking(prompt.messages)))
 
     async def _persist(self, prompt: Prompt) -> Answer:
         attempt, deadline = 0, None

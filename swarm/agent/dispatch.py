@@ -35,6 +35,18 @@ def fingerprint(call: ToolCall) -> str:
     return derived_id("f", call.name, sorted((k, v) for k, v in given.items() if k not in ("description", "timeout")))
 
 
+def decision(call: ToolCall, title: str, verdict: Verdict) -> Decision:
+    allowed = verdict.outcome == "allow"
+    return Decision(
+        call=call.id,
+        action=storable(title),
+        allowed=allowed,
+        by=verdict.by,
+        reason=storable(verdict.reason),
+        remember=fingerprint(call) if verdict.by == USER and not allowed else None,
+    )
+
+
 @dataclass
 class Dispatcher(Generic[Context]):
     tools: Callable[[], Sequence[Tool[Context]]]
@@ -108,21 +120,10 @@ class Dispatcher(Generic[Context]):
 
     async def perform(self, call: ToolCall, action: Action) -> Output:
         verdict = await self.gate(call, action)
-        allowed = verdict.outcome == "allow"
-        remember = fingerprint(call) if verdict.by == USER and not allowed else None
-        self.history.add(
-            Decision(
-                call=call.id,
-                action=storable(action.title),
-                allowed=allowed,
-                by=verdict.by,
-                reason=storable(verdict.reason),
-                remember=remember,
-            )
-        )
-        if not allowed:
+        self.history.add(decision(call, action.title, verdict))
+        if verdict.outcome != "allow":
             streak = self.history.standing.denials_in_a_row
             advice = _ADVICE.format(streak) if streak >= DENIALS_BEFORE_ADVICE else ""
-            return Output(f"Permission denied by {verdict.by}: {verdict.reason}{advice}", is_error=True)
+            return Output(verdict.refusal + advice, is_error=True)
         self.emit(CallStarted(action.title))
         return await action.perform(verdict)

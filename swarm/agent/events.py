@@ -42,6 +42,9 @@ class BackingOff:
     cause: str | None
     seconds: float = 0
 
+    def __str__(self) -> str:
+        return f"{self.cause}; retrying in {self.seconds:.0f} s" if self.cause else ""
+
 
 @dataclass(frozen=True)
 class Remark:

@@ -7,9 +7,9 @@ from typer import Argument, Option
 from swarm.cli import completion
 from swarm.cli.options import Allow, As, Deny, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import paint, report, say, say_json, table
-from swarm.team import answers, policy
 from swarm.team.authority import in_agents_command
-from swarm.team.requests import open_requests
+from swarm.team.consent import answers, policy
+from swarm.team.consent.requests import open_requests
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.lookup import find_team
 from swarm_teamfiles.names import USER
@@ -27,7 +27,7 @@ def requests(team: TeamName = None, as_json: Json = False) -> None:
     if as_json:
         return say_json([request.public for request in waiting])
     for request in waiting:
-        what = "submits a plan" if request.type == "plan_approval_request" else "asks permission"
+        what = "submits a plan" if request.is_plan else "asks permission"
         print(paint(f"{request.id}  {request.sender} {what}{'' if request.to == USER else ' to the lead'}", "yellow"))
         say("  " + request.text.replace("\n", "\n  "))
         if request.rules:

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from swarm.cli.options import As, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import report, table
-from swarm.team import board as operations
-from swarm.team.items import Item, read_board
+from swarm.team.work import board as operations
+from swarm.team.work.items import Item, read_board
 from swarm_teamfiles.store import Store
 
 board = typer.Typer(help="The team's shared to-do list.", no_args_is_help=True)

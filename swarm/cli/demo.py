@@ -10,9 +10,10 @@ from swarm.cli.output import has_terminal, say
 from swarm.cli.reading import message_text
 from swarm.cli.starting import show, terminal_size
 from swarm.demo import stage
-from swarm.team import answers, founding, screens, shutdown
-from swarm.team.log import MailLog
-from swarm.team.requests import open_requests
+from swarm.team import founding, screens, shutdown
+from swarm.team.consent import answers
+from swarm.team.consent.requests import open_requests
+from swarm.team.mail.log import MailLog
 from swarm_teamfiles.clock import poll
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
@@ -52,7 +53,7 @@ def _stand_in(store: Store, log: MailLog) -> bool:
     for logged in log.fresh():
         print(message_text(logged.message), flush=True)
     for request in waiting:
-        answers.answer(store, store.read().member(USER), request.id, approve=True, reason="the demo answers for you")
+        answers.answer(store, store.read().person, request.id, approve=True, reason="the demo answers for you")
     return stage.is_over(store)
 
 
@@ -62,7 +63,7 @@ def _watch(store: Store) -> None:
     def bring_down_the_curtain() -> None:
         poll(lambda: leaving.is_set() or stage.is_over(store), math.inf, longest_pause=0.2)
         if not leaving.wait(8):
-            shutdown.shut_down(store, store.read().member(USER), [], timeout=0, force=True)
+            shutdown.shut_down(store, store.read().person, [], timeout=0, force=True)
 
     leaving = threading.Event()
     curtain = threading.Thread(target=bring_down_the_curtain, daemon=True)

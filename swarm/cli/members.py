@@ -8,10 +8,10 @@ from typer import Argument, Option
 
 from swarm.cli.options import CliName, EffortLevel, Json, ModelName, ModeName, TeamName, enter, text_or_stdin
 from swarm.cli.output import report
-from swarm.team import hiring
-from swarm.team.definitions import find_definition
+from swarm.team.members import hiring
+from swarm.team.members.terms import Hire
 from swarm.team.status import member_status
-from swarm.team.terms import Hire
+from swarm.team.written.definitions import find_definition
 from swarm_teamfiles.errors import UsageError
 
 Name = Annotated[str, Argument(help="Up to 40 letters, digits, - and _.")]

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from swarm.cli.completion import members
 from swarm.cli.options import Json, TeamName, enter
 from swarm.cli.output import is_colourful, say, say_json
-from swarm.team.retirees import anyone
+from swarm.team.members.retirees import anyone
 from swarm.team.status import member_status
 from swarm.ui.render import Transcriber, to_ansi
 from swarm.ui.replay import recent_events

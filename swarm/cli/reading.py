@@ -8,10 +8,10 @@ from typer import Option
 from swarm.cli import completion
 from swarm.cli.options import As, Json, TeamName, enter
 from swarm.cli.output import paint, say, say_json
-from swarm.team.log import MailLog
-from swarm.team.retirees import anyone, everyone
+from swarm.team.mail.log import MailLog
+from swarm.team.mail.receiving import receive
+from swarm.team.members.retirees import anyone, everyone
 from swarm.team.status import unread_offset
-from swarm.team.waiting import receive
 from swarm.ui.words import kind_of, known_color
 from swarm_mailbox.message import Message, MessageType
 from swarm_mailbox.watch import changes

@@ -12,13 +12,15 @@ from swarm.cli.output import report
 from swarm.cli.settings import with_settings
 from swarm.cli.starting import Coordinator, Goal, NewTeam
 from swarm.servers.loading import load
-from swarm.team import founding, hiring
-from swarm.team.founding import Settings
+from swarm.team import founding
+from swarm.team.members import hiring
+from swarm.team.members.terms import Hire
+from swarm.team.settings import Settings
 from swarm.team.status import status
-from swarm.team.terms import Hire
-from swarm.team.workflows import Checkpoint, load_workflow
+from swarm.team.work.checkpoints import Checkpoint
+from swarm.team.written.workflows import load_workflow
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.names import LEAD, USER
+from swarm_teamfiles.names import LEAD
 from swarm_teamfiles.store import Store
 
 
@@ -57,7 +59,7 @@ def workflow(
     if fresh:
         Checkpoint(store.paths.home, path, Path(store.read().cwd)).clear()
     wanted = Hire("workflow", str(path), "workflow", loaded.name or path.name)
-    _see_through(store, hiring.enlist(store, store.read().member(USER), wanted).name, settings, as_json)
+    _see_through(store, hiring.enlist(store, store.read().person, wanted).name, settings, as_json)
 
 
 def _see_through(store: Store, name: str, settings: Settings, as_json: bool) -> None:

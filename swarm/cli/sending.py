@@ -7,7 +7,8 @@ from typer import Argument, Option
 from swarm.cli.completion import members
 from swarm.cli.options import As, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import report
-from swarm.team import addressing, revival, routing
+from swarm.team.mail import addressing, routing
+from swarm.team.members import revival
 
 Text = Annotated[str, Argument(help="The message, or - to read it from standard input.")]
 Summary = Annotated[str | None, Option("--summary", metavar="TEXT", help="A few words for whoever watches.")]

@@ -1,7 +1,6 @@
 """mcp, peers, and what other machines run here."""
 
 import asyncio
-import json
 import sys
 from typing import Annotated, Literal
 
@@ -10,11 +9,11 @@ from typer import Argument, Option
 from swarm.cli.options import Json, TeamName
 from swarm.cli.output import report, table
 from swarm.servers.loading import load
-from swarm.team import hosts, routing
-from swarm.team import peers as neighbours
-from swarm.team.hiring import join_through_mcp
-from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.lookup import find_team, named_team
+from swarm.team.mail import bridge
+from swarm.team.mail import peers as neighbours
+from swarm.team.members.hiring import join_through_mcp
+from swarm_mailbox.message import MAX_ENCODED
+from swarm_teamfiles.lookup import find_team
 
 
 def mcp(
@@ -39,17 +38,5 @@ def serve(service: Annotated[Literal["bridge", "tools"], Argument()]) -> None:
     """What swarm on another machine runs here, for bridged mail or a remote teammate's tools."""
     if service == "tools":
         asyncio.run(load("swarm.servers.tool_server").ToolServer().serve())
-        return
-    try:
-        request = json.loads(sys.stdin.buffer.readline(neighbours.MAX_LINE))
-        if request["swarm"] != hosts.PROTOCOL:
-            raise SwarmError("the protocols differ.")
-        mail = neighbours.OutsideMail.model_validate(request["mail"])
-        receipt = neighbours.accept(named_team(request["team"]), routing.deliver, mail, request["to"])
-        assert isinstance(receipt, routing.Receipt)
-        reply = hosts.frame(result=receipt.outcome)
-    except SwarmError as error:
-        reply = hosts.frame(error=str(error))
-    except (ValueError, KeyError, TypeError):
-        reply = hosts.frame(error="the message did not arrive whole.")
-    sys.stdout.buffer.write(reply)
+    else:
+        sys.stdout.buffer.write(bridge.answer_line(sys.stdin.buffer.readline(MAX_ENCODED)))

@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from swarm.cli.options import Allow, Deny, EffortLevel, ModelName, ModeName
-from swarm.team.founding import Settings
+from swarm.team.settings import Settings
 from swarm_teamfiles.schema import Layout
 
 _OPTIONS = {

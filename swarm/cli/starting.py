@@ -11,8 +11,8 @@ from swarm.cli.options import CliName, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import has_terminal, report, say
 from swarm.cli.settings import with_settings
 from swarm.servers.loading import load
-from swarm.team import founding, screens
-from swarm.team.founding import Settings
+from swarm.team import founding, resuming, screens
+from swarm.team.settings import Settings
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.lookup import is_live, teams_here
 from swarm_teamfiles.store import Store
@@ -69,7 +69,7 @@ def start(
     screens.require_tmux()
     lead = founding.Lead(text_or_stdin(goal), coordinates=coordinator, cli=cli)
     if source:
-        templates = load("swarm.team.template")
+        templates = load("swarm.team.written.template")
         store = templates.create_from(templates.load_template(source), team, settings, lead)
     else:
         store = founding.create_team(team, settings, lead=lead)
@@ -110,7 +110,7 @@ def resume(
     """Bring a team back as it was, after a shutdown, a crash or a reboot."""
     store, by = enter(team)
     screens.require_tmux()
-    results = founding.resume(store, by, settings, from_summary=from_summary, size=terminal_size())
+    results = resuming.resume(store, by, settings, from_summary=from_summary, size=terminal_size())
     resumed = [name for name, error in results.items() if not error]
     said = f"Resumed {', '.join(resumed)}." if resumed else "No agent was waiting to be resumed." if not results else ""
     report(as_json, {"team": store.name, "resumed": resumed}, f"{said}\nWatch it: swarm attach -t {store.name}".strip())
@@ -124,6 +124,6 @@ def attach(team: TeamName = None) -> None:
     if not has_terminal():
         raise SwarmError("attach needs a terminal. From a script, see `swarm status`.")
     screens.require_tmux()
-    if note := founding.reopen_console(store, by, terminal_size()):
+    if note := resuming.reopen_console(store, by, terminal_size()):
         say(note)
     show(store)

@@ -9,8 +9,8 @@ from typer import Argument, Option
 from swarm.cli.options import Json, TeamName, enter
 from swarm.cli.output import report, say, say_json, table
 from swarm.tasks.record import Task
-from swarm.team import task_control
-from swarm.team.task_ends import shelf_of
+from swarm.team.work import task_control
+from swarm.team.work.task_ends import shelf_of
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import visible

@@ -11,7 +11,7 @@ from swarm.cli.options import Json, TeamName
 from swarm.cli.output import Cell, WaitLine, paint, say_json, table
 from swarm.model.spend import Spend
 from swarm.team import status as statuses
-from swarm.team.waiting import wait_until_quiet
+from swarm.team.quiet import wait_until_quiet
 from swarm.ui.words import STATE_COLORS, count, known_color
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.lookup import find_team
@@ -20,7 +20,7 @@ from swarm_teamfiles.text import headline, visible
 
 def _status_text(now: statuses.Status) -> str:
     team = now.team
-    budget = f"{now.spend.price} of ${team.budget_usd * team.budget_grants:.2f}"
+    budget = f"{now.spend.price} of ${team.granted_usd:.2f}"
     heading = f"Team {team.name}{' (shut down)' if team.closed else ''} · mode {team.mode} · {budget}"
     rows: list[list[Cell]] = [["NAME", "STATE", "UNREAD", "ITEM", "MODE", "CONTEXT", "COST", "DOING"]]
     rows += [

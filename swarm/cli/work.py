@@ -7,12 +7,12 @@ from typer import Argument, Option
 from swarm.cli import completion
 from swarm.cli.options import Json, TeamName, enter
 from swarm.cli.output import paint, report, say, say_json, table
-from swarm.team import changes as operations
-from swarm.team import worktrees
+from swarm.team.work import changes as operations
+from swarm.team.work import worktrees
+from swarm.ui.words import DIFF_COLORS
 from swarm_teamfiles.errors import SwarmError
 
 Name = Annotated[str, Argument(help="An agent.", autocompletion=completion.members)]
-_COLORS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def changes(
@@ -35,7 +35,7 @@ def changes(
     print(table([["AGENT", "LINES", "FILE", ""], *rows]) or "No changes.")
     for change in found if diff else ():
         say(f"\nBy {change['agent']}:")
-        print("\n".join(paint(line, _COLORS.get(line[:1])) for line in str(change["diff"]).split("\n")))
+        print("\n".join(paint(line, DIFF_COLORS.get(line[:1])) for line in str(change["diff"]).split("\n")))
     say(f"\n{operations.SHELL_CAVEAT}")
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 from swarm.demo.story import GOAL, TESTS, THE_END, Story
 from swarm.model.credentials import without_credentials
 from swarm.team import founding, shutdown
-from swarm.team.post import inbox_of
-from swarm.team.presence import is_alive
+from swarm.team.mail.post import inbox_of
+from swarm.team.members.presence import is_alive
+from swarm.team.settings import Settings
 from swarm.testing import ScriptedServer
 from swarm_teamfiles.names import LEAD, USER
 from swarm_teamfiles.schema import DEFAULT_MODEL
@@ -35,13 +36,13 @@ def staged(pause: float) -> Iterator[Store]:
         }
         os.environ.clear()
         os.environ.update(env)
-        settings = founding.Settings(model=DEFAULT_MODEL, mode="acceptEdits")
+        settings = Settings(model=DEFAULT_MODEL, mode="acceptEdits")
         store = founding.create_team(None, settings, cwd=project, lead=founding.Lead(GOAL), kind="demo")
         try:
             yield store
         finally:
             if store.paths.team_file.exists():
-                person = store.read().member(USER)
+                person = store.read().person
                 shutdown.shut_down(store, person, [], timeout=0, force=True)
                 shutdown.delete(store, person)
 

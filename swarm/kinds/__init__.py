@@ -1,1 +1,1 @@
-"""The kinds of running work, and the runtime of an agent in a team."""
+"""A file for each kind of work that runs as a task."""

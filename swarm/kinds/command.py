@@ -7,9 +7,9 @@ from pathlib import Path
 
 from swarm.agent.markup import MAX_RESULT, abridge
 from swarm.agent.tool import Action, Output
-from swarm.kinds.jobs import Outcome
-from swarm.kinds.seat import Seat
 from swarm.permissions.access import Policy, Runs, Verdict
+from swarm.runtime.jobs import Outcome
+from swarm.runtime.seat import Seat
 from swarm.tasks.record import Task
 from swarm.workspace.commands import run_allowed
 from swarm.workspace.shell import Exit

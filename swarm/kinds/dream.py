@@ -5,13 +5,13 @@ import os
 import time
 from decimal import Decimal
 
-from swarm.kinds.leaving import Farewell
-from swarm.kinds.seat import Seat
-from swarm.team.config import load_config
-from swarm.team.log import MailLog
-from swarm.team.presence import stored_presence
-from swarm.team.status import busy_members
-from swarm.team.terms import Hire
+from swarm.runtime.leaving import Farewell
+from swarm.runtime.seat import Seat
+from swarm.team.mail.log import MailLog
+from swarm.team.members.presence import stored_presence
+from swarm.team.members.terms import Hire
+from swarm.team.quiet import busy_members
+from swarm.team.written.config import load_config
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import make_private_folder, replace_file
 from swarm_teamfiles.names import derived_id
@@ -19,7 +19,6 @@ from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
 
 BUDGET = Decimal("0.50")
-NOTES = "notes.md"
 
 
 def due_dream(store: Store) -> Hire | None:
@@ -43,9 +42,7 @@ def due_dream(store: Store) -> Hire | None:
     lines = [
         f"{message.sender} to {message.to}: {headline(' '.join(message.text[:2000].split()), 800)}" for message in mail
     ]
-    prompt = f"Earlier notes, if any, are in {store.paths.scratch / NOTES}. The team's latest mail:\n\n" + "\n".join(
-        lines
-    )
+    prompt = f"Earlier notes, if any, are in {store.paths.notes}. The team's latest mail:\n\n" + "\n".join(lines)
     return Hire(prompt=prompt, role="dream", description="Review the recent work", may_ask=False)
 
 
@@ -63,4 +60,4 @@ def check_budget(seat: Seat) -> None:
 
 def leave_notes(seat: Seat, text: str) -> None:
     if text.strip():
-        replace_file(seat.store.paths.scratch / NOTES, text)
+        replace_file(seat.store.paths.notes, text)

@@ -11,12 +11,12 @@ from pydantic import RootModel
 from swarm.agent.events import Remark
 from swarm.agent.tool import Action, Output, Tool
 from swarm.kinds.monitor import Monitor
-from swarm.kinds.seat import Seat
-from swarm.model.blocks import Block
+from swarm.model.blocks import Block, image_block
 from swarm.permissions.access import Uses, Verdict
+from swarm.runtime.seat import Seat
 from swarm.tasks.record import Task
-from swarm.team.mcp_config import load_mcp_servers
-from swarm.team.routing import deliver
+from swarm.team.mail.routing import deliver
+from swarm.team.written.mcp_config import load_mcp_servers
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, derived_id, new_id
@@ -65,7 +65,6 @@ class McpTools:
 
     async def start(self, seat: Seat) -> None:
         """A tool list is frozen at birth, so a newborn needs every server. A revived agent can wait for one."""
-        marks = {name: value for name, value in seat.command_environment().items() if name.startswith("SWARM_")}
         for name, server in self._servers.items():
             task = Task(id=new_id("m"), type="monitor_mcp", description=f"MCP server {name}", owner=seat.name)
             task.life = seat.display.presence.life
@@ -75,7 +74,7 @@ class McpTools:
                 seat.display.emit(Remark(text))
                 deliver(seat.store, Message(sender=seat.name, to=USER, type="notice", text=text))
 
-            self._monitors.append(monitor := Monitor(name, server, seat.place.cwd, marks, report))
+            self._monitors.append(monitor := Monitor(name, server, seat.place.cwd, seat.marks(), report))
             seat.jobs.start(task, monitor.run())
         for monitor in self._monitors:
             await monitor.tried.wait()
@@ -112,9 +111,7 @@ def _output(result: types.CallToolResult) -> Output:
     images: list[Block] = []
     for part in result.content:
         if part.type == "image" and part.mime_type in _IMAGE_TYPES:
-            images.append(
-                {"type": "image", "source": {"type": "base64", "media_type": part.mime_type, "data": part.data}}
-            )
+            images.append(image_block(part.mime_type, part.data))
         else:
             texts.append(part.text if part.type == "text" else part.model_dump_json(exclude_none=True))
     if not texts and result.structured_content is not None:

@@ -14,8 +14,8 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from swarm.agent.caller import pause_before
-from swarm.kinds.jobs import Outcome
-from swarm.team.mcp_config import McpServer, expand_variables
+from swarm.runtime.jobs import Outcome
+from swarm.team.written.mcp_config import McpServer, expand_variables
 from swarm_teamfiles.errors import SwarmError, explain
 
 PING_EVERY = 5.0

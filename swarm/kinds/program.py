@@ -7,10 +7,10 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 
-from swarm.kinds.leaving import Farewell
-from swarm.kinds.reporting import wind_up
-from swarm.kinds.seat import Seat
-from swarm.team.post import inbox_of
+from swarm.runtime.leaving import Farewell
+from swarm.runtime.reporting import wind_up
+from swarm.runtime.seat import Seat
+from swarm.team.mail.post import inbox_of
 from swarm.transcript.records import Input
 from swarm.workspace.processes import GRACE
 from swarm_mailbox.inbox import Entry
@@ -31,8 +31,8 @@ class Program:
 
     def environment(self) -> dict[str, str]:
         """The person chose this program, so it gets their whole environment."""
-        marks = {name: value for name, value in self.seat.command_environment().items() if name.startswith("SWARM_")}
-        return {name: value for name, value in os.environ.items() if name not in ("TMUX", "TMUX_PANE")} | marks
+        inherited = {name: value for name, value in os.environ.items() if name not in ("TMUX", "TMUX_PANE")}
+        return inherited | self.seat.marks()
 
     def hear(self, entry: Entry) -> None:
         self.seat.leaving.hear(entry)

@@ -5,12 +5,13 @@ import math
 
 from swarm.agent.tool import Output
 from swarm.kinds.command import in_background
-from swarm.kinds.seat import Seat
 from swarm.model.blocks import Turn, calls_of
+from swarm.runtime.seat import Seat
 from swarm.tasks.record import Task
-from swarm.team import hiring, shutdown
-from swarm.team.task_ends import usage_of
-from swarm.team.terms import Hire
+from swarm.team import shutdown
+from swarm.team.members import hiring
+from swarm.team.members.terms import Hire
+from swarm.team.work.task_ends import usage_of
 from swarm.transcript.records import Start
 from swarm_teamfiles.schema import Member
 

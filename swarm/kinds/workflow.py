@@ -8,13 +8,14 @@ from swarm.agent.dispatch import Dispatcher
 from swarm.agent.events import CallEnded
 from swarm.agent.tool import Action, Output
 from swarm.kinds.command import Command, command_action
-from swarm.kinds.seat import Seat
 from swarm.kinds.subagent import delegate
 from swarm.model.blocks import ToolCall
 from swarm.permissions.access import Uses
-from swarm.team.post import inbox_of
-from swarm.team.terms import Hire
-from swarm.team.workflows import Checkpoint, Step, load_workflow
+from swarm.runtime.seat import Seat
+from swarm.team.mail.post import inbox_of
+from swarm.team.members.terms import Hire
+from swarm.team.work.checkpoints import Checkpoint
+from swarm.team.written.workflows import Step, load_workflow
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.names import derived_id
 

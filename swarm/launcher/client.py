@@ -1,14 +1,13 @@
 """Asking a team's launcher, or a member's process, to do something."""
 
 import json
-import os
 import socket
 from contextlib import suppress
 
 from swarm.launcher.sockets import Ask, Told, address, encode, listen
 from swarm.launcher.standby import assign
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import locked, open_private
+from swarm_teamfiles.files import locked, open_to_append
 from swarm_teamfiles.lease import Lease, is_held
 from swarm_teamfiles.paths import TeamPaths
 
@@ -67,14 +66,14 @@ def ensure_launcher(paths: TeamPaths) -> bool:
 
     It is handed its lease and its socket, so callers can connect at once and nobody polls.
     """
-    with locked(paths.root / "launcher.lock"):
+    with locked(paths.launcher_lock):
         if is_held(paths.launcher_lease):
             return False
         lease = Lease.take(paths.launcher_lease)
         try:
             with (
                 listen(address(paths.root)) as listener,
-                open(open_private(paths.log, os.O_WRONLY | os.O_APPEND), "ab") as log,
+                open_to_append(paths.log) as log,
             ):
                 assign(str(paths.root), [lease.fd, listener.fileno(), log.fileno()])
         finally:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import selectors
 import signal
 import socket
 import sys
@@ -11,11 +10,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Protocol
 
 from swarm.launcher import birth
-from swarm.launcher.sockets import Ask, Told, address, encode, listen, peer_address, socket_folder
+from swarm.launcher.sockets import Ask, Told, address, encode, listen, peer_address
+from swarm.launcher.switchboard import Switchboard
 from swarm.model.credentials import has_credentials
 from swarm_panes.session import Session
 from swarm_panes.tmux import TmuxError
@@ -27,8 +26,6 @@ from swarm_teamfiles.paths import TeamPaths
 
 SWEEP_EVERY = 0.5
 BIRTH_PATIENCE = 60.0
-_LONGEST_LINE = 8 * 1024 * 1024
-_Then = Callable[[socket.socket, bytes, list[int]], None]
 
 
 class Charge(Protocol):
@@ -60,30 +57,26 @@ class Launcher:
     def __init__(self, paths: TeamPaths, session: Session, charge: Charge, load: Callable[[], birth.Entry]) -> None:
         self._paths, self._session, self._charge, self._load = paths, session, charge, load
         self._address = address(paths.root)
-        self._selector = selectors.DefaultSelector()
+        self._lines = Switchboard()
         self._env: dict[str, str] = {}
         self._births: dict[str, _Birth] = {}  # by the token that the pane will present
         self._pids: dict[str, int] = {}
         self._shown = {pane.member for pane in session.panes()}
         self._sweep_at = time.monotonic() + SWEEP_EVERY
         self._signals, self._alarm = socket.socketpair()
-        self._clients = 0
-        self._listeners: dict[_Then, socket.socket] = {}
 
     def serve(self, lease: Lease, listener: socket.socket) -> None:
         self._hear_signals()
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGHUP, lambda *_: None)
-        self._selector.register(self._signals, selectors.EVENT_READ, self._signalled)
-        self._listen(listener, self._asked)
-        self._listen(listen(peer_address(self._paths.root)), self._peer_wrote)
+        self._lines.when_readable(self._signals, self._signalled)
+        self._lines.listen(listener, self._asked)
+        self._lines.listen(listen(peer_address(self._paths.root)), self._peer_wrote)
         while self._paths.team_file.exists():
-            for key, _ in self._selector.select(self._sweep_at - time.monotonic()):
-                if key.fd in self._selector.get_map():
-                    key.data()
+            self._lines.serve(self._sweep_at - time.monotonic())
             if time.monotonic() >= self._sweep_at:
                 self._sweep()
-                is_over = not self._births and not self._clients and self._charge.is_over()
+                is_over = not self._births and not self._lines.unheard[self._asked] and self._charge.is_over()
                 if is_over and self._retire(lease):
                     return
         self._session.close()
@@ -99,8 +92,8 @@ class Launcher:
 
     def _retire(self, lease: Lease) -> bool:
         """Under the lock that starting a launcher takes, so that the next one finds everything free."""
-        with suppress(FileNotFoundError), locked(self._paths.root / "launcher.lock"):
-            if any(key.fileobj in self._listeners.values() for key, _ in self._selector.select(0)):
+        with suppress(FileNotFoundError), locked(self._paths.launcher_lock):
+            if self._lines.is_ringing():
                 return False
             self._unlink()
             self._session.close()
@@ -112,12 +105,6 @@ class Launcher:
             return True
         return False  # the team's folder is gone, which ends the loop too
 
-    def _listen(self, listener: socket.socket, then: _Then) -> None:
-        self._listeners[then] = listener
-        listener.set_inheritable(False)
-        listener.setblocking(False)
-        self._selector.register(listener, selectors.EVENT_READ, partial(self._accept, listener, then))
-
     def _signalled(self) -> None:
         self._signals.recv(4096)
         if any(self._has_ended(name) for name in self._pids):  # rather than a tmux command
@@ -127,36 +114,12 @@ class Launcher:
         born = all(pending.name != name for pending in self._births.values())
         return born and self._paths.team_file.exists() and not is_held(self._paths.of(name).lease)
 
-    def _accept(self, listener: socket.socket, then: _Then) -> None:
-        with suppress(BlockingIOError):
-            while True:
-                connection, _ = listener.accept()
-                connection.setblocking(True)
-                self._clients += then == self._asked
-                self._await_line(connection, then)
-
     def _peer_wrote(self, peer: socket.socket, line: bytes, _fds: list[int]) -> None:
         with peer, suppress(OSError):  # it did not stay for the answer
             peer.sendall(self._charge.answer_peer(line))
         self._sweep_at = 0
 
-    def _await_line(self, connection: socket.socket, then: _Then) -> None:
-        received, fds = bytearray(), []
-
-        def read() -> None:
-            data = b""
-            with suppress(ConnectionError):
-                data, more, _, _ = socket.recv_fds(connection, 1 << 20, 1)
-                fds.extend(more)
-            received.extend(data)
-            if not data or b"\n" in data or len(received) > _LONGEST_LINE:
-                self._selector.unregister(connection)
-                then(connection, bytes(received), fds)
-
-        self._selector.register(connection, selectors.EVENT_READ, read)
-
     def _asked(self, client: socket.socket, line: bytes, fds: list[int]) -> None:
-        self._clients -= 1
         try:
             ask = Ask(**json.loads(line))
         except (ValueError, TypeError):
@@ -212,7 +175,7 @@ class Launcher:
                     report = pane.dup()
                 pending.lease.leave_to_heir()
                 pending.lease = None
-                self._await_line(report, partial(self._reported, hello.name))
+                self._lines.await_line(report, partial(self._reported, hello.name))
         except OSError as error:
             self._fail(self._births.pop(hello.name), explain(error))
         finally:
@@ -256,12 +219,7 @@ class Launcher:
         for token, pending in list(self._births.items()):
             if time.monotonic() > pending.deadline:
                 self._fail(self._births.pop(token), "Its pane did not start. Can tmux run this Python?")
-        for then, listener in list(self._listeners.items()):
-            if not os.path.exists(path := listener.getsockname()):  # a cleaner of /tmp took it
-                self._selector.unregister(listener)
-                listener.close()
-                socket_folder()
-                self._listen(listen(Path(path)), then)
+        self._lines.restore()
         gone = set(filter(self._has_ended, self._shown))
         try:
             due = self._charge.sweep(self._reap)

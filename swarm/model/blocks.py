@@ -33,6 +33,10 @@ def text_block(text: str) -> Block:
     return {"type": "text", "text": text}
 
 
+def image_block(media_type: str, base64: str) -> Block:
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}}
+
+
 def text_of(blocks: list[Block]) -> str:
     return "\n\n".join(block["text"] for block in blocks if block["type"] == "text")
 
@@ -41,5 +45,6 @@ def calls_of(blocks: list[Block]) -> list[ToolCall]:
     return [ToolCall(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
 
 
-def without_thinking(blocks: list[Block]) -> list[Block]:
-    return [block for block in blocks if block["type"] not in ("thinking", "redacted_thinking")]
+def without_thinking(turns: list[Turn]) -> list[Turn]:
+    thinking = ("thinking", "redacted_thinking")
+    return [Turn(role=t["role"], content=[b for b in t["content"] if b["type"] not in thinking]) for t in turns]

@@ -31,6 +31,7 @@ MAX_OUTPUT_TOKENS = 64_000
 _CAUGHT_UP, _GATHER = 0.003, 0.12
 USUAL_WINDOW = 200_000
 _NO_ADAPTIVE_THINKING = re.compile(r"claude-3|claude-\w+-4-[015]\b")
+# An image that the API will not take counts too: only a compaction gets it out of the conversation.
 _TOO_LONG = re.compile(r"prompt is too long|exceed\w*.context|context (size|length|window|limit)|\bimage\b", re.I)
 _NAMED_WINDOW = re.compile(r"> (\d+) maximum|'n_ctx': (\d+)")
 _ADVICE = {

@@ -82,3 +82,7 @@ class Verdict:
     rules: tuple[str, ...] = ()  # the narrow rules that would allow this from now on
     command: str | None = None  # what to run in place of the given command
     sandboxed: bool = False
+
+    @property
+    def refusal(self) -> str:
+        return f"Permission denied by {self.by}: {self.reason}"

@@ -2,8 +2,8 @@
 
 from importlib.resources import files
 
-from swarm.kinds.seat import Role
 from swarm.kinds.workflow import run_workflow
+from swarm.runtime.seat import Role
 from swarm.tools.agents import AGENT, WORKER, WORKFLOW
 from swarm.tools.board import BOARD
 from swarm.tools.files import EDIT, READ, WRITE

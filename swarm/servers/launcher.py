@@ -11,10 +11,10 @@ from swarm.launcher import birth
 from swarm.launcher.server import Launcher
 from swarm.launcher.standby import assignment
 from swarm.servers.loading import load
-from swarm.team import lives, peers
-from swarm.team.post import post
-from swarm.team.presence import is_alive
-from swarm.team.retirees import anyone
+from swarm.team.mail import peers
+from swarm.team.members import lives, sweeper
+from swarm.team.members.presence import is_alive
+from swarm.team.members.retirees import anyone
 from swarm.team.screens import session_of
 from swarm_teamfiles.lease import Lease
 from swarm_teamfiles.names import USER
@@ -26,7 +26,7 @@ MEMBER = "swarm.servers.member"
 class TeamCharge:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._sweeper = lives.Sweeper(store, None)
+        self._sweeper = sweeper.Sweeper(store, None)
 
     def begin(self, name: str, env: dict[str, str]) -> tuple[Lease, str] | None:
         lease = lives.begin(self._store, name, env)
@@ -39,7 +39,7 @@ class TeamCharge:
         return self._sweeper.sweep(cause_of_death)
 
     def answer_peer(self, line: bytes) -> bytes:
-        return peers.answer_line(self._store, post, line)
+        return peers.answer_line(self._store, line)
 
     def is_over(self) -> bool:
         try:

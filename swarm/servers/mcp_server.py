@@ -12,16 +12,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swarm.agent.markup import bounded
 from swarm.agent.tool import Arguments, define
-from swarm.kinds.briefing import envelope, is_conversation
 from swarm.launcher.sockets import address
-from swarm.team import hiring, status
-from swarm.team.post import inbox_of, post
+from swarm.runtime.briefing import envelope, is_conversation
+from swarm.runtime.wakeups import wakeups
+from swarm.team import status
+from swarm.team.mail.post import inbox_of, post
+from swarm.team.members import hiring
 from swarm.tools.agents import Delegation, hire_from
 from swarm.tools.board import BOARD_CALLS, BoardCall
 from swarm.tools.messaging import Protocol, SendMessage
 from swarm_mailbox.message import Message
 from swarm_mailbox.reader import take_unread
-from swarm_mailbox.watch import Watch
+from swarm_mailbox.watch import SLOW_RESCAN
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.parsing import problems
 from swarm_teamfiles.schema import Member
@@ -88,14 +90,9 @@ class McpSeat:
         match given:
             case SendMessage(message=Protocol(type="shutdown_response") as response):
                 # Whatever supervises this member watches its inbox.
-                request_id, approve, reason = response.as_response()
-                fields = {"type": response.type, "request_id": request_id, "approve": approve, "reason": reason}
-                post(
-                    store,
-                    Message.model_validate(
-                        fields | {"from": member.name, "to": member.name, "text": "Its own answer."}
-                    ),
-                )
+                own = Message(sender=member.name, to=member.name, type="shutdown_response", text="Its own answer.")
+                own.request_id, own.approve, own.reason = response.as_response()
+                post(store, own)
                 return "Noted."
             case SendMessage():
                 return given.do(store, member)
@@ -109,19 +106,11 @@ class McpSeat:
     async def _read(self, wait: float) -> str:
         """Waiting is on the event loop, so that a call that the client has given up on takes no mail."""
         inbox, deadline = inbox_of(self._store, self._member.name), time.monotonic() + wait
-        loop, changed = asyncio.get_running_loop(), asyncio.Event()
-
-        def wake() -> None:
-            loop.call_soon_threadsafe(changed.set)
-
         if (text := self._take()) or not wait:
             return text or "No mail."
-        with Watch(wake, inbox.path) as watch:
+        with wakeups(inbox.path) as changed:
             while not (text := self._take()) and (left := deadline - time.monotonic()) > 0:
-                timer = loop.call_later(min(left, watch.rescan), changed.set)
-                await changed.wait()
-                timer.cancel()
-                changed.clear()
+                await changed(min(left, SLOW_RESCAN))
         return text or "No mail."
 
     def _take(self) -> str:

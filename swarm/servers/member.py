@@ -9,14 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from swarm.agent.events import Event, StateChanged
-from swarm.kinds.claude import Claude
-from swarm.kinds.host import Host
-from swarm.kinds.leaving import HUNG_UP, Farewell
+from swarm.kinds.claude.supervisor import Claude
 from swarm.kinds.program import Program
-from swarm.kinds.seat import Role, Seat
 from swarm.launcher.birth import Newborn
 from swarm.roles.table import CLAUDE_PROMPTS, role_of
-from swarm.team.presence import store_presence, stored_presence
+from swarm.runtime.host import Host
+from swarm.runtime.leaving import HUNG_UP, Farewell
+from swarm.runtime.seat import Role, Seat
+from swarm.team.members.presence import store_presence, stored_presence
 from swarm.team.screens import session_of
 from swarm.ui.console import Console
 from swarm.ui.pane import Pane

@@ -8,19 +8,20 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 
-from swarm.kinds.host import Host
 from swarm.launcher.sockets import listen, peer_address
 from swarm.roles.table import role_of
+from swarm.runtime.host import Host
 from swarm.servers.member import connect, on_signals
-from swarm.team import lives, pace, peers
-from swarm.team.post import post
-from swarm.team.presence import stored_presence
+from swarm.team.consent import pace
+from swarm.team.mail import peers
+from swarm.team.members import lives
+from swarm.team.members.presence import stored_presence
+from swarm.team.quiet import wait_until_quiet
 from swarm.team.shutdown import shut_down
-from swarm.team.waiting import wait_until_quiet
 from swarm.ui.console import Console
 from swarm.ui.progress import progress_of
+from swarm_mailbox.message import MAX_ENCODED
 from swarm_teamfiles.errors import TimedOut
-from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 
 COMMAND_PATIENCE = 600.0  # for commands that still run when every agent is idle
@@ -47,17 +48,17 @@ async def run_team(store: Store, name: str) -> Ending:
             wait_until_quiet(store, COMMAND_PATIENCE)
         wait_until_quiet(store, math.inf, commands=False)
         finished = not host.seat.leaving.decided or host.seat.leaving.decided.finished
-        shut_down(store, store.read().member(USER), [], timeout=0, force=True)
+        shut_down(store, store.read().person, [], timeout=0, force=True)
         return finished
 
     endings: list[asyncio.Task[bool]] = []
 
     async def answer_peer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(ValueError, ConnectionError):  # too long a line, or it did not stay
-            writer.write(peers.answer_line(store, post, await reader.readline()))
+            writer.write(peers.answer_line(store, await reader.readline()))
         writer.close()
 
-    await asyncio.start_unix_server(answer_peer, sock=listen(peer_address(store.paths.root)), limit=peers.MAX_LINE)
+    await asyncio.start_unix_server(answer_peer, sock=listen(peer_address(store.paths.root)), limit=MAX_ENCODED)
     try:
         await host.run(lambda: endings.append(asyncio.create_task(asyncio.to_thread(end_when_quiet))))
     finally:

@@ -18,8 +18,8 @@ from swarm.agent.tool import Action
 from swarm.kinds.link import HEARTBEAT, MAX_LINE
 from swarm.permissions.access import Place, Policy, Runs, Verdict
 from swarm.permissions.judge import judge
+from swarm.team.consent.policy import project_denials
 from swarm.team.hosts import PROTOCOL, frame
-from swarm.team.policy import project_denials
 from swarm.tools.files import EDIT, READ, WRITE
 from swarm.tools.search import GLOB, GREP
 from swarm.workspace import shell

@@ -4,11 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from swarm.team import addressing, answers, founding, hiring, routing, shutdown, status, waiting
+from swarm.team import founding, quiet, shutdown, status
 from swarm.team.authority import actor
-from swarm.team.requests import Request, open_requests
-from swarm.team.routing import Receipt
-from swarm.team.terms import Hire
+from swarm.team.consent import answers
+from swarm.team.consent.requests import Request, open_requests
+from swarm.team.mail import addressing, receiving, routing
+from swarm.team.mail.routing import Receipt
+from swarm.team.members import hiring
+from swarm.team.members.terms import Hire
+from swarm.team.settings import Settings
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.lookup import find_team
@@ -49,7 +53,7 @@ class Team:
         max_agents: int | None = None,
     ) -> "Team":
         """A team that the person leads. Only files are made: tmux is needed from the first `spawn`."""
-        settings = founding.Settings(model, None, mode, allow, deny, sandbox, budget, max_agents)
+        settings = Settings(model, None, mode, allow, deny, sandbox, budget, max_agents)
         return cls(founding.create_team(name, settings, cwd=Path(cwd) if cwd else None))
 
     def _as(self, name: str | None = None) -> Member:
@@ -100,7 +104,7 @@ class Team:
 
         A message counts as read once the loop moves past it.
         """
-        return waiting.receive(self._store, self._as(name), math.inf if timeout is None else timeout)
+        return receiving.receive(self._store, self._as(name), math.inf if timeout is None else timeout)
 
     def requests(self) -> list[Request]:
         return open_requests(self._store)
@@ -115,7 +119,7 @@ class Team:
         return status.status(self._store)
 
     def wait(self, timeout: float = math.inf) -> None:
-        waiting.wait_until_quiet(self._store, timeout)
+        quiet.wait_until_quiet(self._store, timeout)
 
     def shutdown(self, *names: str, timeout: float = 30, force: bool = False) -> shutdown.Shutdown:
         return shutdown.shut_down(self._store, self._as(), list(names), timeout=timeout, force=force)

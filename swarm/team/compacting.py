@@ -1,9 +1,9 @@
 """Compaction on demand."""
 
 from swarm.team.authority import require_power_over
-from swarm.team.post import inbox_of
-from swarm.team.presence import ENDED, presence_of
-from swarm.team.routing import deliver
+from swarm.team.mail.post import inbox_of
+from swarm.team.mail.routing import deliver
+from swarm.team.members.presence import ENDED, presence_of
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import poll
 from swarm_teamfiles.errors import SwarmError

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from swarm.launcher.sockets import socket_folder
-from swarm.team.config import load_config
+from swarm.team.consent.policy import rules_in_force
 from swarm.team.founding import require_credentials
-from swarm.team.items import read_board
-from swarm.team.policy import rules_in_force
-from swarm.team.post import inbox_of
+from swarm.team.mail.post import inbox_of
 from swarm.team.screens import require_tmux
+from swarm.team.work.items import read_board
+from swarm.team.written.config import load_config
 from swarm.transcript.log import damaged_lines
 from swarm.workspace.sandbox import check_sandbox
 from swarm_teamfiles.errors import SwarmError, explain

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.model.credentials import without_credentials
-from swarm.team.config import HostConfig, load_config
+from swarm.team.written.config import HostConfig, load_config
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import headline
 

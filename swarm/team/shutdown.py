@@ -8,12 +8,13 @@ import psutil
 
 from swarm.launcher.client import ensure_launcher, tell_if_running
 from swarm.launcher.sockets import Ask, address
-from swarm.team import lives, worktrees
 from swarm.team.authority import require_person, require_power_over
-from swarm.team.post import inbox_of
-from swarm.team.presence import is_alive, stored_presence
-from swarm.team.retirees import anyone
-from swarm.team.routing import deliver
+from swarm.team.mail.post import inbox_of
+from swarm.team.mail.routing import deliver
+from swarm.team.members import deaths
+from swarm.team.members.presence import is_alive, stored_presence
+from swarm.team.members.retirees import anyone
+from swarm.team.work import worktrees
 from swarm.transcript.history import History
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import poll
@@ -53,7 +54,7 @@ def request_shutdown(
     with locked(store.paths.of(target.name).lock):
         life = stored_presence(store, target.name).life if is_alive(store, target.name) else None
     if life is None:
-        lives.mark_stopped(store, target, by=by.name, by_name=not whole_team)
+        deaths.mark_stopped(store, target, by=by.name, by_name=not whole_team)
         return None
     request = Message(
         sender=by.name,
@@ -153,7 +154,7 @@ def _clear_up(store: Store, by: Member, gone: list[Member], whole_team: bool, ev
     """Return only when processes and panes are gone too."""
     swept = tell_if_running(store.paths, Ask("sweep"), wait=True)
     for member in gone:
-        lives.mark_stopped(store, member, by=by.name, by_name=not whole_team)
+        deaths.mark_stopped(store, member, by=by.name, by_name=not whole_team)
     if whole_team and everyone:
         if not swept and is_alive(store, USER):  # a console that has outlived its launcher
             ensure_launcher(store.paths)

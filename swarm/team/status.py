@@ -1,17 +1,14 @@
-"""How a team is doing, and waiting until it is done."""
+"""How a team is doing."""
 
 from dataclasses import dataclass
 
 from swarm.model.spend import Spend
-from swarm.tasks.shelf import Shelf
-from swarm.team.items import read_board
-from swarm.team.post import inbox_of
-from swarm.team.presence import ENDED, Presence, State, is_alive, presence_of, stored_presence
-from swarm.team.requests import Request, open_requests
-from swarm.team.revival import is_due
+from swarm.team.consent.requests import Request, open_requests
+from swarm.team.mail.post import inbox_of
+from swarm.team.members.presence import Presence, State, is_alive, presence_of, stored_presence
+from swarm.team.work.items import read_board
 from swarm_mailbox.reader import read_offset
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.lease import is_held
 from swarm_teamfiles.lookup import is_live
 from swarm_teamfiles.schema import Member, Mode, TeamFile
 from swarm_teamfiles.store import Store, all_teams
@@ -56,7 +53,7 @@ class Status:
             "mode": self.team.mode,
             "closed": bool(self.team.closed),
             "cost_usd": self.spend.cost_usd,
-            "budget_usd": self.team.budget_usd * self.team.budget_grants,
+            "budget_usd": self.team.granted_usd,
             "members": [member.public for member in self.members],
             "requests": [request.public for request in self.requests],
         }
@@ -135,33 +132,3 @@ def overview() -> list[Overview]:
         except SwarmError as error:
             found.append(Overview(store.name, error=str(error)))
     return found
-
-
-def _snapshot(store: Store) -> list[tuple[Member, Presence, int]]:
-    return [
-        (m, presence_of(store, m), inbox_of(store, m.name).size()) for m in store.read().agents if m.role != "dream"
-    ]
-
-
-def busy_members(store: Store, *, commands: bool = True) -> list[str]:
-    """Those who work, wait or have mail to take, and running commands. With none, nothing more happens by itself."""
-    while True:
-        team, first = store.read(), _snapshot(store)
-        supervised = is_held(store.paths.launcher_lease) or any(is_alive(store, m.name) for m, _, _ in first)
-        busy = [member.name for member, presence, _ in first if _is_busy(store, team, member, presence, supervised)]
-        if commands and not busy:
-            lives = {presence.life for _, presence, _ in first if presence.state not in ENDED}
-            busy = [t.id for t in Shelf(store.paths.tasks).open_tasks() if t.type == "local_bash" and t.life in lives]
-        # Members are read one after another, so work could hop from a later one to an earlier one.
-        if busy or _snapshot(store) == first:
-            return busy
-
-
-def _is_busy(store: Store, team: TeamFile, member: Member, presence: Presence, supervised: bool) -> bool:
-    if presence.state == "idle":
-        return next(inbox_of(store, member.name).messages(presence.offset), None) is not None
-    if presence.state not in ENDED or is_alive(store, member.name):  # or it is still leaving
-        return True
-    unsettled = stored_presence(store, member.name).state not in ENDED and bool(presence.life)
-    startable = not member.host or is_alive(store, member.host)
-    return supervised and (unsettled or (startable and is_due(store, team, member, presence)))

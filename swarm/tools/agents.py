@@ -8,13 +8,13 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from swarm.agent.tool import Action, Arguments, Output, Tool
-from swarm.kinds.seat import Seat
 from swarm.kinds.subagent import delegate, fork_of
 from swarm.permissions.access import Uses, Verdict
-from swarm.team import hiring
-from swarm.team.definitions import find_definition
-from swarm.team.terms import Hire
-from swarm.team.workflows import load_workflow
+from swarm.runtime.seat import Seat
+from swarm.team.members import hiring
+from swarm.team.members.terms import Hire
+from swarm.team.written.definitions import find_definition
+from swarm.team.written.workflows import load_workflow
 from swarm.tools.files import target_of
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Mode

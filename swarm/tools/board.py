@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pydantic import ConfigDict, Field
 
 from swarm.agent.tool import Action, Arguments, Output, Tool
-from swarm.kinds.seat import Seat
 from swarm.permissions.access import Uses, Verdict
-from swarm.team import board
-from swarm.team.items import ItemStatus, read_board
+from swarm.runtime.seat import Seat
+from swarm.team.work import board
+from swarm.team.work.items import ItemStatus, read_board
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 

@@ -6,10 +6,12 @@ from typing import Literal
 from pydantic import Field
 
 from swarm.agent.tool import Action, Arguments, Output, Tool
-from swarm.kinds.seat import Seat
 from swarm.permissions.access import Uses, Verdict
-from swarm.team import addressing, answers, outside, pace, peers, routing, shutdown
-from swarm.team.retirees import anyone, find_anyone
+from swarm.runtime.seat import Seat
+from swarm.team import shutdown
+from swarm.team.consent import answers, pace
+from swarm.team.mail import addressing, outside, peers, routing
+from swarm.team.members.retirees import anyone, find_anyone
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store

@@ -3,9 +3,9 @@
 from pydantic import Field
 
 from swarm.agent.tool import Action, Arguments, Tool
-from swarm.kinds.plans import submit_plan
-from swarm.kinds.seat import Seat
 from swarm.permissions.access import Uses
+from swarm.runtime.plans import submit_plan
+from swarm.runtime.seat import Seat
 from swarm_mailbox.message import check_text
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from swarm.agent.tool import Action, Output, Tool
-from swarm.kinds.seat import Seat
 from swarm.permissions.access import Policy, Uses, Verdict
+from swarm.runtime.seat import Seat
 from swarm.workspace.desk import AtDesk
 
 

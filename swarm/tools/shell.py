@@ -4,7 +4,7 @@ from pydantic import Field
 
 from swarm.agent.tool import Action, Arguments, Tool
 from swarm.kinds.command import Command, command_action
-from swarm.kinds.seat import Seat
+from swarm.runtime.seat import Seat
 
 MAX_COMMAND = 100_000  # the kernel takes no longer argument
 

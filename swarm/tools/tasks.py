@@ -6,12 +6,12 @@ from pydantic import Field
 
 from swarm.agent.markup import MAX_RESULT
 from swarm.agent.tool import Action, Arguments, Output, Tool
-from swarm.kinds.briefing import is_shown
-from swarm.kinds.seat import Seat
 from swarm.permissions.access import Uses, Verdict
+from swarm.runtime.briefing import is_shown
+from swarm.runtime.seat import Seat
 from swarm.tasks.record import Task
-from swarm.team import task_control
-from swarm.team.task_ends import usage_of
+from swarm.team.work import task_control
+from swarm.team.work.task_ends import usage_of
 from swarm_teamfiles.journal import size_of
 
 _PAGE = MAX_RESULT - 2000

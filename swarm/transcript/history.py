@@ -81,7 +81,7 @@ class History:
             case Spent():
                 standing.spend += record.spend
             case ThinkingDropped():
-                self.messages = [Turn(role=m["role"], content=without_thinking(m["content"])) for m in self.messages]
+                self.messages = without_thinking(self.messages)
             case TurnEnd():
                 standing.steps += 1
                 standing.in_turn = standing.acted = False

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 
 from swarm.permissions.modes import MODES
-from swarm.team import addressing, answers, hiring, policy, routing, shutdown, task_control
-from swarm.team.task_ends import shelf_of
-from swarm.team.terms import Hire
+from swarm.team import shutdown
+from swarm.team.consent import answers, policy
+from swarm.team.mail import addressing, routing
+from swarm.team.members import hiring
+from swarm.team.members.terms import Hire
+from swarm.team.work import task_control
+from swarm.team.work.task_ends import shelf_of
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
-from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 
 KEYS = """@NAME TEXT, @all TEXT: send mail
@@ -22,37 +25,34 @@ def _split(text: str) -> tuple[str, str]:
     return first, "".join(rest)
 
 
-def _person(store: Store) -> Member:
-    return store.read().member(USER)
-
-
 def _send(store: Store, to: str, text: str) -> str:
-    return "\n".join(map(str, addressing.send(store, _person(store), to, text)))
+    return "\n".join(map(str, addressing.send(store, store.read().person, to, text)))
 
 
 def _answer(approve: bool, *, always: bool = False) -> Callable[[Store, str], str]:
     def command(store: Store, rest: str) -> str:
         id, reason = _split(rest)
-        return str(answers.answer(store, _person(store), id, approve=approve, reason=reason or None, always=always))
+        person = store.read().person
+        return str(answers.answer(store, person, id, approve=approve, reason=reason or None, always=always))
 
     return command
 
 
 def _spawn(store: Store, rest: str) -> str:
     name, prompt = _split(rest)
-    return f"{hiring.hire(store, _person(store), Hire(name, prompt)).name} has started."
+    return f"{hiring.hire(store, store.read().person, Hire(name, prompt)).name} has started."
 
 
 def _mode(store: Store, rest: str) -> str:
     mode, name = _split(rest)
     if mode not in MODES:
         raise SwarmError(f"The modes are: {', '.join(MODES)}.")
-    policy.set_mode(store, _person(store), mode, name or None)
+    policy.set_mode(store, store.read().person, mode, name or None)
     return f"{name or 'The team'} is now in mode {mode}."
 
 
 def _shutdown(store: Store, rest: str) -> str:
-    outcome = shutdown.shut_down(store, _person(store), rest.split(), timeout=0)
+    outcome = shutdown.shut_down(store, store.read().person, rest.split(), timeout=0)
     return f"Asked {', '.join(outcome.working + outcome.stopped) or 'everyone'} to shut down."
 
 
@@ -60,7 +60,7 @@ def _background(store: Store, name: str) -> str:
     running = [
         task for task in shelf_of(store).open_tasks() if task.owner == name and not (task.background or task.is_over)
     ]
-    moved = [task_control.move_to_background(store, _person(store), task.id).id for task in running]
+    moved = [task_control.move_to_background(store, store.read().person, task.id).id for task in running]
     return f"Now in the background: {', '.join(moved)}." if moved else f"{name} has no task in the foreground."
 
 
@@ -91,5 +91,5 @@ def run_line(store: Store, owner: str, line: str) -> str:
         return COMMANDS[word[1:]][1](store, rest)
     if owner == USER:
         raise SwarmError("Say who it is for: @NAME TEXT, or @all TEXT. See /help.")
-    (receipt,) = routing.send(store, _person(store), owner, line)
+    (receipt,) = routing.send(store, store.read().person, owner, line)
     return "" if receipt.outcome == "woke" else str(receipt)

@@ -11,9 +11,10 @@ from rich.text import Text
 
 from swarm.launcher.client import tell_if_running
 from swarm.launcher.sockets import Ask
-from swarm.team.post import inbox_of
-from swarm.team.presence import presence_of
-from swarm.team.requests import Request, open_requests
+from swarm.runtime.wakeups import wakeups
+from swarm.team.consent.requests import Request, open_requests
+from swarm.team.mail.post import inbox_of
+from swarm.team.members.presence import presence_of
 from swarm.team.screens import session_of
 from swarm.ui import render
 from swarm.ui.pane import FRAME, Pane
@@ -21,12 +22,12 @@ from swarm.ui.replay import KEPT
 from swarm.ui.words import STATE_COLORS, known_color
 from swarm_mailbox.message import Message
 from swarm_mailbox.reader import read_offset
-from swarm_mailbox.watch import Watch
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import visible
 
+_LOOK_EVERY = 30.0
 _ANSWER = re.compile(
     r"(?P<approve>y|yes)|(?P<always>a|always)|(?P<deny>n|no)|(?:n[ :]|no:)\s*(?P<reason>.+)", re.I | re.S
 )
@@ -56,19 +57,11 @@ class Console(Pane):
             following.cancel()
 
     async def _follow(self) -> None:
-        paths, changed = self.store.paths, asyncio.Event()
-
-        def wake() -> None:
-            if not changed.is_set():
-                self._loop.call_soon_threadsafe(changed.set)
-
-        with Watch(wake, self._inbox.path, paths.requests, paths.members) as watch:
+        with wakeups(self._inbox.path, self.store.paths.requests, self.store.paths.members) as changed:
             while True:
-                changed.clear()
                 with suppress(SwarmError):  # the team is being deleted
                     self._refresh()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), watch.rescan * 10)
+                await changed(_LOOK_EVERY)
                 await asyncio.sleep(FRAME)
 
     def _refresh(self) -> None:
@@ -95,7 +88,7 @@ class Console(Pane):
 
     def _roster_line(self) -> Text:
         entries = []
-        for agent in (agent for agent in self.store.read().agents if agent.role == "worker" or not agent.is_temporary):
+        for agent in (agent for agent in self.store.read().agents if agent.is_listed):
             state = presence_of(self.store, agent).state
             name = (agent.name, f"bold {known_color(agent.color) or 'default'}")
             entries.append(Text.assemble(name, " ", (state, STATE_COLORS.get(state, "dim"))))
@@ -122,14 +115,13 @@ class Console(Pane):
             tell_if_running(self.store.paths, Ask("resized"), wait=False)
 
     def _request_lines(self, request: Request, columns: int, rows: int) -> list[str]:
-        is_plan = request.type == "plan_approval_request"
         more = f" (1 of {len(self._requests)})" if len(self._requests) > 1 else ""
         title = Text(
-            f"{request.sender} {'has a plan' if is_plan else 'asks'} · {request.id}{more}", style="bold yellow"
+            f"{request.sender} {'has a plan' if request.is_plan else 'asks'} · {request.id}{more}", style="bold yellow"
         )
         text = visible(request.text)
-        body = render.diff_text(text) if "\n@@ " in text and not is_plan else Text(text)
-        if not is_plan and "\n" in text:
+        body = render.diff_text(text) if "\n@@ " in text and not request.is_plan else Text(text)
+        if not request.is_plan and "\n" in text:
             body.stylize("dim", 0, text.index("\n"))
             body.stylize("bold", text.index("\n"))
         always = f" · a: always {visible(', '.join(request.rules))}" if request.rules else ""

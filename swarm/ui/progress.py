@@ -13,7 +13,7 @@ def progress_of(member: Member) -> Sink:
             case CallEnded():
                 line = headline(event.title) + (f" failed: {headline(event.output, 200)}" if event.is_error else "")
             case BackingOff(cause=str()):
-                line = f"{event.cause}; trying again in {event.seconds:.0f} s"
+                line = str(event)
             case Remark():
                 line = headline(event.text, 400)
             case _:

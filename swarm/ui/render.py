@@ -10,7 +10,7 @@ from rich.theme import Theme
 
 from swarm.agent.events import BackingOff, CallEnded, CallStarted, Event, MailTaken, Remark, Replied, Streamed
 from swarm.ui.markdown import MarkdownStream
-from swarm.ui.words import kind_of, known_color
+from swarm.ui.words import DIFF_COLORS, kind_of, known_color
 from swarm_mailbox.message import Message
 from swarm_teamfiles.text import headline, visible
 
@@ -47,8 +47,7 @@ def indented(text: Text) -> RenderableType:
 
 
 def diff_text(diff: str) -> Text:
-    styles = {"+": "green", "-": "red", "@": "cyan"}
-    return Text("\n").join(Text(line, style=styles.get(line[:1], "")) for line in diff.split("\n"))
+    return Text("\n").join(Text(line, style=DIFF_COLORS.get(line[:1], "")) for line in diff.split("\n"))
 
 
 def mail(message: Message) -> Iterator[RenderableType]:
@@ -112,7 +111,7 @@ class Transcriber:
             case MailTaken():
                 yield from mail(event.message)
             case BackingOff(cause=str()):
-                yield Text(visible(f"{event.cause}; trying again in {event.seconds:.0f} s"), style="yellow")
+                yield Text(visible(str(event)), style="yellow")
             case Remark():
                 self._running = []
                 yield Text(excerpt(event.text), style="red" if event.is_error else "dim")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from swarm.agent.events import CallEnded, Event, MailTaken, Remark, Replied, Streamed
+from swarm.agent.markup import unescape
 from swarm.model.blocks import calls_of, text_of
 from swarm.transcript.log import read_records
 from swarm.transcript.records import Decision, Input, Reply, Result, Start, TurnEnd
@@ -26,7 +27,7 @@ def _events(path: Path, team: TeamFile) -> Iterator[Event]:
             case Input():
                 for found in filter(None, (_ENVELOPE.fullmatch(block["text"]) for block in record.content)):
                     sender = team.find(html.unescape(found[1]))
-                    text = found[3].replace("&lt;", "<").replace("&amp;", "&")
+                    text = unescape(found[3])
                     fields = {"from": html.unescape(found[1]), "type": found[2] or "message", "text": text}
                     yield MailTaken(Message.model_validate(fields | {"color": sender and sender.color}))
             case Reply():

@@ -4,6 +4,7 @@ from swarm_mailbox.message import Message
 from swarm_teamfiles.schema import COLORS
 
 STATE_COLORS = {"working": "green", "waiting": "yellow", "crashed": "red", "starting": "blue"}
+DIFF_COLORS = {"+": "green", "-": "red", "@": "cyan"}  # by the first character of a line
 _KINDS = {
     "idle_notification": "reports",
     "task_notification": "task ended",

@@ -6,10 +6,10 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
-from swarm.team.items import read_board
-from swarm.team.log import Timeline
+from swarm.runtime.wakeups import wakeups
+from swarm.team.mail.timeline import Timeline
 from swarm.team.status import status
-from swarm_mailbox.watch import Watch
+from swarm.team.work.items import read_board
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.store import Store
 
@@ -25,19 +25,18 @@ async def events(
     store: Store, timeline: Timeline, after: int | None, is_over: Callable[[], bool]
 ) -> AsyncIterator[str]:
     """`mail` for each message after a number; `status` and `board` at the start, and whole at each change."""
-    loop, changed, paths = asyncio.get_running_loop(), asyncio.Event(), store.paths
+    paths = store.paths
+    watched = (paths.inboxes, paths.members, paths.requests, paths.board, paths.team_file)
     last = timeline.advance()
     sent = max(last - BACKLOG, 0) if after is None else min(after, last)
     shown: dict[str, object] = {}
     board, quiet_since = None, time.monotonic()
 
-    def wake() -> None:
-        if not changed.is_set():
-            loop.call_soon_threadsafe(changed.set)
-
-    with suppress(SwarmError), Watch(wake, paths.inboxes, paths.members, paths.requests, paths.board, paths.team_file):
+    with (
+        suppress(SwarmError),
+        wakeups(*watched) as changed,
+    ):
         while not is_over():
-            changed.clear()
             started = time.monotonic()
             for number in range(sent + 1, timeline.advance() + 1):
                 sent = number
@@ -52,5 +51,4 @@ async def events(
                 quiet_since = time.monotonic()
                 yield ": still here\n\n"
             await asyncio.sleep(min(time.monotonic() - started, 0.05))  # a busy team changes without pause
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _LOOK_EVERY)
+            await changed(_LOOK_EVERY)

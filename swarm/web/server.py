@@ -16,16 +16,16 @@ from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingR
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from swarm.team import addressing, answers
-from swarm.team.log import Timeline
+from swarm.team.consent import answers
+from swarm.team.mail import addressing
+from swarm.team.mail.timeline import Timeline
 from swarm.team.status import status
 from swarm.web.events import events
+from swarm_mailbox.message import MAX_ENCODED
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.names import USER
 from swarm_teamfiles.parsing import problems
 from swarm_teamfiles.store import Store
 
-MAX_BODY = 8 * 1024 * 1024
 Body = TypeVar("Body", bound=BaseModel)
 
 
@@ -71,7 +71,7 @@ def _posted(shape: type[Body], do: Callable[[Body, Request], object]) -> Callabl
     async def endpoint(request: Request) -> Response:
         body = b""
         async for chunk in request.stream():
-            if len(body := body + chunk) > MAX_BODY:
+            if len(body := body + chunk) > MAX_ENCODED:
                 return JSONResponse({"error": "The body is over the limit. A message takes 1 MiB."}, 413)
         try:
             return JSONResponse({"result": await asyncio.to_thread(do, shape.model_validate_json(body), request)})
@@ -84,7 +84,7 @@ def _posted(shape: type[Body], do: Callable[[Body, Request], object]) -> Callabl
 
 
 def build(store: Store, token: str, is_over: Callable[[], bool]) -> ASGIApp:
-    timeline, person = Timeline(store), store.read().member(USER)
+    timeline, person = Timeline(store), store.read().person
 
     def send(mail: _Mail, _: Request) -> str:
         return "\n".join(map(str, addressing.send(store, person, mail.to, mail.text)))

@@ -8,7 +8,7 @@ import stat
 from itertools import islice
 from pathlib import Path
 
-from swarm.model.blocks import Block
+from swarm.model.blocks import Block, image_block
 from swarm_teamfiles.errors import SwarmError
 
 MAX_EDITED_BYTES = 32 * 1024 * 1024
@@ -44,8 +44,7 @@ def read_image(path: Path) -> Block | None:
         return None
     if size > MAX_IMAGE_BYTES:
         raise SwarmError(f"{path} is over the limit of 3.75 MB for an image. Make a smaller copy.")
-    data = base64.b64encode(path.read_bytes()).decode()
-    return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
+    return image_block(kind, base64.b64encode(path.read_bytes()).decode())
 
 
 def numbered_lines(path: Path, first: int, count: int, budget: int) -> str:

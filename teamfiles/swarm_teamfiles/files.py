@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import lock_descriptor, unlock_descriptor
 
@@ -18,6 +19,10 @@ sync = getattr(os, "fdatasync", os.fsync)
 
 def open_private(path: Path, flags: int = os.O_RDWR) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def open_to_append(path: Path) -> BinaryIO:
+    return open(open_private(path, os.O_WRONLY | os.O_APPEND), "ab")
 
 
 def make_private_folder(path: Path) -> None:

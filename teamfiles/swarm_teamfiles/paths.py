@@ -40,6 +40,15 @@ class TeamPaths:
     def home(self) -> Path:
         return self.root.parent.parent
 
+    @property
+    def notes(self) -> Path:
+        """What a dream leaves."""
+        return self.scratch / "notes.md"
+
+    @property
+    def launcher_lock(self) -> Path:
+        return self.root / "launcher.lock"
+
     def of(self, name: str) -> "MemberPaths":
         # Kept, because building paths would be a tenth of the cost of a send.
         if name not in self._members:

@@ -97,6 +97,11 @@ class Member(Stored):
         return self.role in ("subagent", "worker", "workflow", "dream")
 
     @property
+    def is_listed(self) -> bool:
+        """It is in the roster, and hears broadcasts."""
+        return self.role == "worker" or not self.is_temporary
+
+    @property
     def needs_credentials(self) -> bool:
         return self.is_agent and self.role != "workflow" and not self.is_external
 
@@ -148,13 +153,21 @@ class TeamFile(Stored):
         return [member for member in self.members if member.is_agent]
 
     @property
+    def person(self) -> Member:
+        return self.member(USER)
+
+    @property
     def lead(self) -> Member:
         return self.member(LEAD)
 
     @property
     def console(self) -> Member:
         """Whose pane shows the person their requests. A `claude` has a screen of its own."""
-        return self.member(USER) if self.lead.cli else self.lead
+        return self.person if self.lead.cli else self.lead
+
+    @property
+    def granted_usd(self) -> float:
+        return self.budget_usd * self.budget_grants
 
     def find(self, name: str) -> Member | None:
         for member in self.members:

@@ -23,7 +23,7 @@ def test_a_passing_fault_is_retried_and_its_calls_never_run(world, fault):
     world.env["SWARM_API_TIMEOUT"] = "2" if fault.fault == "silent" else None
     assert world.run(fault) == [] and world.last_run.stdout == "Done.\n"
     first, second = world.model.requests
-    assert first.body == second.body and "trying again" in world.last_run.stderr
+    assert first.body == second.body and "retrying" in world.last_run.stderr
 
 
 def test_an_hour_of_outage_is_ridden_out_with_bounded_pauses():

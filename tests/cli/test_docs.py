@@ -8,9 +8,10 @@ import pytest
 import typer
 
 from swarm.cli.app import build
-from swarm.team.config import Config, parse_toml
-from swarm.team.template import Template
-from swarm.team.workflows import Workflow
+from swarm.team.written.checking import parse_toml
+from swarm.team.written.config import Config
+from swarm.team.written.template import Template
+from swarm.team.written.workflows import Workflow
 
 ROOT = Path(__file__).parents[2]
 PAGES = [page for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")) if page.name != "commands.md"]

@@ -1,6 +1,6 @@
 import re
 
-from swarm.team import changes
+from swarm.team.work import changes
 from swarm.testing import call, say
 from swarm.workspace import files
 from swarm_teamfiles.lookup import find_team

@@ -1,8 +1,9 @@
 import pytest
 
-from swarm.team.definitions import find_definition
-from swarm.team.founding import Lead, Settings
-from swarm.team.template import create_from, load_template
+from swarm.team.founding import Lead
+from swarm.team.settings import Settings
+from swarm.team.written.definitions import find_definition
+from swarm.team.written.template import create_from, load_template
 from swarm.testing import call, say
 
 

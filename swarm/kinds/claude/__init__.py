@@ -1,0 +1,1 @@
+"""A member that is the real, interactive `claude`."""

@@ -1,0 +1,61 @@
+"""The files and flags that make an interactive `claude` a member. The person's own settings are not touched."""
+
+import json
+import shlex
+import sys
+import uuid
+from pathlib import Path
+
+from swarm.launcher.sockets import address
+from swarm.runtime.briefing import identity
+from swarm.runtime.seat import Seat
+from swarm_teamfiles.files import make_private_folder, replace_file
+
+_HOOKS = ("UserPromptSubmit", "PreToolUse", "PermissionRequest", "Stop", "StopFailure", "Notification")
+_A_WEEK = 7 * 24 * 3600
+# swarm's gate decides each call. Claude's own bypass mode would need a dialog, and its dontAsk could not be lifted.
+_MODES = {"bypassPermissions": "acceptEdits", "dontAsk": "default"}
+
+
+def folder_of(seat: Seat) -> Path:
+    return seat.store.paths.root / "claude" / seat.name
+
+
+def claude_argv(seat: Seat, prompt: str) -> list[str]:
+    team, member, folder = seat.store.read(), seat.member, folder_of(seat)
+    relay = [
+        sys.executable,
+        "-I",
+        "-S",
+        str(Path(__file__).with_name("relay.py")),
+        str(address(seat.store.paths.root, seat.name)),
+    ]
+    hook = [{"hooks": [{"type": "command", "command": shlex.join(relay), "timeout": _A_WEEK}]}]
+    server = {
+        "command": sys.executable,
+        "args": ["-P", "-m", "swarm", "mcp", "--as", seat.name],
+        "env": seat.marks(),
+        "alwaysLoad": True,
+    }
+    permissions = {"allow": ["mcp__swarm"], "deny": list(seat.desk.policy().deny)}
+    documents = {
+        "settings.json": {"disableAllHooks": False, "hooks": dict.fromkeys(_HOOKS, hook), "permissions": permissions},
+        "mcp.json": {"mcpServers": {"swarm": server}},
+        "plugin/.claude-plugin/plugin.json": {"name": "swarm", "description": "Wakes this session for team mail"},
+        "plugin/monitors/monitors.json": [
+            {"name": "mail", "command": shlex.join([*relay, "monitor"]), "description": "Team mail"}
+        ],
+    }
+    for name, document in documents.items():
+        make_private_folder((folder / name).parent)
+        replace_file(folder / name, json.dumps(document, indent=2), durable=False)
+    mode = team.mode_of(member)
+    session = (folder / "session").read_text().strip() if (folder / "session").exists() else None
+    return [
+        *("claude", "--plugin-dir", str(folder / "plugin"), "--settings", str(folder / "settings.json")),
+        *("--mcp-config", str(folder / "mcp.json"), *filter(None, [team.mcp_config])),
+        *("--permission-mode", _MODES.get(mode, mode), "--model", member.model or team.model),
+        *(("--effort", effort) if (effort := member.effort or team.effort) else ()),
+        *(("--resume", session) if session else ("--session-id", str(uuid.uuid4()))),
+        *("--append-system-prompt", f"{prompt}\n\n{identity(seat)}"),
+    ]

@@ -1,0 +1,91 @@
+"""What stands between an agent and a tool call, or a model call."""
+
+from dataclasses import replace
+
+from swarm.agent.dispatch import fingerprint
+from swarm.agent.tool import Action
+from swarm.model.blocks import ToolCall
+from swarm.permissions.access import Policy, Runs, Verdict
+from swarm.permissions.judge import judge
+from swarm.runtime.seat import NobodyToAsk, Seat
+from swarm.team.consent import pace
+from swarm.team.consent.policy import policy_of
+from swarm.team.consent.requests import Request
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.text import visible
+
+_SANDBOX_HINT = " (With --sandbox, commands and edits run unasked.)"
+
+
+async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
+    async def judged(policy: Policy) -> Verdict:
+        return await action.judge(policy) if action.judge else judge(action.access, policy, seat.place)
+
+    policy = policy_of(seat.store, seat.name)
+    verdict = first = await judged(policy)
+    if verdict.outcome != "ask":
+        return verdict
+    if not seat.member.may_ask:
+        return Verdict(
+            "deny",
+            "swarm",
+            f"This needs approval ({first.reason}), and a background agent cannot ask. Say so in your result.",
+        )
+    if fingerprint(call) in seat.history.standing.denied:
+        return Verdict("deny", "an earlier answer", "The person has already denied this very call.")
+
+    async def is_moot() -> bool:
+        """A new rule or mode may settle it while it waits."""
+        nonlocal verdict, policy
+        if (now := policy_of(seat.store, seat.name)) != policy:
+            verdict, policy = await judged(now), now
+        return verdict.outcome != "ask"
+
+    id = seat.id_for("r", call.id, call.name, call.input)
+    request = Request(
+        id=id, type="permission_request", sender=seat.name, text=_describe(seat, action, first), rules=[*first.rules]
+    )
+    try:
+        response = await seat.ask(request, f"permission for {action.title}", is_moot)
+    except NobodyToAsk:
+        return Verdict("deny", "swarm", f"This needs approval ({first.reason}), and there is no terminal to ask on.")
+    if response and not response.approve:
+        return Verdict("deny", USER, response.reason or "They gave no reason.")
+    if response and (verdict := await judged(policy_of(seat.store, seat.name))).outcome != "deny":
+        return replace(verdict, outcome="allow", by=USER, reason=response.reason or "")
+    return verdict
+
+
+def _describe(seat: Seat, action: Action, verdict: Verdict) -> str:
+    hint = _SANDBOX_HINT if not seat.store.read().sandbox and _is_teams_first(seat) else ""
+    subject = "a command" if isinstance(action.access, Runs) else action.title
+    subject += f" on {remote.host}" if (remote := seat.member.remote) and action.judge else ""
+    return visible(f"Allow {subject}? It asks because {verdict.reason}.{hint}\n{action.detail()}".rstrip())
+
+
+def _is_teams_first(seat: Seat) -> bool:
+    try:
+        (seat.store.paths.members / ".prompted").touch(0o600, exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+async def may_spend(seat: Seat) -> None:
+    """Pause while the team is held, and fail if the person says no or cannot be asked."""
+    store = seat.store
+    while hold := pace.current_hold(store):
+        if hold.declined or seat.member.role == "dream":
+            raise SwarmError(f"{hold.cause} The team goes on when the person writes to it and agrees.")
+        text = f"{hold.cause} {hold.offer}"
+        request = Request(id=hold.request_id, type="permission_request", sender=seat.name, text=text, hold=hold.kind)
+
+        async def is_moot(id: str = hold.request_id) -> bool:
+            now = pace.current_hold(store)
+            return now is None or now.declined or now.request_id != id
+
+        try:
+            await seat.ask(request, hold.cause, is_moot)
+        except NobodyToAsk:
+            pace.decide(store, hold.kind, go_on=False)

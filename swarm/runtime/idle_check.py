@@ -1,0 +1,35 @@
+"""The teammate_idle hook's say on whether a turn may end."""
+
+import asyncio
+
+from swarm.agent.events import Remark
+from swarm.runtime.seat import Seat
+from swarm.team import hooks
+
+
+class IdleCheck:
+    """One for each turn."""
+
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self._objections = 0
+        self.overruled = ""  # what to add to the turn's report
+
+    async def objection(self, text: str) -> str | None:
+        """What to tell the agent, if its turn must go on."""
+        seat = self._seat
+        if seat.member.role != "teammate" or seat.leaving.pending or not hooks.configured(seat.store, "teammate_idle"):
+            return None
+        seat.display.show(activity="the teammate_idle hook")
+        facts: dict[str, object] = {"text": text}
+        said = await asyncio.to_thread(
+            hooks.objection, seat.store, "teammate_idle", seat.member, facts, seat.command_environment()
+        )
+        if said is None:
+            return None
+        if self._objections == hooks.MAX_OBJECTIONS:
+            self.overruled = f"\n\n(The teammate_idle hook still objects: {said[-2000:]})"
+            return None
+        self._objections += 1
+        seat.display.emit(Remark(f"The teammate_idle hook objects:\n{said}"))
+        return f"You are not done. The person's check says:\n{said}"

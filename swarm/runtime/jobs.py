@@ -1,0 +1,90 @@
+"""Tasks that run as coroutines in an agent's own process, and waiting for any task."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Coroutine
+
+from swarm.runtime.feed import Feed
+from swarm.tasks.record import Ending, Task
+from swarm.team.mail.routing import deliver
+from swarm.team.work.task_ends import conclude, end_task, shelf_of
+from swarm_teamfiles.errors import explain
+from swarm_teamfiles.store import Store
+
+Outcome = tuple[Ending, str, str]  # the status, a summary and the result
+_BRIEF = 0.1  # most commands are over before a watch would be worth setting up
+
+
+class Jobs:
+    def __init__(self, store: Store, feed: Feed) -> None:
+        self._store, self._feed, self.shelf = store, feed, shelf_of(store)
+        self._running: dict[str, tuple[asyncio.Task[Outcome], asyncio.Task[None]]] = {}
+        self._closing = False
+
+    def start(self, task: Task, work: Coroutine[None, None, Outcome]) -> None:
+        task.start()
+        try:
+            self.shelf.add(task, durable=task.background)
+        except BaseException:
+            work.close()
+            raise
+        job = asyncio.create_task(work)
+        self._running[task.id] = (job, asyncio.create_task(self._supervise(task.id, job)))
+
+    async def _supervise(self, id: str, job: asyncio.Task[Outcome]) -> None:
+        job.add_done_callback(lambda _: self._feed.stir())
+        try:
+            await asyncio.wait([job], timeout=_BRIEF)
+            if not job.done():
+                with self._feed.watching(self.shelf.open_file(id)):
+                    while not (job.done() or self.shelf.get(id).stop_requested):
+                        await self._feed.changed(math.inf)
+                if not job.cancelling():
+                    job.cancel()
+                await asyncio.wait([job])
+            if job.cancelled():
+                outcome: Outcome = ("killed", "it was stopped", "")
+            else:
+                outcome = ("failed", explain(error), "") if (error := job.exception()) else job.result()
+            if not (self._closing and job.cancelled()):  # those are reported as lost, with the member's end
+                end_task(self._store, deliver, id, *outcome)
+        finally:
+            del self._running[id]
+            self._feed.stir()
+
+    async def cancel(self, id: str) -> None:
+        if running := self._running.get(id):
+            running[0].cancel()
+            await asyncio.wait([running[1]])
+
+    async def close(self) -> None:
+        self._closing = True
+        await asyncio.gather(*map(self.cancel, list(self._running)))
+
+    async def wait_for(self, id: str, timeout: float, is_enough: Callable[[Task], bool]) -> Task:
+        """Until the task ends, the time is up, or something else is enough."""
+        deadline = time.monotonic() + timeout
+
+        def settled() -> Task | None:
+            task = self.shelf.get(id)
+            return task if task.is_over or is_enough(task) or time.monotonic() >= deadline else None
+
+        if id in self._running and not settled():
+            await asyncio.wait([self._running[id][1]], timeout=min(_BRIEF, timeout))
+        if task := settled():
+            return task
+        with self._feed.watching(self.shelf.open_file(id)):
+            while not (task := settled()):
+                await self._feed.changed(max(deadline - time.monotonic(), 0.001))
+        return task
+
+    def attend(self, id: str) -> None:
+        """The owner is about to read this task, so its end will not be mailed meanwhile."""
+        with self.shelf.edit(id) as task:
+            task.awaited = not task.is_over
+
+    def let_go(self, id: str, *, saw_end: bool) -> None:
+        with self.shelf.edit(id) as task:
+            task.awaited, task.seen = False, task.seen or saw_end
+        conclude(self._store, deliver, task)

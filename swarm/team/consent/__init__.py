@@ -1,0 +1,1 @@
+"""What needs a yes, and giving it: requests, rules, modes and the budget."""

@@ -1,0 +1,34 @@
+"""What a team has spent, kept so that checking the budget costs only what is new."""
+
+from decimal import Decimal
+from weakref import WeakKeyDictionary
+
+from swarm_teamfiles.files import open_to_append
+from swarm_teamfiles.journal import read_lines
+from swarm_teamfiles.store import Store
+
+
+class _Ledger:
+    """Each agent's running total, one line a change, so that checking the budget costs what is new."""
+
+    def __init__(self) -> None:
+        self.offset = 0
+        self.totals: dict[bytes, Decimal] = {}
+
+
+_ledgers: WeakKeyDictionary[Store, _Ledger] = WeakKeyDictionary()
+
+
+def note_spend(store: Store, name: str, total: Decimal) -> None:
+    with open_to_append(store.paths.ledger) as file:
+        file.write(f"{name} {total} .\n".encode())
+
+
+def spent(store: Store) -> Decimal:
+    ledger = _ledgers.setdefault(store, _Ledger())
+    for line, end in read_lines(store.paths.ledger, ledger.offset):
+        if line.endswith(b"\n"):
+            ledger.offset = end
+        if len(fields := line.split()) == 3 and fields[2] == b".":
+            ledger.totals[fields[0]] = Decimal(fields[1].decode())
+    return sum(ledger.totals.values(), Decimal(0))

@@ -1,0 +1,1 @@
+"""Sending, receiving and listing mail, within the team and beyond it."""

@@ -1,0 +1,112 @@
+"""Delivering messages, and saying what became of them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from swarm.team.authority import require_power_over
+from swarm.team.consent import pace
+from swarm.team.mail.post import post
+from swarm.team.members import revival
+from swarm.team.members.presence import ENDED, is_alive, presence_of, stored_presence
+from swarm.team.members.retirees import anyone
+from swarm_mailbox.message import Message, build_message, check_text
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import ALL, USER, fold
+from swarm_teamfiles.schema import Member, TeamFile
+from swarm_teamfiles.store import Store
+
+Outcome = Literal["delivered", "queued", "interrupted", "woke", "restarted", "duplicate"]
+_SAID = {
+    "delivered": "Delivered to {}.",
+    "queued": "Queued for {}, who is busy and will see it between tool calls.",
+    "interrupted": "Interrupted {}, who takes this up now.",
+    "woke": "Woke {}, who was idle.",
+    "restarted": "Restarted {}, who had stopped, with its history.",
+    "duplicate": "Dropped: {} already has a message with this id.",
+}
+
+
+@dataclass(frozen=True)
+class Receipt:
+    id: str
+    to: str
+    outcome: Outcome
+    note: str = ""  # why a member that is not running was not restarted
+
+    def __str__(self) -> str:
+        if self.note:
+            return f"Queued for {self.to}, who is not running: {self.note.rstrip('.')}."
+        return _SAID[self.outcome].format(self.to)
+
+
+def deliver(store: Store, message: Message, team: TeamFile | None = None) -> Receipt:
+    """Append, then check the lease: with the leaver's check of its inbox, that leaves no gap."""
+    team = team or store.read()
+    recipient = anyone(store, team, message.to)
+    before = stored_presence(store, recipient.name) if recipient.is_agent else None
+    outcome: Outcome = "delivered" if before is None else "woke" if before.state == "idle" else "queued"
+    if message.interrupt and before and before.state in ("working", "waiting"):
+        outcome = "interrupted"
+    if not post(store, message, team):
+        outcome = "duplicate"
+    if before is None or (before.state not in ENDED and is_alive(store, recipient.name)):
+        return Receipt(message.id, recipient.name, outcome)
+    return _revive(store, recipient, message, outcome)
+
+
+def _revive(store: Store, recipient: Member, message: Message, outcome: Outcome) -> Receipt:
+    team, presence = store.read(), presence_of(store, recipient)
+    if outcome == "duplicate" and not revival.is_due(store, team, recipient, presence):
+        return Receipt(message.id, recipient.name, outcome)
+    if presence.state not in ENDED and not presence.life:  # it is being hired
+        return Receipt(message.id, recipient.name, "queued")
+    if note := revival.why_no_revival(team, recipient, presence, message):
+        return Receipt(message.id, recipient.name, "queued", note)
+    try:
+        if message.type == "message":
+            revival.start(store, recipient, by=message.sender)
+        else:
+            revival.ask_to_start(store, recipient, by=message.sender).close()
+    except SwarmError as error:
+        return Receipt(message.id, recipient.name, "queued", f"it could not be restarted. {error}")
+    return Receipt(message.id, recipient.name, "restarted")
+
+
+def is_everyone(name: str) -> bool:
+    return name == "*" or fold(name) == ALL
+
+
+def _audience(team: TeamFile, sender: Member) -> list[Member]:
+    return [m for m in team.members if m.name != sender.name and m.is_listed]
+
+
+def send(
+    store: Store,
+    sender: Member,
+    to: str,
+    text: str,
+    *,
+    summary: str | None = None,
+    id: str | None = None,
+    interrupt: bool = False,
+    team: TeamFile | None = None,
+) -> list[Receipt]:
+    """Send to one member, or with `*` or `all` to every other."""
+    check_text(text, summary, id)
+    if not text or text.isspace():
+        raise SwarmError("The message is empty. Give it some text.")
+    team = team or store.read()
+    everyone = is_everyone(to)
+    recipients = _audience(team, sender) if everyone else [anyone(store, team, to)]
+    if sender.is_agent and recipients == [sender]:
+        raise SwarmError(f"That is yourself. The others are: {', '.join(m.name for m in team.members if m != sender)}.")
+    for recipient in recipients if interrupt else ():
+        require_power_over(team, sender, recipient, "interrupt")
+        if recipient.is_external:
+            raise SwarmError(f"{recipient.name} is another program, which swarm cannot interrupt. Send without that.")
+    if sender.name == USER:
+        pace.person_spoke(store)
+    fields: dict[str, object] = {"id": id or "", "from": sender.name, "text": text, "summary": summary}
+    if everyone or interrupt:
+        fields |= {"broadcast": everyone or None, "interrupt": interrupt or None}
+    return [deliver(store, build_message({**fields, "to": to.name}), team) for to in recipients]

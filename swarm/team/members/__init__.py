@@ -1,0 +1,1 @@
+"""Hiring members, and what becomes of them: their lives, deaths and revivals."""

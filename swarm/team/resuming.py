@@ -1,0 +1,73 @@
+"""Bringing a team, or its console, back."""
+
+import os
+from contextlib import suppress
+
+from swarm.launcher.client import Call
+from swarm.model.credentials import NoCredentials, has_credentials
+from swarm.team.authority import require_person
+from swarm.team.consent import pace
+from swarm.team.mail.post import post
+from swarm.team.members import lives, revival
+from swarm.team.members.presence import ENDED, is_alive, presence_of
+from swarm.team.settings import Settings
+from swarm_mailbox.message import Message
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import LEAD, USER
+from swarm_teamfiles.schema import Member
+from swarm_teamfiles.store import Store
+
+
+def reopen_console(store: Store, by: Member, size: tuple[int, int] | None) -> str:
+    """Bring back the person's console if it was closed. Gives a note if the main pane stays away."""
+    team = store.read()
+    if team.closed or team.kind == "run":
+        raise SwarmError(f"Team {team.name} is not running in tmux. `swarm resume -t {team.name}` brings it back.")
+    if is_alive(store, team.console.name):
+        return ""
+    if team.console.is_agent:
+        return "The lead is not running. `swarm resume`, or a message to it, starts it."
+    revival.ask_to_start(store, team.console, by=by.name, size=size).next()
+    return ""
+
+
+def resume(
+    store: Store, by: Member, settings: Settings, *, from_summary: bool = False, size: tuple[int, int] | None = None
+) -> dict[str, str | None]:
+    """Start everyone who was not shut down by name. Gives each of them with its error, if it had one."""
+    require_person(by, "resume a team")
+
+    def is_wanted(member: Member) -> bool:
+        presence = presence_of(store, member)
+        if lives.has_finished(store, member):
+            return False
+        return (presence.state in ENDED or not is_alive(store, member.name)) and not presence.stopped_by_name
+
+    wanted = sorted(filter(is_wanted, store.read().agents), key=lambda member: member.role != "lead")
+    keyless = any(member.needs_credentials for member in wanted) and not has_credentials(os.environ)
+    if keyless and not any(is_alive(store, m.name) for m in store.read().members):
+        raise NoCredentials
+    with store.edit() as team:
+        settings.apply(team)
+        if wanted and team.kind == "run" and not is_alive(store, LEAD):
+            team.kind, team.unattended = "team", False
+        for member in (m for m in wanted if from_summary and not m.is_external):
+            post(store, Message(sender=USER, to=member.name, type="compact_request", text="Start from a summary."))
+        team.closed = None
+    pace.person_spoke(store)
+    results: dict[str, str | None] = {}
+    if team.console.name == USER:
+        revival.start(store, team.console, by=USER, size=size)
+    # Those who run inside another's process can start only after it.
+    for wave in ([m for m in wanted if not m.host], [m for m in wanted if m.host]):
+        calls: dict[str, Call] = {}
+        for member in wave:
+            with suppress(SwarmError):  # asked again below, which gives the error
+                calls[member.name] = revival.ask_to_start(store, member, by=USER, size=size)
+        for member in wave:
+            results[member.name] = None
+            try:
+                calls[member.name].last() if member.name in calls else revival.start(store, member, by=USER)
+            except SwarmError as error:
+                results[member.name] = str(error)
+    return results

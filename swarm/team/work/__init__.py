@@ -1,0 +1,1 @@
+"""The work itself: the board, tasks, edits and worktrees."""

@@ -1,0 +1,90 @@
+"""Who changed what, and taking one agent's changes back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from swarm.team.authority import require_person
+from swarm.team.members.presence import presence_of
+from swarm.team.members.retirees import anyone, everyone
+from swarm.team.work.worktrees import edit_log
+from swarm.workspace import files, worktree
+from swarm.workspace.edits import Edit
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.schema import Member
+from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import storable
+
+SHELL_CAVEAT = "Changes made by shell commands are covered only in a worktree."
+
+
+@dataclass(frozen=True)
+class Change:
+    agent: str
+    path: str
+    diff: str
+    worktree: str | None = None
+
+    @property
+    def public(self) -> dict[str, object]:
+        lines = self.diff.partition("\n@@")[2].split("\n")
+        counts = {
+            word: sum(line.startswith(sign) for line in lines) for word, sign in (("added", "+"), ("removed", "-"))
+        }
+        return vars(self) | counts
+
+
+@dataclass
+class Undone:
+    restored: list[str] = field(default_factory=list)
+    left_alone: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+    kept_in: str | None = None  # the git ref that has a worktree's discarded work
+
+
+def _shown(store: Store, path: str) -> str:
+    return path.removeprefix(f"{store.read().cwd}/")
+
+
+def _edits_in_place(store: Store) -> Iterator[tuple[str, list[Edit]]]:
+    for path, edits in edit_log(store).standing().items():
+        if not Path(path).is_relative_to(store.paths.scratch):
+            yield path, edits
+
+
+def changes(store: Store, name: str | None = None) -> list[Change]:
+    log = edit_log(store)
+    who = anyone(store, store.read(), name).name if name else None
+    found = []
+    for path, edits in _edits_in_place(store):
+        runs: list[Edit] = []  # one agent's edits in a row are one change
+        for edit in () if Path(path).is_relative_to(store.paths.worktrees) else edits:
+            joins = runs and (runs[-1].agent, runs[-1].after) == (edit.agent, edit.before)
+            runs.append(runs.pop().model_copy(update={"after": edit.after}) if joins else edit)
+        for run in runs:
+            if (who is None or run.is_by(who)) and run.before != run.after:
+                diff = files.diff(log.content(run.before), log.content(run.after), _shown(store, path))
+                found.append(Change(run.agent, _shown(store, path), storable(diff)))
+    for member in everyone(store):
+        if (tree := member.worktree) and who in (None, member.name) and Path(tree.path).is_dir():
+            found += [Change(member.name, path, diff, tree.path) for path, diff in worktree.changed_files(tree).items()]
+    return found
+
+
+def undo(store: Store, by: Member, name: str) -> Undone:
+    require_person(by, "undo an agent's changes")
+    member, log, undone = anyone(store, store.read(), name), edit_log(store), Undone()
+    tree = member.worktree
+    if tree and Path(tree.path).is_dir() and (changed := worktree.changed_files(tree)):
+        if presence_of(store, member).state in ("starting", "working"):
+            raise SwarmError(f"{member.name} is at work in its worktree. Wait for it, or shut it down first.")
+        undone.restored, undone.kept_in = list(changed), worktree.discard_work(tree)
+    for path, edits in _edits_in_place(store):
+        own = [edit for edit in edits if edit.is_by(member.name)]
+        if own and not (tree and Path(path).is_relative_to(tree.path)):
+            try:
+                restored = log.undo(path, own, member.name, by.name)
+                (undone.restored if restored else undone.left_alone).append(_shown(store, path))
+            except OSError as error:
+                undone.failed.append(f"{_shown(store, path)}: {error.strerror}")
+    return undone

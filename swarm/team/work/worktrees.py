@@ -1,0 +1,108 @@
+"""Giving a member a worktree, and bringing its work in."""
+
+import os
+from pathlib import Path
+
+from swarm.model.credentials import without_credentials
+from swarm.team.authority import require_power_over
+from swarm.team.mail.post import inbox_of
+from swarm.team.mail.routing import deliver
+from swarm.team.members.presence import presence_of
+from swarm.team.members.retirees import anyone, everyone
+from swarm.team.written.config import load_config
+from swarm.workspace import git, merging, worktree
+from swarm.workspace.edits import EditLog
+from swarm.workspace.scripts import run_script
+from swarm_mailbox.message import Message
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import locked, make_private_folder
+from swarm_teamfiles.schema import Member, Worktree
+from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import headline
+
+SETUP_PATIENCE = 1800
+
+
+def edit_log(store: Store) -> EditLog:
+    return EditLog(store.paths.root / "history", store.paths.home / "edits.lock")
+
+
+def provide(store: Store, name: str, folder: Path, setup: str | None) -> tuple[Worktree, Path]:
+    """A worktree of the commit that a folder is at, set up, and the same folder within it."""
+    checkout = git.checkout_of(folder)
+    make_private_folder(store.paths.worktrees)
+    with locked(store.paths.home / "worktree.lock", 600):
+        tree = worktree.add_worktree(checkout, store.paths.worktrees / name, f"swarm/{store.name}/{name}")
+    cwd = Path(tree.path) / folder.relative_to(checkout)
+    cwd.mkdir(parents=True, exist_ok=True)
+    try:
+        if setup := setup or store.read().worktree_setup or load_config(store.paths.home).worktree_setup:
+            _set_up(setup, cwd, checkout)
+    except BaseException:
+        worktree.remove_worktree(tree)
+        raise
+    return tree, cwd
+
+
+def _set_up(command: str, cwd: Path, checkout: Path) -> None:
+    env = without_credentials(os.environ) | {"SWARM_CHECKOUT": str(checkout)}
+    status, printed = run_script(command, SETUP_PATIENCE, "", str(cwd), env)
+    if status != 0:
+        how = "did not end within 30 minutes" if status is None else f"exited with status {status}"
+        raise SwarmError(f"The worktree's set-up command {how}. {printed[-2000:]}".strip())
+
+
+def owner_of_worktree(store: Store, by: Member, name: str) -> tuple[Member, Worktree]:
+    team = store.read()
+    member = anyone(store, team, name)
+    if member.worktree is None:
+        raise SwarmError(f"{member.name} has no worktree: its edits are made in place.")
+    require_power_over(team, by, member, "merge the work of")
+    if not Path(member.worktree.path).is_dir():
+        raise SwarmError(f"The worktree {member.worktree.path} is gone. Its commits are on {member.worktree.branch}.")
+    return member, member.worktree
+
+
+def merge(store: Store, by: Member, name: str) -> str | None:
+    """Gives the merge commit, or None if there was nothing to merge."""
+    member, tree = owner_of_worktree(store, by, name)
+    presence = presence_of(store, member)
+    has_mail = presence.state == "idle" and inbox_of(store, member.name).count(presence.offset)
+    if merging.is_resolving(tree) and (presence.state in ("starting", "working", "waiting") or has_mail):
+        raise SwarmError(f"{member.name} is still resolving a conflict. Merge when it has reported.")
+    subject = headline(member.description or f"Work of {member.name}", 60)
+    try:
+        with locked(store.paths.home / "worktree.lock", 600):
+            return merging.merge(tree, subject, f"Swarm-Agent: {member.name} (team {store.name})")
+    except merging.Conflict as conflict:
+        text = (
+            f"Your work could not be merged. {conflict} The other side's changes are now in your worktree, with "
+            "conflict markers. Edit those files so that both changes hold, run the tests, and report. Do not commit. "
+            "For a binary or deleted file, write the version that should stand, or delete it."
+        )
+        receipt = deliver(store, Message(sender=by.name, to=member.name, text=text))
+        told = receipt if receipt.note else f"{member.name} has been told to resolve them; then merge again."
+        raise SwarmError(f"Nothing was merged, and the checkout is as it was. {conflict} {told}") from None
+
+
+def check_merged(store: Store) -> None:
+    written = [path for path, edits in edit_log(store).standing().items() if edits and os.path.exists(path)]
+    for tree in (member.worktree for member in everyone(store) if member.worktree):
+        if stranded := worktree.ignored(tree, [path for path in written if path.startswith(f"{tree.path}/")]):
+            raise SwarmError(
+                f"An agent wrote files that git ignores, so no merge brings them in: {', '.join(stranded[:5])}. "
+                "Move them out, or discard them with `swarm delete --force`."
+            )
+    if unmerged := [m.name for m in everyone(store) if m.worktree and worktree.has_unmerged_work(m.worktree)]:
+        raise SwarmError(
+            f"The worktree of {', '.join(unmerged)} holds work that is not merged. "
+            "Bring it in with `swarm merge NAME`, or discard it with `swarm delete --force`."
+        )
+
+
+def remove_all(store: Store) -> None:
+    trees = [member.worktree for member in everyone(store) if member.worktree]
+    for tree in sorted(trees, key=lambda tree: not Path(tree.checkout).is_relative_to(store.paths.worktrees)):
+        worktree.remove_worktree(tree)
+    if store.paths.worktrees.is_dir() and not any(store.paths.worktrees.iterdir()):
+        store.paths.worktrees.rmdir()

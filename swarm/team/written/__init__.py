@@ -1,0 +1,1 @@
+"""The files that people write: config, templates, workflows, definitions and MCP servers."""
