@@ -12,13 +12,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-import anthropic
 import httpx2
 
 from swarm.model.blocks import Block, Prompt
 from swarm.model.credentials import NoCredentials
 from swarm.model.faults import ModelFault, StaleThinking, TooLong, Transient
 from swarm.model.prices import listed_window, price
+from swarm.model.sdk import anthropic
 from swarm.model.spend import Spend
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import replace_file
