@@ -11,7 +11,6 @@ from swarm.agent.tool import Action, Arguments, Output, Tool
 from swarm.permissions.access import Reads, Target, Verdict, Writes
 from swarm.workspace import files
 from swarm.workspace.desk import AtDesk
-from swarm.workspace.edits import Edit as Record
 from swarm.workspace.edits import digest
 from swarm_teamfiles.errors import SwarmError
 
@@ -101,14 +100,7 @@ def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str],
             check_unmoved(target)
             before, after = planned()
             if after != before:
-                edit = Record(
-                    agent=at.desk.agent,
-                    on_behalf_of=at.desk.on_behalf_of,
-                    path=real,
-                    before=digest(before),
-                    after=digest(after),
-                )
-                log.apply(edit, before, after)
+                log.apply(at.desk.edit_of(target.real, before, after), before, after)
         if after != before and not target.real.is_relative_to(at.desk.place.scratch):
             at.desk.on_change()
         knows_it = tool == "Write" or before is None or real in at.desk.seen

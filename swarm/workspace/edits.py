@@ -55,12 +55,8 @@ class EditLog:
 
     def apply(self, edit: Edit, before: str | None, after: str | None) -> None:
         """An edit's record is on disk before the file changes, and an undo's only after: neither can be missed."""
-        make_private_folder(self._folder)
-        for text in (before, after):
-            if text is not None and not (blob := self._folder / str(digest(text))).exists():
-                replace_file(blob, text.encode(errors="surrogateescape"), durable=text is before)
         if not edit.undoes:
-            self._record(edit)
+            self.note(edit, before, after)
         try:
             Path(edit.path).unlink() if after is None else files.save(Path(edit.path), after)
         except OSError:
@@ -69,6 +65,13 @@ class EditLog:
             raise
         if edit.undoes:
             self._record(edit)
+
+    def note(self, edit: Edit, before: str | None, after: str | None) -> None:
+        make_private_folder(self._folder)
+        for text, key in ((before, edit.before), (after, edit.after)):
+            if text is not None and not (blob := self._folder / str(key)).exists():
+                replace_file(blob, text.encode(errors="surrogateescape"), durable=text is before)
+        self._record(edit)
 
     def _record(self, edit: Edit) -> None:
         append_line(self._log, edit.model_dump_json().encode())

@@ -126,3 +126,26 @@ def test_a_claude_lead_hires_claudes_and_judges_their_plans(world, claudes):
     world.settle()
     world.swarm("shutdown")
     until(lambda: not world.processes(), what=world.processes)
+
+
+def test_a_claudes_commands_get_no_key_its_edits_can_be_undone_and_the_idle_hook_holds_it(world, claudes):
+    world.repository({"a.txt": "one\r\ntwo\r\n"})
+    (world.root / "swarm").mkdir()
+    (world.root / "swarm/config.toml").write_text('[hooks]\nteammate_idle = "echo Tests are red; exit 2"')
+    (world.home / "own.sh").write_text("export OWN=kept")
+    world.env["CLAUDE_ENV_FILE"] = str(world.home / "own.sh")
+    claudes.cues["The job"] = [
+        call("Bash", command="env", description="x"),
+        call("Read", file_path=str(world.project / "a.txt")),
+        call("Edit", file_path=str(world.project / "a.txt"), old_string="two", new_string="three"),
+        call("Write", file_path=str(world.project / "new.txt"), content="x"),
+    ]
+    world.swarm("create", "--mode", "bypassPermissions")
+    world.swarm("spawn", "cc", "The job", "--cli", "claude")
+    reported(world, "user", "The teammate_idle hook still objects: Tests are red")
+    text = world.model.seen("cc")[-1].text
+    assert "SWARM_MEMBER=cc" in text and "OWN=kept" in text
+    assert world.env["ANTHROPIC_API_KEY"] not in text and "ANTHROPIC_BASE_URL" not in text
+    assert [change["path"] for change in world.json("changes", "cc")] == ["a.txt", "new.txt"]
+    world.swarm("undo", "cc")
+    assert world.git("status", "--porcelain") == ""

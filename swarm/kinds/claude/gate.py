@@ -1,18 +1,13 @@
 """The team's modes and rules, applied to the tool calls of a `claude`."""
 
 import json
-import os
-import shlex
-from pathlib import Path
-from typing import Any
-
-from pydantic import BaseModel
 
 from swarm.agent.dispatch import decision
 from swarm.agent.events import CallStarted
 from swarm.agent.tool import Action, Output
+from swarm.kinds.claude.hook import Hook, access_of
 from swarm.model.blocks import ToolCall
-from swarm.permissions.access import Access, Reads, Runs, Target, Uses, Verdict, Writes
+from swarm.permissions.access import Uses, Verdict
 from swarm.permissions.judge import judge
 from swarm.permissions.shell.judging import CLASSIFIER
 from swarm.runtime.gate import pass_gate
@@ -25,43 +20,10 @@ from swarm_teamfiles.text import headline, storable
 _OURS = "mcp__swarm__"
 
 
-class Hook(BaseModel):
-    """What a hook is given. A monitor gives nothing."""
-
-    hook_event_name: str = "monitor"
-    session_id: str = ""
-    cwd: str = ""
-    tool_name: str = ""
-    tool_input: dict[str, Any] = {}
-    last_assistant_message: str | None = None
-    notification_type: str = ""
-    error: str = ""
-
-
-def _access(seat: Seat, hook: Hook) -> Access | None:
-    """None for a tool that swarm has no counterpart of."""
-    given, tool = hook.tool_input, hook.tool_name
-    path = str(given.get("file_path") or given.get("notebook_path") or given.get("path") or ".")
-    target = Target.of(Path(path).expanduser(), Path(hook.cwd or seat.place.cwd))
-    if tool in ("Read", "Glob", "Grep"):
-        return Reads(tool, target)
-    if tool in ("Write", "Edit", "MultiEdit", "NotebookEdit"):
-        own_plan = (
-            target.real.parent
-            == Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", "plans").expanduser().resolve()
-        )
-        return None if own_plan else Writes("Write" if tool == "Write" else "Edit", target)
-    if "command" in given and not tool.startswith("mcp__"):
-        # Its shell keeps its folder between calls.
-        moved = hook.cwd and Path(hook.cwd).resolve() != seat.place.cwd
-        return Runs(f"cd {shlex.quote(hook.cwd)} && " * bool(moved) + str(given["command"]))
-    return None
-
-
 def before_call(seat: Seat, hook: Hook) -> dict[str, object]:
     """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
     tool = hook.tool_name.removeprefix(_OURS)
-    access = _access(seat, hook)
+    access = access_of(seat, hook)
     verdict = judge(access or Uses(tool), seat.desk.policy(), seat.place)
     if not seat.member.has_tool(tool) and (access or tool == "Agent"):
         verdict = Verdict("deny", "swarm", f"{tool} is not among your tools.")
@@ -93,7 +55,7 @@ async def when_it_prompts(seat: Seat, hook: Hook) -> dict[str, object]:
     else:
         action = Action(
             _title(hook),
-            _access(seat, hook) or Uses(hook.tool_name, harmless=hook.tool_name.startswith(_OURS)),
+            access_of(seat, hook) or Uses(hook.tool_name, harmless=hook.tool_name.startswith(_OURS)),
             _not_ours,
             lambda: _detail(hook),
         )

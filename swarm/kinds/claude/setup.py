@@ -6,7 +6,9 @@ import sys
 import uuid
 from pathlib import Path
 
+from swarm.kinds.claude.hook import WRITERS
 from swarm.launcher.sockets import address
+from swarm.model.credentials import without_credentials
 from swarm.runtime.briefing import identity
 from swarm.runtime.seat import Seat
 from swarm_teamfiles.files import make_private_folder, replace_file
@@ -21,6 +23,17 @@ def folder_of(seat: Seat) -> Path:
     return seat.store.paths.root / "claude" / seat.name
 
 
+def claude_environment(seat: Seat, inherited: dict[str, str]) -> dict[str, str]:
+    """It keeps the credentials itself. The script that it runs before each command drops them."""
+    script, theirs = folder_of(seat) / "before-commands.sh", inherited.get("CLAUDE_ENV_FILE")
+    lines = [f". {shlex.quote(theirs)}"] if theirs else []
+    lines.append(shlex.join(["unset", "ANTHROPIC_API_KEY", *sorted(inherited.keys() - without_credentials(inherited))]))
+    make_private_folder(script.parent)
+    replace_file(script, "\n".join(lines), durable=False)
+    own = {"CLAUDE_ENV_FILE": str(script), "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1"}  # the title is the border's state
+    return {name: value for name, value in inherited.items() if name != "CLAUDECODE"} | own
+
+
 def claude_argv(seat: Seat, prompt: str) -> list[str]:
     team, member, folder = seat.store.read(), seat.member, folder_of(seat)
     relay = [
@@ -30,7 +43,7 @@ def claude_argv(seat: Seat, prompt: str) -> list[str]:
         str(Path(__file__).with_name("relay.py")),
         str(address(seat.store.paths.root, seat.name)),
     ]
-    hook = [{"hooks": [{"type": "command", "command": shlex.join(relay), "timeout": _A_WEEK}]}]
+    hook = {"hooks": [{"type": "command", "command": shlex.join(relay), "timeout": _A_WEEK}]}
     server = {
         "command": sys.executable,
         "args": ["-P", "-m", "swarm", "mcp", "--as", seat.name],
@@ -38,8 +51,9 @@ def claude_argv(seat: Seat, prompt: str) -> list[str]:
         "alwaysLoad": True,
     }
     permissions = {"allow": ["mcp__swarm"], "deny": list(seat.desk.policy().deny)}
+    hooks = {event: [hook] for event in _HOOKS} | {"PostToolUse": [{**hook, "matcher": "|".join(WRITERS)}]}
     documents = {
-        "settings.json": {"disableAllHooks": False, "hooks": dict.fromkeys(_HOOKS, hook), "permissions": permissions},
+        "settings.json": {"disableAllHooks": False, "hooks": hooks, "permissions": permissions},
         "mcp.json": {"mcpServers": {"swarm": server}},
         "plugin/.claude-plugin/plugin.json": {"name": "swarm", "description": "Wakes this session for team mail"},
         "plugin/monitors/monitors.json": [

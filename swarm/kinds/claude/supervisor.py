@@ -8,8 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from swarm.kinds.claude import gate
-from swarm.kinds.claude.gate import Hook
-from swarm.kinds.claude.setup import claude_argv, folder_of
+from swarm.kinds.claude.edits import EditWatch
+from swarm.kinds.claude.hook import Hook
+from swarm.kinds.claude.setup import claude_argv, claude_environment, folder_of
 from swarm.kinds.program import Program
 from swarm.launcher.sockets import address, listen
 from swarm.model.blocks import text_block
@@ -40,6 +41,7 @@ class Claude(Program):
         super().__init__(seat)
         self._prompt = prompt
         self._up = asyncio.Event()
+        self._edits = EditWatch(seat)
         self._idle_check = IdleCheck(seat)
         if not seat.history.standing.spend.unpriced_calls:
             seat.history.add(Spent(spend=Spend(unpriced_calls=1), on="claude, whose cost is not known here"))
@@ -53,8 +55,7 @@ class Claude(Program):
         return claude_argv(self.seat, self._prompt)
 
     def environment(self) -> dict[str, str]:
-        inherited = {name: value for name, value in super().environment().items() if name != "CLAUDECODE"}
-        return inherited | {"CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1"}  # the title is the border's state
+        return claude_environment(self.seat, super().environment())
 
     async def started(self) -> None:
         """It may first want the person to log in or trust the folder, and then it stays `starting`."""
@@ -131,9 +132,14 @@ class Claude(Program):
                 self._work(hook)
             case "PreToolUse":
                 self._work(hook)
+                self._edits.before(hook)
                 return gate.before_call(seat, hook)
             case "PermissionRequest":
-                return await gate.when_it_prompts(seat, hook)
+                answer = await gate.when_it_prompts(seat, hook)
+                self._edits.before(hook)  # others may have changed the file during the wait
+                return answer
+            case "PostToolUse":
+                self._edits.after(hook)
             case "Stop":
                 return await self._stop(storable(hook.last_assistant_message or ""))
             case "StopFailure":

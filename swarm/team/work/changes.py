@@ -52,9 +52,16 @@ def _edits_in_place(store: Store) -> Iterator[tuple[str, list[Edit]]]:
             yield path, edits
 
 
+def _local(store: Store, name: str) -> Member:
+    member = anyone(store, store.read(), name)
+    if member.remote:
+        raise SwarmError(f"{member.name} edits files on {member.remote.host}, which swarm cannot track. Use git there.")
+    return member
+
+
 def changes(store: Store, name: str | None = None) -> list[Change]:
     log = edit_log(store)
-    who = anyone(store, store.read(), name).name if name else None
+    who = _local(store, name).name if name else None
     found = []
     for path, edits in _edits_in_place(store):
         runs: list[Edit] = []  # one agent's edits in a row are one change
@@ -73,7 +80,7 @@ def changes(store: Store, name: str | None = None) -> list[Change]:
 
 def undo(store: Store, by: Member, name: str) -> Undone:
     require_person(by, "undo an agent's changes")
-    member, log, undone = anyone(store, store.read(), name), edit_log(store), Undone()
+    member, log, undone = _local(store, name), edit_log(store), Undone()
     tree = member.worktree
     if tree and Path(tree.path).is_dir() and (changed := worktree.changed_files(tree)):
         if presence_of(store, member).state in ("starting", "working"):
