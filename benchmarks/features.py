@@ -9,6 +9,7 @@ from statistics import median
 from urllib.parse import urlsplit
 
 import mcp
+import psutil
 
 from benchmarks.measuring import duration, fresh_world, timed
 from benchmarks.teams import Puppets
@@ -47,6 +48,8 @@ def populate(world, scale):
     puppets.order(sum((call("Bash", command="true", run_in_background=True) for _ in range(20 * scale)), SILENCE))
     until(lambda: not any(store.paths.tasks.glob("open/*")))
     puppets.order(call("ListPeers"))
+    lead = psutil.Process(world.member("lead").pid)
+    until(lambda: lead.cpu_percent(0.3) < 5)  # its pane has drawn all that
     return puppets, words[0]
 
 

@@ -16,28 +16,22 @@ import httpx2
 
 from swarm.model.blocks import Block, Prompt
 from swarm.model.credentials import NoCredentials
-from swarm.model.faults import ModelFault, StaleThinking, TooLong, Transient
+from swarm.model.faults import ModelFault, Transient
 from swarm.model.prices import listed_window, price
+from swarm.model.refusals import classify
 from swarm.model.sdk import anthropic
 from swarm.model.spend import Spend
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import replace_file
 from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.schema import Effort
-from swarm_teamfiles.text import headline, storable
+from swarm_teamfiles.text import storable
 
 MAX_OUTPUT_TOKENS = 64_000
 # Having waited for one token, let some more gather: waking for each costs several times as much.
 _CAUGHT_UP, _GATHER = 0.003, 0.12
 USUAL_WINDOW = 200_000
 _NO_ADAPTIVE_THINKING = re.compile(r"claude-3|claude-\w+-4-[015]\b")
-# An image that the API will not take counts too: only a compaction gets it out of the conversation.
-_TOO_LONG = re.compile(r"prompt is too long|exceed\w*.context|context (size|length|window|limit)|\bimage\b", re.I)
-_NAMED_WINDOW = re.compile(r"> (\d+) maximum|'n_ctx': (\d+)")
-_ADVICE = {
-    401: "Export a valid ANTHROPIC_API_KEY, then run `swarm shutdown` and `swarm resume`.",
-    404: "Check the model's name and ANTHROPIC_BASE_URL.",
-}
 
 
 @dataclass(frozen=True)
@@ -128,7 +122,7 @@ class Model:
                 raise Transient("the reply broke off")
             finished = True
         except anthropic.APIStatusError as error:
-            raise _classify(error) from error
+            raise classify(error) from error
         except (anthropic.APITimeoutError, httpx2.TimeoutException) as error:
             raise Transient("the server went silent") from error
         except (anthropic.APIConnectionError, httpx2.RequestError) as error:
@@ -162,28 +156,3 @@ class Model:
         if not prompt.may_call_tools:
             request["tool_choice"] = {"type": "none"}
         return request
-
-
-def _classify(error: anthropic.APIStatusError) -> ModelFault:
-    status, body = error.status_code, error.body
-    detail = body.get("error") if isinstance(body, dict) else None
-    said = headline(str(detail.get("message") if isinstance(detail, dict) else error.message), 300)
-    if "spend_limit" in (error.error_code or ""):
-        return ModelFault(f"The account's spend limit is reached: {said}")
-    if status == 413 or (status == 400 and _TOO_LONG.search(str(body))):
-        named = _NAMED_WINDOW.search(str(body))
-        return TooLong(f"The conversation does not fit the model: {said}", int(named[1] or named[2]) if named else None)
-    if status == 400 and re.search(r"bound to a different conversation|signature", said):
-        return StaleThinking(f"The API refused the conversation's thinking blocks: {said}")
-    in_stream = status == 200 and error.type in (
-        None,
-        "overloaded_error",
-        "api_error",
-        "rate_limit_error",
-        "timeout_error",
-    )
-    if in_stream or status in (408, 409, 429) or (status >= 500 and status != 501):
-        asked = error.response.headers.get("retry-after", "")
-        cause = (error.type or f"HTTP {status}").removesuffix("_error").replace("_", " ")
-        return Transient(cause, float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else 0)
-    return ModelFault(f"The API refused the request ({status} {error.type}): {said} {_ADVICE.get(status, '')}".strip())

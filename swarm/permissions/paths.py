@@ -21,6 +21,7 @@ class PathJudge:
         self.policy, self.place = policy, place
         self.allow = [parse_rule(rule) for rule in policy.allow]
         self.deny = [parse_rule(rule) for rule in policy.deny]
+        self._swarm_home = str(place.swarm_home)
         self.hides_files = any(rule.names("Read") for rule in self.deny)
 
     def is_inside(self, path: Path) -> bool:
@@ -38,7 +39,7 @@ class PathJudge:
 
     def is_guarded(self, path: Path | str, tool: str = "Read") -> bool:
         """Whether a file met inside a folder that may be searched must be passed over. It is not a link."""
-        if not (self.hides_files or is_secret(path) or self.is_swarms(path)):
+        if not (self.hides_files or is_secret(path) or str(path).startswith(self._swarm_home)):
             return False
         target = Target(Path(path), Path(path))
         if self.denial(tool, target):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 
 CREDENTIAL_FOLDERS = (
@@ -27,12 +28,16 @@ CONFIGURATION = (
 _CONFIGURATION = frozenset(name.lower() for name in CONFIGURATION)
 
 
+_in_secret_folder = lru_cache(maxsize=256)(_SECRET_PLACE.search)
+_LAST_NAMES = {"environ", *(folder.rpartition("/")[2] for folder in CREDENTIAL_FOLDERS)}
+
+
 def is_secret(path: str | Path) -> bool:
-    text = str(path)
-    return bool(_SECRET_PLACE.search(text)) or (
-        # A virtualenv is often a folder called .env.
-        bool(SECRET_NAME.fullmatch(text.rpartition("/")[2])) and not os.path.isdir(text)
-    )
+    """It is asked of every file that a search could reach, so the folder's part of the answer is kept."""
+    folder, _, name = (text := str(path)).rpartition("/")
+    if _in_secret_folder(folder) or (name.casefold() in _LAST_NAMES and _SECRET_PLACE.search(text)):
+        return True
+    return bool(SECRET_NAME.fullmatch(name)) and not os.path.isdir(text)  # a virtualenv is often called .env
 
 
 def is_configuration_name(name: str) -> bool:

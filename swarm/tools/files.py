@@ -9,7 +9,7 @@ from pydantic import Field
 from swarm.agent.markup import MAX_RESULT
 from swarm.agent.tool import Action, Arguments, Output, Tool
 from swarm.permissions.access import Reads, Target, Verdict, Writes
-from swarm.workspace import files
+from swarm.workspace import diffs, files
 from swarm.workspace.desk import AtDesk
 from swarm.workspace.edits import digest
 from swarm_teamfiles.errors import SwarmError
@@ -89,7 +89,7 @@ def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str],
 
     def preview() -> str:
         try:
-            return files.diff(*planned(), shown) or "(no change)"
+            return diffs.diff(*planned(), shown) or "(no change)"
         except (SwarmError, OSError):
             if at.desk.paths().may_read(target.real):
                 raise  # nobody is asked about an edit that cannot work
@@ -106,7 +106,7 @@ def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str],
         knows_it = tool == "Write" or before is None or real in at.desk.seen
         saw = {real: str(digest(after))} if knows_it else {}
         return Output(
-            f"{'Created' if before is None else 'Updated'} {shown}.", saw=saw, diff=files.diff(before, after, shown)
+            f"{'Created' if before is None else 'Updated'} {shown}.", saw=saw, diff=diffs.diff(before, after, shown)
         )
 
     return Action(f"{tool}({shown})", Writes(tool, target), perform, preview)
@@ -123,7 +123,7 @@ async def _edit(arguments: Edit, at: AtDesk, _: str) -> Action:
     def make(before: str | None) -> str:
         return files.edited(before, old, new, everywhere=arguments.replace_all)
 
-    return _change("Edit", arguments.file_path, at, make, files.diff(old, new, arguments.file_path))
+    return _change("Edit", arguments.file_path, at, make, diffs.diff(old, new, arguments.file_path))
 
 
 READ = Tool(Read, _read, parallel=True)

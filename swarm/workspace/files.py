@@ -1,7 +1,6 @@
 """Reading and changing files for a model, without disturbing a byte that it did not touch."""
 
 import base64
-import difflib
 import os
 import re
 import stat
@@ -127,11 +126,3 @@ def edited(before: str | None, old: str, new: str, *, everywhere: bool) -> str:
         raise SwarmError(f"old_string is in the file {found} times. Quote more around it, or set replace_all.")
     usual = _in_line_ends_of(before, new)
     return pattern.sub(lambda match: _in_line_ends_of(match[0], new) if "\n" in old else usual, before)
-
-
-def diff(before: str | None, after: str | None, name: str) -> str:
-    def lines(text: str | None) -> list[str]:
-        return re.split(r"\r?\n", text.removesuffix("\n").removesuffix("\r")) if text else []
-
-    old, new = ("/dev/null" if text is None else name for text in (before, after))
-    return "\n".join(difflib.unified_diff(lines(before), lines(after), old, new, lineterm=""))

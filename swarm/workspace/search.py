@@ -59,8 +59,8 @@ def _shown(path: str, cwd: Path) -> str:
 
 async def find_files(folder: Path, pattern: str, cwd: Path, listable: Callable[[Path], bool]) -> str:
     printed, whole = await _ripgrep(["--files"], folder, cwd) if folder.exists() else ("", True)
-    matcher = compile_glob(pattern)
-    found = [path for path in printed.split("\0")[:-1] if matcher.match(_shown(path, folder))]
+    within = printed.replace(f"\0{folder}/", "\0").removeprefix(f"{folder}/").split("\0")[:-1]
+    found = [os.path.join(folder, path) for path in compile_glob(pattern).filter(within)]
     lines = sorted(_shown(path, cwd) for path in found if listable(Path(path)))
     return "\n".join(lines if whole else [*lines, "[There are more files. Narrow the path.]"]) or "No files found."
 

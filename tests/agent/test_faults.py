@@ -16,6 +16,8 @@ DANGER = say("I will write.") + call("Write", file_path="danger", content="x" * 
         fail(429, "rate_limit_error").but(headers={"retry-after": "0.1"}),
         fail(529, "overloaded_error"),
         fail(500, "api_error"),
+        fail(400, "invalid_request_error", code="request_body_timeout"),
+        fail(403, "permission_error").but(headers={"x-should-retry": "true"}),
         *(DANGER.but(fault=kind) for kind in ("drop", "overloaded", "early_end", "empty", "silent", "garbled")),
     ],
 )
@@ -40,6 +42,7 @@ def test_an_hour_of_outage_is_ridden_out_with_bounded_pauses():
         (DANGER.but(stop_reason="schema_enforcement_failed"), "malformed"),
         (Reply(({"type": "tool_use", "name": "Write", "input": '{"file_path": oops}'},)), "malformed"),
         (DANGER.but(stop_reason="model_context_window_exceeded"), "compacted"),
+        (fail(400, "invalid_request_error", code="request_json_values_limit_exceeded"), "compacted"),
         (say("Paused. ").but(stop_reason="pause_turn"), "Paused."),
     ],
 )
@@ -57,6 +60,7 @@ def test_rejected_thinking_is_dropped_and_the_turn_goes_on(world):
 def test_a_permanent_error_tells_the_lead_and_the_person_and_the_next_message_tries_again(world):
     faults = {
         "invalid key": fail(401, "authentication_error", "invalid key"),
+        "no use": fail(500, "api_error", "no use").but(headers={"x-should-retry": "false"}),
         "model: nope": fail(404, "not_found_error", "model: nope"),
         "spend limit": fail(429, "rate_limit_error", code="enforced_spend_limit_reached"),
         "refused": DANGER.but(stop_reason="refusal"),

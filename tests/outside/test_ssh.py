@@ -92,5 +92,6 @@ def test_a_remote_teammate_is_judged_there_asks_here_and_reconnects(world):
     assert world.calls("alice", 6).new.startswith("two\n0")
     until(lambda: not is_running(int((there / "pid").read_text())))
     assert [task["id"][0] for task in world.json("tasks", "list") if task["type"] == "remote_agent"] == ["r"]
+    assert "on far" in world.error("undo", "alice") and "on far" in world.error("changes", "alice")
     world.swarm("shutdown")
     assert not any(process.name() == "ssh" for process in world.processes())

@@ -3,7 +3,11 @@ import os
 import re
 from pathlib import Path
 
+from hypothesis import given
+from hypothesis import strategies as st
+
 from swarm.testing import Reply, call
+from swarm.workspace.diffs import diff
 from world import SILENCE
 
 PNG = base64.b64decode(
@@ -137,3 +141,23 @@ def test_reads_of_one_reply_ask_side_by_side_and_writes_in_order(world):
         assert f"Write({name})" in world.request().text and len(world.team.requests()) == 1
         world.team.approve(world.request().id)
     assert contents(world.calls("alice", 2).results) == ["     1\ta", "     1\tb", "Created 1.", "Created 2."]
+
+
+_TEXTS = st.lists(st.sampled_from("abc"), max_size=12)
+
+
+@given(_TEXTS, _TEXTS, _TEXTS, _TEXTS)
+def test_a_diff_turns_the_old_text_into_the_new(start, removed, added, end):
+    old, new = start + removed + end, start + added + end
+    patched, position = [], 0
+    for line in diff(*("".join(f"{line}\n" for line in text) for text in (old, new)), "f").split("\n")[2:]:
+        if header := re.fullmatch(r"@@ -(\d+)(,0)?\S* \+(\d+)(,0)?\S* @@", line):
+            first = int(header[1]) - (not header[2])
+            patched, position = patched + old[position:first], first
+            assert len(patched) == int(header[3]) - (not header[4])
+            continue
+        if line[0] != "+":
+            assert old[position] == line[1:]
+            position += 1
+        patched += [line[1:]] * (line[0] != "-")
+    assert patched + old[position:] == new

@@ -13,7 +13,7 @@ from swarm.permissions.shell.judging import CLASSIFIER
 from swarm.runtime.gate import pass_gate
 from swarm.runtime.plans import submit_plan
 from swarm.runtime.seat import Seat
-from swarm.workspace.files import diff
+from swarm.workspace.diffs import diff
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.text import headline, storable
 

@@ -8,7 +8,7 @@ from swarm.team.authority import require_person
 from swarm.team.members.presence import presence_of
 from swarm.team.members.retirees import anyone, everyone
 from swarm.team.work.worktrees import edit_log
-from swarm.workspace import files, worktree
+from swarm.workspace import diffs, worktree
 from swarm.workspace.edits import Edit
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Member
@@ -70,7 +70,7 @@ def changes(store: Store, name: str | None = None) -> list[Change]:
             runs.append(runs.pop().model_copy(update={"after": edit.after}) if joins else edit)
         for run in runs:
             if (who is None or run.is_by(who)) and run.before != run.after:
-                diff = files.diff(log.content(run.before), log.content(run.after), _shown(store, path))
+                diff = diffs.diff(log.content(run.before), log.content(run.after), _shown(store, path))
                 found.append(Change(run.agent, _shown(store, path), storable(diff)))
     for member in everyone(store):
         if (tree := member.worktree) and who in (None, member.name) and Path(tree.path).is_dir():
