@@ -27,7 +27,9 @@ def describe(command, context):
         print(f"\n## {inside.command_path.removeprefix('swarm ')}\n\n{inner.help}\n\n```\n{usage}\n```")
         records = [record for parameter in inner.params if (record := parameter.get_help_record(inside))]
         if rows := [
-            [cell.replace("|", "\\|") for cell in record] for record in records if record[1] or record[0][0] == "-"
+            [cell.replace("|", "\\|").removesuffix(" <list[str]>") for cell in record]
+            for record in records
+            if record[1] or record[0][0] == "-"
         ]:
             print(
                 "\n| argument | meaning |\n| --- | --- |",

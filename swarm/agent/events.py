@@ -1,5 +1,6 @@
 """What an agent tells whoever shows it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -43,7 +44,7 @@ class BackingOff:
     seconds: float = 0
 
     def __str__(self) -> str:
-        return f"{self.cause}; retrying in {self.seconds:.0f} s" if self.cause else ""
+        return f"{self.cause}; retrying in {math.ceil(self.seconds)} s" if self.cause else ""
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class StateChanged:
     state: str
     context_tokens: int = 0
     price: str = ""
+    activity: str = ""
 
 
 Event = Streamed | Replied | CallStarted | CallEnded | MailTaken | BackingOff | Remark | StateChanged

@@ -15,7 +15,7 @@ from swarm_teamfiles.lookup import find_team
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Mode
 
-Ids = Annotated[list[str], Argument(metavar="ID...", help="From `swarm requests`.", autocompletion=completion.requests)]
+Ids = Annotated[list[str], Argument(metavar="ID", help="From `swarm requests`.", autocompletion=completion.requests)]
 Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="The agent is told this.")]
 
 

@@ -1,5 +1,7 @@
 """compact, shutdown and delete."""
 
+import os
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,7 +11,8 @@ from swarm.cli.options import As, Json, TeamName, enter
 from swarm.cli.output import WaitLine, report, say
 from swarm.team import compacting
 from swarm.team import shutdown as operations
-from swarm_teamfiles.errors import SwarmError, TimedOut
+from swarm_teamfiles.errors import SwarmError, TimedOut, UsageError
+from swarm_teamfiles.lookup import teams_here
 
 
 def compact(
@@ -23,7 +26,7 @@ def compact(
 def shutdown(
     names: Annotated[
         list[str] | None,
-        Argument(metavar="[NAME...]", help="The whole team if none.", autocompletion=completion.members),
+        Argument(metavar="NAME", help="The whole team if none.", autocompletion=completion.members),
     ] = None,
     team: TeamName = None,
     timeout: Annotated[float, Option(metavar="SECONDS", min=0, help="How long those at work may take.")] = 30,
@@ -52,13 +55,20 @@ def shutdown(
 
 
 def delete(
-    name: Annotated[
-        str | None, Argument(metavar="[TEAM]", help="The same as --team.", autocompletion=completion.teams)
+    names: Annotated[
+        list[str] | None, Argument(metavar="TEAM", help="The same as --team.", autocompletion=completion.teams)
     ] = None,
     team: TeamName = None,
     force: Annotated[bool, Option("--force", help="Also kill live agents and discard unmerged work.")] = False,
 ) -> None:
-    """Remove a team's files: its mail, transcripts, scratch folder and worktrees."""
-    store, by = enter(name or team)
-    operations.delete(store, by, force=force)
-    say(f"Deleted team {store.name}.")
+    """Remove a team's mail, transcripts, scratch folder and worktrees. Of several in a folder, name which."""
+    named = [name for name in (*(names or ()), team) if name is not None]
+    if "" in named:
+        raise UsageError("A team's name is empty.")
+    if not (named or os.environ.get("SWARM_TEAM")) and len(here := teams_here(Path.cwd())[0]) > 1:
+        known = ", ".join(store.name for store in here)
+        raise SwarmError(f"This folder has several teams: {known}. Say which: `swarm delete TEAM`.")
+    chosen = [enter(name) for name in named] or [enter(None)]
+    for store, by in {store.name: (store, by) for store, by in chosen}.values():
+        operations.delete(store, by, force=force)
+        say(f"Deleted team {store.name}.")

@@ -22,7 +22,7 @@ def spawn(
     words: Annotated[
         list[str] | None,
         Argument(
-            metavar="[PROMPT] [-- COMMAND...]",
+            metavar="PROMPT -- COMMAND",
             help="Its first message (- reads it from standard input), and a program to run in place of an agent.",
         ),
     ] = None,

@@ -12,7 +12,7 @@ from swarm.team.mail.log import MailLog
 from swarm.team.mail.receiving import receive
 from swarm.team.members.retirees import anyone, everyone
 from swarm.team.status import unread_offset
-from swarm.ui.words import kind_of, known_color
+from swarm.ui.words import kind_of, known_color, sender_of
 from swarm_mailbox.message import Message, MessageType
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.errors import TimedOut, UsageError
@@ -22,7 +22,8 @@ from swarm_teamfiles.text import headline, visible
 def message_text(message: Message, *extras: str) -> str:
     """The text is indented, so that no line of it can pass for a heading."""
     when = visible(headline(message.timestamp[:19].replace("T", " ")))
-    about = ", ".join(filter(None, [kind_of(message), message.summary, *extras]))
+    origin = message.origin if sender_of(message) != message.sender else None
+    about = ", ".join(filter(None, [kind_of(message), origin, message.summary, *extras]))
     heading = f"{when} {paint(headline(message.sender), known_color(message.color))} → {visible(headline(message.to))}"
     body = visible(message.text.replace("\r\n", "\n").rstrip()).replace("\n", "\n  ")
     return f"{heading.strip()}{f' ({visible(headline(about, 300))})' if about else ''}\n  {body}"

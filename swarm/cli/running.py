@@ -73,7 +73,7 @@ def _see_through(store: Store, name: str, settings: Settings, as_json: bool) -> 
     fields = {"team": store.name, "answer": ending.answer, "error": ending.failure or None, "denied": ending.unasked}
     if ending.answer or as_json:
         report(as_json, fields | {"cost_usd": spend.cost_usd}, ending.answer)
-    print(f"Team {store.name}: {spend.calls} model calls, {spend.price}.", file=sys.stderr)
+    print(f"Team {store.name}: {spend.calls} model call{'s' * (spend.calls != 1)}, {spend.price}.", file=sys.stderr)
     denied = f"{ending.unasked} call(s) needed approval and were denied, since there is no terminal to ask on."
     advice = f"{denied} Choose a --mode, or add --allow rules or --sandbox." * bool(ending.unasked)
     if ending.failure or (ending.unasked and settings.mode is None):

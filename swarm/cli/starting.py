@@ -38,13 +38,20 @@ def show(store: Store) -> None:
     subprocess.run(argv, env=env, check=False)
 
 
+def _mention_dormant(store: Store) -> str:
+    return "".join(
+        f"\nTeam {name}, also of this folder, can be brought back: swarm resume -t {name}"
+        for name in resuming.dormant_beside(store)[:3]
+    )
+
+
 def _announce(store: Store, as_json: bool) -> None:
     team, inboxes = store.read(), store.paths.inboxes
     attach = f"swarm attach -t {team.name}"
     fields = {"team": team.name, "name": team.name, "mode": team.mode, "inboxes": str(inboxes), "attach": attach}
     heading = f"Team {team.name} is up, in mode {team.mode}{', sandboxed' * team.sandbox}."
     lines = f"{heading}\nInboxes: {inboxes}\nWatch it: {attach}"
-    report(as_json, fields, lines)
+    report(as_json, fields, lines + _mention_dormant(store))
 
 
 @with_settings
@@ -85,7 +92,7 @@ def start(
 @with_settings
 def create(
     settings: Settings,
-    name: Annotated[str | None, Argument(metavar="[TEAM]", help="Its name. Else the folder's.")] = None,
+    name: Annotated[str | None, Argument(metavar="TEAM", help="Its name. Else the folder's.")] = None,
     team: NewTeam = None,
     console: Annotated[bool, Option(help="Without a console, mail works with no tmux.")] = True,
     as_json: Json = False,
@@ -110,10 +117,17 @@ def resume(
     """Bring a team back as it was, after a shutdown, a crash or a reboot."""
     store, by = enter(team)
     screens.require_tmux()
+    leaving = resuming.still_leaving(store)
     results = resuming.resume(store, by, settings, from_summary=from_summary, size=terminal_size())
     resumed = [name for name, error in results.items() if not error]
-    said = f"Resumed {', '.join(resumed)}." if resumed else "No agent was waiting to be resumed." if not results else ""
-    report(as_json, {"team": store.name, "resumed": resumed}, f"{said}\nWatch it: swarm attach -t {store.name}".strip())
+    leaving = [name for name in leaving if name not in results]
+    lines = [f"Resumed {', '.join(resumed)}."] if resumed else []
+    if leaving:
+        lines.append(f"Still under the shutdown request: {', '.join(leaving)}. Resume again after `swarm wait`.")
+    elif not results:
+        lines.append(f"No agent of team {store.name} was waiting to be resumed.")
+    said = "\n".join([*lines, f"Watch it: swarm attach -t {store.name}"]) + _mention_dormant(store)
+    report(as_json, {"team": store.name, "resumed": resumed, "leaving": leaving}, said)
     if failures := [f"{name} could not start. {error}" for name, error in results.items() if error]:
         raise SwarmError("\n".join(failures))
 

@@ -81,4 +81,4 @@ def stop(id: Id, team: TeamName = None, as_json: Json = False) -> None:
 def background(id: Id, team: TeamName = None) -> None:
     """Move a foreground command or subagent to the background, so that its agent can go on."""
     store, by = enter(team)
-    say(f"Task {task_control.move_to_background(store, by, id).id} now runs in the background.")
+    say(f"Now in the background: {', '.join(task_control.move_to_background(store, by, id))}.")

@@ -9,7 +9,7 @@ from typer import Option
 
 from swarm.cli.options import Json, TeamName
 from swarm.cli.output import Cell, WaitLine, paint, say_json, table
-from swarm.model.spend import Spend
+from swarm.model.spend import Spend, dollars
 from swarm.team import status as statuses
 from swarm.team.quiet import wait_until_quiet
 from swarm.ui.words import STATE_COLORS, count, known_color
@@ -20,7 +20,8 @@ from swarm_teamfiles.text import headline, visible
 
 def _status_text(now: statuses.Status) -> str:
     team = now.team
-    budget = f"{now.spend.price} of ${team.granted_usd:.2f}"
+    spent = now.spend.price + (f", counted as {dollars(now.spend.budgeted_usd)}" if now.spend.unpriced_usd else "")
+    budget = f"{spent} of {dollars(team.granted_usd)}"
     heading = f"Team {team.name}{' (shut down)' if team.closed else ''} · mode {team.mode} · {budget}"
     rows: list[list[Cell]] = [["NAME", "STATE", "UNREAD", "ITEM", "MODE", "CONTEXT", "COST", "DOING"]]
     rows += [

@@ -11,7 +11,7 @@ from swarm.team.mail.log import MailLog
 from swarm.team.members.presence import stored_presence
 from swarm.team.members.terms import Hire
 from swarm.team.quiet import busy_members
-from swarm.team.written.config import load_config
+from swarm.team.written.config import last_good_config
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import make_private_folder, replace_file
 from swarm_teamfiles.names import derived_id
@@ -30,7 +30,7 @@ def due_dream(store: Store) -> Hire | None:
         agent for agent in team.agents if not agent.is_temporary and stored_presence(store, agent.name).spend.calls
     ]
     changed = max((os.path.getmtime(store.paths.of(agent.name).presence) for agent in agents), default=time.time())
-    if time.time() - changed <= load_config(store.paths.home).dream_after or not agents or busy_members(store):
+    if time.time() - changed <= last_good_config(store.paths.home).dream_after or not agents or busy_members(store):
         return None
     state = [(agent.name, stored_presence(store, agent.name).spend.calls) for agent in agents]
     make_private_folder(store.paths.root / "dreams")

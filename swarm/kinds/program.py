@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import shlex
 import signal
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from swarm.workspace.processes import GRACE
 from swarm_mailbox.inbox import Entry
 from swarm_mailbox.reader import read_offset
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.text import headline
 
 _TOO_SOON = 0.3  # a program that fails within this has not started
 
@@ -57,7 +59,10 @@ class Program:
         with seat.feed.running(), seat.feed.watching(self._inbox.read_mark):
             await asyncio.wait([ended, starting], return_when=asyncio.FIRST_COMPLETED)
             if process.returncode:
-                raise SwarmError(f"{argv[0]} exited at once, with status {process.returncode}.")
+                raise SwarmError(
+                    f"{argv[0]} exited at once, with status {process.returncode}. "
+                    f"To see why, run it in {seat.place.cwd}: {headline(shlex.join(argv), 300)}"
+                )
             ready()
             while not (ended.done() or seat.leaving.decided):
                 self.follow_read_mark()

@@ -39,8 +39,9 @@ async def run_workflow(seat: Seat, dispatcher: Dispatcher[Any]) -> str:
             return None
         digest = derived_id("", step.model_dump(), earlier, length=16)
         if (result := checkpoint.result(digest)) is not None:
-            output = Output("finished in an earlier run")
+            output, title = Output(""), f"step {step.id}, done in an earlier run"
         else:
+            title = f"step {step.id}"
             async with slots:
                 output = await _perform(
                     seat, dispatcher, step, {steps[id].variable: (id, done[1]) for id, done in earlier.items()}
@@ -49,7 +50,7 @@ async def run_workflow(seat: Seat, dispatcher: Dispatcher[Any]) -> str:
                 failures.append(f"Step {step.id} failed: {output.text}")
             else:
                 checkpoint.note(digest, result := output.text)
-        seat.display.emit(CallEnded(f"step {step.id}", output.text, output.is_error))
+        seat.display.emit(CallEnded(title, output.text, output.is_error))
         return None if result is None else (digest, result)
 
     async with asyncio.TaskGroup() as group:

@@ -126,7 +126,7 @@ class Model:
         except (anthropic.APITimeoutError, httpx2.TimeoutException) as error:
             raise Transient("the server went silent") from error
         except (anthropic.APIConnectionError, httpx2.RequestError) as error:
-            raise Transient(f"no connection to {self.connection.client.base_url.host}") from error
+            raise Transient(f"no connection to {self.connection.client.base_url.netloc.decode()}") from error
         except anthropic.AnthropicError as error:
             raise ModelFault(f"The model could not be called: {error}") from error
         except (RuntimeError, IndexError, AssertionError) as error:  # the SDK's words for events out of order

@@ -5,6 +5,10 @@ from decimal import Decimal
 from pydantic import BaseModel, ConfigDict
 
 
+def dollars(amount: Decimal | float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:.2f}"
+
+
 class Spend(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -41,5 +45,5 @@ class Spend(BaseModel):
     def price(self) -> str:
         if self.cost_usd is None:
             return "price unknown"
-        amount = f"${self.usd:.4f}" if 0 < self.usd < 0.1 else f"${self.usd:.2f}"
+        amount = dollars(self.usd)
         return f"{amount} + price unknown" if self.unpriced_calls else amount

@@ -92,4 +92,4 @@ class Display:
             ledger.note_spend(self._store, self._name, presence.spend.budgeted_usd)
         store_presence(self._store, self._name, presence)
         self._stored = presence
-        self._sink(StateChanged(presence.state, presence.context_tokens, presence.spend.price))
+        self._sink(StateChanged(presence.state, presence.context_tokens, presence.spend.price, presence.activity))

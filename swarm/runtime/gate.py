@@ -1,5 +1,6 @@
 """What stands between an agent and a tool call, or a model call."""
 
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from swarm.agent.dispatch import fingerprint
@@ -8,21 +9,42 @@ from swarm.model.blocks import ToolCall
 from swarm.permissions.access import Policy, Runs, Verdict
 from swarm.permissions.judge import judge
 from swarm.runtime.seat import NobodyToAsk, Seat
+from swarm.team import hooks
 from swarm.team.consent import pace
 from swarm.team.consent.policy import policy_of
 from swarm.team.consent.requests import Request
+from swarm.team.mail.routing import deliver
+from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
+from swarm_teamfiles.store import TeamGone
 from swarm_teamfiles.text import visible
 
 _SANDBOX_HINT = " (With --sandbox, commands and edits run unasked.)"
+
+
+async def sound_policy(seat: Seat) -> Policy:
+    """While a file of rules is broken it may hold a new denial, so the agent waits until it is mended."""
+    with ExitStack() as pause:
+        while True:
+            try:
+                return policy_of(seat.store, seat.name)
+            except SwarmError as fault:
+                if isinstance(fault, TeamGone) or seat.store.read().unattended:
+                    raise
+                if not seat.display.paused:
+                    pause.enter_context(seat.display.waiting(f"a file to be mended: {fault}"))
+                    text = f"{seat.name} is paused until this is mended. {fault}"
+                    deliver(seat.store, Message(sender=seat.name, to=USER, type="notice", text=text))
+                    hooks.call_for_attention(seat.store, seat.name, "paused", text)
+            await seat.feed.changed(0.5)
 
 
 async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
     async def judged(policy: Policy) -> Verdict:
         return await action.judge(policy) if action.judge else judge(action.access, policy, seat.place)
 
-    policy = policy_of(seat.store, seat.name)
+    policy = await sound_policy(seat)
     verdict = first = await judged(policy)
     if verdict.outcome != "ask":
         return verdict
@@ -38,8 +60,9 @@ async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
     async def is_moot() -> bool:
         """A new rule or mode may settle it while it waits."""
         nonlocal verdict, policy
-        if (now := policy_of(seat.store, seat.name)) != policy:
-            verdict, policy = await judged(now), now
+        with suppress(SwarmError):  # a broken file of rules settles nothing
+            if (now := policy_of(seat.store, seat.name)) != policy:
+                verdict, policy = await judged(now), now
         return verdict.outcome != "ask"
 
     id = seat.id_for("r", call.id, call.name, call.input)
@@ -52,7 +75,7 @@ async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
         return Verdict("deny", "swarm", f"This needs approval ({first.reason}), and there is no terminal to ask on.")
     if response and not response.approve:
         return Verdict("deny", USER, response.reason or "They gave no reason.")
-    if response and (verdict := await judged(policy_of(seat.store, seat.name))).outcome != "deny":
+    if response and (verdict := await judged(await sound_policy(seat))).outcome != "deny":
         return replace(verdict, outcome="allow", by=USER, reason=response.reason or "")
     return verdict
 
@@ -86,6 +109,6 @@ async def may_spend(seat: Seat) -> None:
             return now is None or now.declined or now.request_id != id
 
         try:
-            await seat.ask(request, hold.cause, is_moot)
+            await seat.ask(request, f"leave to go on. {hold.cause}", is_moot)
         except NobodyToAsk:
             pace.decide(store, hold.kind, go_on=False)

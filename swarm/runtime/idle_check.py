@@ -3,6 +3,7 @@
 import asyncio
 
 from swarm.agent.events import Remark
+from swarm.runtime.gate import sound_policy
 from swarm.runtime.seat import Seat
 from swarm.team import hooks
 
@@ -18,7 +19,10 @@ class IdleCheck:
     async def objection(self, text: str) -> str | None:
         """What to tell the agent, if its turn must go on."""
         seat = self._seat
-        if seat.member.role != "teammate" or seat.leaving.pending or not hooks.configured(seat.store, "teammate_idle"):
+        if seat.member.role != "teammate" or seat.leaving.pending:
+            return None
+        await sound_policy(seat)  # the hooks are in the same file
+        if not hooks.configured(seat.store, "teammate_idle"):
             return None
         seat.display.show(activity="the teammate_idle hook")
         facts: dict[str, object] = {"text": text}

@@ -5,6 +5,7 @@ import base64
 import os
 import platform
 import signal
+import stat
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -81,6 +82,8 @@ class ToolServer:
 
     async def serve(self) -> None:
         """Until the link drops or goes silent. Then every command that it started ends."""
+        if not (sys.stdin.isatty() or stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)):
+            raise SwarmError("This is what `swarm spawn --on HOST` runs on that host. Its input must be a pipe.")
         loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_LINE)
         await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
         for number in (signal.SIGHUP, signal.SIGTERM):

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from swarm.launcher.sockets import socket_folder
-from swarm.team.consent.policy import rules_in_force
+from swarm.team.consent.policy import config_rules, project_denials, team_rules
 from swarm.team.founding import require_credentials
 from swarm.team.mail.post import inbox_of
 from swarm.team.screens import require_tmux
 from swarm.team.work.items import read_board
-from swarm.team.written.config import load_config
 from swarm.transcript.log import damaged_lines
 from swarm.workspace.sandbox import check_sandbox
 from swarm_teamfiles.errors import SwarmError, explain
@@ -48,7 +47,8 @@ def _inotify() -> None:
 
 
 def _team_files(store: Store) -> None:
-    rules_in_force(store.read(), store.paths.home)
+    list(project_denials(Path(store.read().cwd)))
+    team_rules(store.read())
     read_board(store)
 
 
@@ -81,7 +81,7 @@ def findings() -> Iterator[Finding]:
     yield _check("sandbox", "warning", check_sandbox)
     yield _check("inotify", "warning", _inotify)
     yield _check("sockets", "problem", socket_folder)
-    yield _check("config", "problem", lambda: load_config(swarm_home()))
+    yield _check("config", "problem", lambda: config_rules(swarm_home()))
     for store in all_teams():
         files = _check(f"team {store.name}", "problem", partial(_team_files, store))
         yield files if files.level != "ok" else _check(files.check, "warning", partial(_team_lines, store))

@@ -12,7 +12,7 @@ from typing import Literal
 
 from swarm.model.credentials import without_credentials
 from swarm.team.mail.post import post
-from swarm.team.written.config import load_config
+from swarm.team.written.config import last_good_config, load_config
 from swarm.workspace.scripts import run_script
 from swarm_mailbox.message import Message
 from swarm_teamfiles.files import open_to_append
@@ -28,7 +28,8 @@ Event = Literal["teammate_idle", "item_completed", "needs_attention"]
 def configured(store: Store, event: Event) -> list[tuple[str, float]]:
     """Commands and their time limits: from the person's config, and from the template that they named."""
     team = store.read()
-    sources = [] if team.kind == "demo" else [load_config(store.paths.home).hooks, team.hooks]
+    load = last_good_config if event == "needs_attention" else load_config  # it may be telling of that very fault
+    sources = [] if team.kind == "demo" else [load(store.paths.home).hooks, team.hooks]
     return [(command, hooks.timeout) for hooks in sources if (command := getattr(hooks, event))]
 
 

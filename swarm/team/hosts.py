@@ -17,6 +17,10 @@ PROTOCOL = 1
 _SSH = ["ssh", "-T", "-oBatchMode=yes", "-oConnectTimeout=6", "-oServerAliveInterval=10", "-oServerAliveCountMax=3"]
 
 
+class Refused(SwarmError):
+    """The other side has answered, so nothing is in doubt."""
+
+
 def host_config(home: Path, host: str) -> HostConfig:
     if not re.fullmatch(r"\w[\w.@-]{0,250}", host, re.ASCII):
         raise SwarmError(f"{headline(host, 60)!r} is not a host. Give a name as you would to ssh.")
@@ -54,7 +58,7 @@ def result_of(host: str, line: bytes) -> Any:
             f"swarm on {host} speaks protocol {reply['swarm']}, and this one {PROTOCOL}. Install one version on both."
         )
     if "error" in reply:
-        raise SwarmError(f"On {host}: {reply['error']}")
+        raise Refused(f"On {host}: {reply['error']}")
     return reply["result"]
 
 

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from swarm.launcher.client import Call
 from swarm.model.credentials import NoCredentials, has_credentials
@@ -13,6 +14,7 @@ from swarm.team.members.presence import ENDED, is_alive, presence_of
 from swarm.team.settings import Settings
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.lookup import is_live, teams_here
 from swarm_teamfiles.names import LEAD, USER
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
@@ -31,19 +33,35 @@ def reopen_console(store: Store, by: Member, size: tuple[int, int] | None) -> st
     return ""
 
 
-def resume(
-    store: Store, by: Member, settings: Settings, *, from_summary: bool = False, size: tuple[int, int] | None = None
-) -> dict[str, str | None]:
-    """Start everyone who was not shut down by name. Gives each of them with its error, if it had one."""
-    require_person(by, "resume a team")
-
+def _resumable(store: Store) -> list[Member]:
     def is_wanted(member: Member) -> bool:
         presence = presence_of(store, member)
         if lives.has_finished(store, member):
             return False
         return (presence.state in ENDED or not is_alive(store, member.name)) and not presence.stopped_by_name
 
-    wanted = sorted(filter(is_wanted, store.read().agents), key=lambda member: member.role != "lead")
+    return sorted(filter(is_wanted, store.read().agents), key=lambda member: member.role != "lead")
+
+
+def dormant_beside(store: Store) -> list[str]:
+    """The other teams of the same folder that have agents to bring back."""
+    others = teams_here(Path(store.read().cwd))[0]
+    return [other.name for other in others if other.name != store.name and not is_live(other) and _resumable(other)]
+
+
+def still_leaving(store: Store) -> list[str]:
+    """Those whom a shutdown has asked, and who have yet to finish."""
+    team = store.read()
+    return [agent.name for agent in team.agents if team.closed and is_alive(store, agent.name)]
+
+
+def resume(
+    store: Store, by: Member, settings: Settings, *, from_summary: bool = False, size: tuple[int, int] | None = None
+) -> dict[str, str | None]:
+    """Start everyone who was not shut down by name. Gives each of them with its error, if it had one."""
+    require_person(by, "resume a team")
+
+    wanted = _resumable(store)
     keyless = any(member.needs_credentials for member in wanted) and not has_credentials(os.environ)
     if keyless and not any(is_alive(store, m.name) for m in store.read().members):
         raise NoCredentials

@@ -9,7 +9,6 @@ from swarm.team.mail import addressing, routing
 from swarm.team.members import hiring
 from swarm.team.members.terms import Hire
 from swarm.team.work import task_control
-from swarm.team.work.task_ends import shelf_of
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
@@ -57,11 +56,7 @@ def _shutdown(store: Store, rest: str) -> str:
 
 
 def _background(store: Store, name: str) -> str:
-    running = [
-        task for task in shelf_of(store).open_tasks() if task.owner == name and not (task.background or task.is_over)
-    ]
-    moved = [task_control.move_to_background(store, store.read().person, task.id).id for task in running]
-    return f"Now in the background: {', '.join(moved)}." if moved else f"{name} has no task in the foreground."
+    return f"Now in the background: {', '.join(task_control.move_to_background(store, store.read().person, name))}."
 
 
 def _help(_store: Store, _rest: str) -> str:
@@ -88,7 +83,10 @@ def run_line(store: Store, owner: str, line: str) -> str:
     if word.startswith("/") and word[1:].isalpha():
         if word[1:] not in COMMANDS:
             raise SwarmError(f"There is no command {word}. See /help.")
-        return COMMANDS[word[1:]][1](store, rest)
+        usage, command = COMMANDS[word[1:]]
+        if usage[:1].isalpha() and not rest:
+            raise SwarmError(f"Write {word} {usage}")
+        return command(store, rest)
     if owner == USER:
         raise SwarmError("Say who it is for: @NAME TEXT, or @all TEXT. See /help.")
     (receipt,) = routing.send(store, store.read().person, owner, line)

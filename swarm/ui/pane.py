@@ -88,7 +88,8 @@ class Pane:
             return ""
         size = self.screen.size()
         style, text = self._transcriber.live
-        rows = chop_cells(text.expandtabs(4), size.columns)[-(max(size.rows // 3, 1) if not style else 1) :]
+        rows = chop_cells(text.expandtabs(4), size.columns)
+        rows = rows[:2] if text.startswith("… ") and style else rows[-(1 if style else max(size.rows // 3, 1)) :]
         below = self.below(size.columns, size.rows - len(rows) - 2)
         return merge_formatted_text([[(style, "\n".join(rows))], "\n" * bool(text and below), _parsed(below)])
 

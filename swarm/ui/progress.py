@@ -14,7 +14,7 @@ def progress_of(member: Member) -> Sink:
                 line = headline(event.title) + (f" failed: {headline(event.output, 200)}" if event.is_error else "")
             case BackingOff(cause=str()):
                 line = str(event)
-            case Remark():
+            case Remark() if member.role != "workflow":  # its steps have told their failures
                 line = headline(event.text, 400)
             case _:
                 return

@@ -1,5 +1,6 @@
 """Events as text for a terminal. Whatever a model, a tool or mail said passes through `visible`."""
 
+import re
 from collections.abc import Iterator
 from io import StringIO
 
@@ -8,9 +9,19 @@ from rich.padding import Padding
 from rich.text import Text
 from rich.theme import Theme
 
-from swarm.agent.events import BackingOff, CallEnded, CallStarted, Event, MailTaken, Remark, Replied, Streamed
+from swarm.agent.events import (
+    BackingOff,
+    CallEnded,
+    CallStarted,
+    Event,
+    MailTaken,
+    Remark,
+    Replied,
+    StateChanged,
+    Streamed,
+)
 from swarm.ui.markdown import MarkdownStream
-from swarm.ui.words import DIFF_COLORS, kind_of, known_color
+from swarm.ui.words import DIFF_COLORS, kind_of, known_color, sender_of
 from swarm_mailbox.message import Message
 from swarm_teamfiles.text import headline, visible
 
@@ -54,7 +65,7 @@ def mail(message: Message) -> Iterator[RenderableType]:
     color = known_color(message.color) or "default"
     about = " ".join(filter(None, [kind_of(message), message.summary]))
     yield Text.assemble(
-        (f"✉ {visible(headline(message.sender, 80))}", f"bold {color}"), (f" {visible(headline(about))}", "dim")
+        (f"✉ {visible(headline(sender_of(message), 80))}", f"bold {color}"), (f" {visible(headline(about))}", "dim")
     )
     yield indented(Text(excerpt(message.text), style=color))
 
@@ -67,7 +78,7 @@ def _one_line(*parts: tuple[str, str]) -> Text:
 
 def call(event: CallEnded, who: tuple[str, str] | None = None) -> Iterator[RenderableType]:
     lines = event.output.strip().split("\n")
-    result = "" if event.is_error else f"{len(lines)} lines" if len(lines) > 1 else lines[0]
+    result = "" if event.is_error else f"{len(lines)} lines" if len(lines) > 1 else re.sub(r"^\d+\t", "", lines[0])
     mark = ("✗", "red") if event.is_error else ("●", "green")
     yield Group(_one_line(*filter(None, [who]), mark, (event.title, "bold"), (result, "dim")))
     if event.is_error:
@@ -81,7 +92,7 @@ class Transcriber:
 
     def __init__(self) -> None:
         self._markdown = MarkdownStream()
-        self._thought = ""
+        self._thought = self._awaited = ""
         self._running: list[str] = []
 
     @property
@@ -89,6 +100,8 @@ class Transcriber:
         """A style and a text."""
         if self._markdown.tail:
             return "", visible(self._markdown.tail)
+        if self._awaited:
+            return "italic", visible(f"… waits for {self._awaited}")
         if self._running:
             return "italic", visible(f"… {headline(self._running[-1], 200)}")
         return "italic", visible(" ".join(self._thought.split()))
@@ -108,6 +121,8 @@ class Transcriber:
             case CallEnded():
                 self._running = [title for title in self._running if title != event.title]
                 yield from call(event)
+            case StateChanged():
+                self._awaited = event.activity if event.state == "waiting" else ""
             case MailTaken():
                 yield from mail(event.message)
             case BackingOff(cause=str()):

@@ -26,10 +26,13 @@ def known_color(color: str | None) -> str | None:
     return color if color in COLORS else None
 
 
+def sender_of(message: Message) -> str:
+    """An address is too long to read, so an outsider goes by the name that it gave."""
+    return f"outside:{message.origin}" if message.origin else message.sender
+
+
 def kind_of(message: Message) -> str:
-    kind = _KINDS.get(
-        message.type, "to all" if message.broadcast else f"outside the team: {message.origin}" * bool(message.origin)
-    )
+    kind = _KINDS.get(message.type, "to all" if message.broadcast else "")
     return f"{kind} {message.request_id}" if message.request_id and message.type.endswith("_request") else kind
 
 

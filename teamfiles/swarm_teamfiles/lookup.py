@@ -7,6 +7,7 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.lease import is_held
 from swarm_teamfiles.names import fold, is_name
 from swarm_teamfiles.paths import folders_up_to_git_root, swarm_home
+from swarm_teamfiles.schema import TeamKind
 from swarm_teamfiles.store import Store, TeamGone, all_teams
 from swarm_teamfiles.text import headline
 
@@ -28,7 +29,7 @@ def named_team(name: str) -> Store:
     raise SwarmError(f"There is no team {headline(name, 60)!r}. {known}")
 
 
-def teams_here(cwd: Path) -> tuple[list[Store], list[SwarmError]]:
+def teams_here(cwd: Path, kind: TeamKind = "team") -> tuple[list[Store], list[SwarmError]]:
     """The teams made in a folder or its parents, best first, and the faults of those that cannot be read."""
     folders = [str(folder) for folder in folders_up_to_git_root(cwd)]
     ranked, faults = [], []
@@ -40,7 +41,7 @@ def teams_here(cwd: Path) -> tuple[list[Store], list[SwarmError]]:
         except SwarmError as fault:
             faults.append(fault)
             continue
-        if team.kind == "team" and team.cwd in folders:
+        if team.kind == kind and team.cwd in folders:
             ranked.append(((is_live(store), -folders.index(team.cwd), team.created), store))
     return [store for _, store in sorted(ranked, key=lambda pair: pair[0], reverse=True)], faults
 
@@ -53,6 +54,8 @@ def find_team(name: str | None = None) -> Store:
         return teams[0]
     if faults:
         raise faults[0]
+    if runs := teams_here(Path.cwd(), "run")[0]:
+        raise SwarmError(f"This folder has only teams of `swarm run`. Name one, such as the latest: -t {runs[0].name}")
     raise SwarmError(
         "No team was made in this folder. Name one with --team (see `swarm teams`), or `swarm create` one."
     )

@@ -8,6 +8,7 @@ def problems(error: ValidationError) -> str:
     faults = []
     for fault in error.errors()[:3]:
         field = ".".join(map(str, fault["loc"]))
-        message = fault["msg"].removeprefix("Value error, ")
+        unknown = fault["type"] == "extra_forbidden"
+        message = "there is no such key" if unknown else fault["msg"].removeprefix("Value error, ")
         faults.append(f"{field}: {message}" if field else message)
     return "; ".join(faults)

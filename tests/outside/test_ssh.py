@@ -25,7 +25,8 @@ def test_the_bridge_delivers_once_even_if_the_link_is_cut_in_mid_send(world, tea
     assert (
         message["text"] == text and message["from"].startswith("bridge:") and message["from"].endswith("/project/ann")
     )
-    assert "no member 'ghost'" in world.error("send", "bridge:far/there/ghost", "x")
+    refusal = world.error("send", "bridge:far/there/ghost", "x")
+    assert "no member 'ghost'" in refusal and "again" not in refusal and "a pipe" in world.error("serve", "tools")
     assert "not a host" in world.error("send", "bridge:-oProxyCommand=x/there/lead", "x")
     assert "refused" in world.error("send", "bridge:nowhere/there/lead", "x")
 

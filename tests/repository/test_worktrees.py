@@ -14,7 +14,7 @@ def test_worktrees_commit_apart_merge_and_are_never_removed_with_work_in_them(wo
     world.swarm("create", "--mode", "bypassPermissions")
     assert "git repository" in world.error("spawn", "alice", "--worktree")
     world.repository({"a": "a\n", ".gitignore": "ready\n"})
-    assert "status 3. no luck" in world.error("spawn", "alice", "--worktree", "--setup", "echo no luck; exit 3")
+    assert "status 3.\nno luck" in world.error("spawn", "alice", "--worktree", "--setup", "echo no luck; exit 3")
     assert world.member("alice") is None and world.git("branch") == "* main\n"
     for name in ("alice", "bob"):
         command = (
@@ -150,3 +150,10 @@ def test_a_merge_or_a_delete_never_drops_anyones_work_silently(world):
     (tree / "b.bin").write_bytes(b"\0both")
     world.swarm("merge", "alice")
     assert (world.project / "b.bin").read_bytes() == b"\0both" and "out/report.md" in world.error("delete")
+
+
+def test_a_failed_set_up_shows_its_command_and_both_ends_of_its_output(world):
+    world.repository({"a": ""})
+    world.swarm("create", "--no-console")
+    error = world.error("spawn", "alice", "--worktree", "--setup", "sleep 600 & echo Cause; seq 99; exit 3")
+    assert "exit 3`, exited with status 3.\nCause\n1\n" in error and error.endswith("98\n99\n")

@@ -71,7 +71,8 @@ def test_the_person_moves_reads_and_stops_tasks_and_a_crash_is_notified_once(wor
     world.swarm("create", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go")
     (task,) = until(running)
-    world.swarm("tasks", "background", task["id"])
+    assert task["id"] in world.swarm("tasks", "background", task["owner"]).stdout
+    assert "no task in the foreground" in world.error("tasks", "background", task["owner"])
     assert task["id"] in world.calls("alice", 2).new
     until(lambda: "TaskOutput" in world.member("alice").activity)
     world.team.send("alice", "Mail cuts the wait short")

@@ -2,7 +2,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
-from swarm.testing import call, say
+import pytest
+
+from swarm.testing import call, fail, say
 from world import SILENCE, until
 
 WRITE = call("Write", file_path="out.txt", content="made\n")
@@ -156,3 +158,41 @@ def test_an_agents_command_cannot_approve_or_act_as_another(world):
     world.team.spawn("eve", "Go")
     assert [bool(result.get("is_error")) for result in world.calls("eve", 2).results] == [True] * 8 + [False]
     assert world.request().id == id and [m["from"] for m in world.mail("user", "message")] == ["eve"]
+
+
+@pytest.mark.parametrize("file", ["../swarm/config.toml", ".claude/settings.json"])
+def test_a_file_of_rules_that_breaks_pauses_agents_until_it_is_mended(world, file):
+    world.model.script("alice", call("Bash", command="touch made"), say("Made it"))
+    world.model.script("bob", call("Write", file_path="../swarm/teams/project/scratch/b", content="x"), say("Wrote"))
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    world.team.spawn("bob")
+    request, pids = world.request("alice"), [world.member(name).pid for name in ("alice", "bob")]
+    world.shows("alice", "waits for permission for Bash(touch made)")
+    assert "waits for an answer" in str(world.team.send("alice", "y"))
+
+    world.write({file: 'modle = "x"'})
+    world.team.send("bob", "Go")
+    world.team.approve(request.id)
+    until(lambda: len(world.mail("user", "notice")) == 2)
+    assert all(file.rpartition("/")[2] in notice["text"] for notice in world.mail("user", "notice"))
+    assert not (world.project / "made").exists() and not (world.folder / "scratch/b").exists()
+    assert "alice, bob" in world.error("wait", "--timeout", "0", status=124)
+
+    world.write({file: ""})
+    world.settle()
+    assert (world.project / "made").exists() and (world.folder / "scratch/b").exists()
+    assert [world.member(name).pid for name in ("alice", "bob")] == pids and len(world.mail("user", "notice")) == 2
+
+
+def test_an_agent_that_crashes_while_the_config_is_broken_is_restarted(world):
+    world.model.script("alice", call("Bash", command="touch made"), fail(401, "authentication_error", "bad key"))
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    world.request("alice")
+    world.write({"../swarm/config.toml": "oops"})
+    world.kill("alice")
+    until(lambda: world.mail("user", "notice"))
+    world.team.send("alice", "Stop that", interrupt=True)
+    until(lambda: "bad key" in world.member("alice").error)
+    assert world.reaches("alice", "idle")

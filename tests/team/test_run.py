@@ -17,7 +17,7 @@ def test_run_needs_no_tmux_and_prints_only_the_answer(world):
     world.model.default = others
     assert world.swarm("run", "-", "--mode", "acceptEdits", input="The goal").stdout == "The answer\n"
     assert (world.project / "out.txt").exists() and world.processes() == []
-    assert "No team was made" in world.error("status")
+    assert "only teams of `swarm run`" in world.error("status")
     assert {member["state"] for member in world.json("status", "-t", "project-run")["members"]} == {"stopped"}
 
 

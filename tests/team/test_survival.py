@@ -11,7 +11,9 @@ from world import SILENCE, is_running, until
 
 
 def reboot(world):
-    while processes := world.processes():
+    tmux = int(world.tmux("display-message", "-p", "#{pid}"))
+    # tmux goes last: its end hangs up the panes, which wakes an agent and lets it leave in good order.
+    while processes := sorted(world.processes(), key=lambda process: process.pid == tmux):
         for process in processes:
             os.kill(process.pid, signal.SIGSTOP) if is_running(process.pid) else None
         for process in processes:
@@ -192,3 +194,18 @@ def test_an_emptied_inbox_a_cut_off_hire_and_a_removed_folder_strand_nothing(wor
 
     world.folder.rename(world.root / "removed")
     until(lambda: not world.processes(), what=world.processes)
+
+
+def test_resume_names_who_is_still_leaving_and_the_other_teams_of_the_folder(world):
+    go = Event()
+    world.model.script("alice", say("Done").but(after=go))
+    world.swarm("create")
+    world.team.spawn("alice", "Work")
+    world.calls("alice")
+    world.error("shutdown", "--timeout", "0", status=124)
+    assert "Still under the shutdown request: alice" in world.swarm("resume").stdout
+    go.set()
+    world.reaches("alice", "stopped")
+    world.swarm("shutdown")
+    assert "swarm resume -t project" in world.swarm("create", "newer", "--no-console").stdout
+    assert "swarm resume -t project" in world.swarm("resume").stdout

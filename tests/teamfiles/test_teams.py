@@ -67,3 +67,14 @@ def test_the_team_is_found_from_the_folder(world, monkeypatch):
     assert "The teams are: project, project-2" in world.error("status", "-t", "../nope")
     with pytest.raises(SwarmError, match="already a team"):
         Team.create("PROJECT")
+
+
+def test_delete_does_not_guess_among_the_teams_of_a_folder(world):
+    for name in ("one", "two", "three"):
+        Team.create(name)
+    assert "three, two, one" in world.error("delete") and "no team 'tow'" in world.error("delete", "one", "tow")
+    assert "empty" in world.error("delete", "", status=2) and len(world.json("teams")) == 3
+    world.warm("delete", "one", "two", "ONE")
+    assert world.warm("delete").stdout == "Deleted team three.\n" and world.json("teams") == []
+    world.run()
+    assert "-t project-run" in world.error("cost")

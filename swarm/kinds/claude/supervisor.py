@@ -16,6 +16,7 @@ from swarm.launcher.sockets import address, listen
 from swarm.model.blocks import text_block
 from swarm.model.spend import Spend
 from swarm.runtime.briefing import is_conversation
+from swarm.runtime.gate import sound_policy
 from swarm.runtime.idle_check import IdleCheck
 from swarm.runtime.reporting import report_turn
 from swarm.runtime.seat import Seat
@@ -132,6 +133,7 @@ class Claude(Program):
                 self._work(hook)
             case "PreToolUse":
                 self._work(hook)
+                await sound_policy(seat)
                 self._edits.before(hook)
                 return gate.before_call(seat, hook)
             case "PermissionRequest":

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from swarm.model.spend import dollars
 from swarm.team.consent.ledger import spent
 from swarm_teamfiles.files import locked, read_file, replace_file
 from swarm_teamfiles.names import derived_id
@@ -99,8 +100,8 @@ def current_hold(store: Store) -> Hold | None:
 
     limit = Decimal(str(team.budget_usd)) * team.budget_grants
     if total >= limit:
-        cause = f"The team has spent ${total:.2f}, and its budget is ${limit:.2f}."
-        return hold("budget", limit, cause, f"Allow another ${team.budget_usd:.2f}?")
+        cause = f"The team has spent {dollars(total)}, and its budget is {dollars(limit)}."
+        return hold("budget", limit, cause, f"Allow another {dollars(team.budget_usd)}?")
     if pace.looping:
         return hold("loop", pace.since, f"{pace.looping} has repeated one call with one result {MAX_REPEATS} times.")
     if pace.texts >= MAX_TEXTS:

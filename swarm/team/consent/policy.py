@@ -30,15 +30,22 @@ class SourcedRule:
 
 def rules_in_force(team: TeamFile, home: Path) -> list[SourcedRule]:
     """Read anew for each call, so an edit takes effect at once. A broken source stops every call."""
-    sources = [(TEAM, team.rules.allow, team.rules.deny)]
-    if team.kind != "demo":
-        config = load_config(home)
-        sources.append((str(home / "config.toml"), config.allow, config.deny))
-    rules = []
-    for source, allow, deny in sources:
-        rules += [SourcedRule("allow", check_rule(rule, source), source) for rule in allow]
-        rules += [SourcedRule("deny", check_rule(rule, source), source) for rule in deny]
-    return [*rules, *project_denials(Path(team.cwd))]
+    own = [] if team.kind == "demo" else config_rules(home)
+    return [*team_rules(team), *own, *project_denials(Path(team.cwd))]
+
+
+def team_rules(team: TeamFile) -> list[SourcedRule]:
+    return _checked(TEAM, team.rules.allow, team.rules.deny)
+
+
+def config_rules(home: Path) -> list[SourcedRule]:
+    config = load_config(home)
+    return _checked(str(home / "config.toml"), config.allow, config.deny)
+
+
+def _checked(source: str, allow: list[str], deny: list[str]) -> list[SourcedRule]:
+    allowed = [SourcedRule("allow", check_rule(rule, source), source) for rule in allow]
+    return allowed + [SourcedRule("deny", check_rule(rule, source), source) for rule in deny]
 
 
 def project_denials(cwd: Path) -> Iterator[SourcedRule]:

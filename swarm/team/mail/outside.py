@@ -44,6 +44,8 @@ def send(
     mail = OutsideMail(sender=sender.name, text=text, summary=summary, id=id or new_id("m"))
     try:
         is_new = peers.send_to_peer(store, to, mail) if to.startswith("uds:") else bridge.send(store, to, mail)
+    except hosts.Refused:
+        raise
     except SwarmError as error:
         retry = "Sending the same text again" if consented else f"Sending it again with --id {mail.id}"
         raise SwarmError(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swarm.launcher.sockets import peer_address
+from swarm.team.hosts import Refused
 from swarm.team.mail.post import post
 from swarm.team.members.retirees import anyone
 from swarm_mailbox.message import MAX_ENCODED, Message, check_text
@@ -93,5 +94,5 @@ def send_to_peer(own: Store, address: str, mail: OutsideMail) -> bool:
     except (OSError, ValueError) as error:
         raise SwarmError(f"Team {peer.team} did not confirm the message ({error}).") from error
     if not reply["ok"]:
-        raise SwarmError(f"Team {peer.team} refused the message: {reply['error']}")
+        raise Refused(f"Team {peer.team} refused the message: {reply['error']}")
     return not reply["duplicate"]

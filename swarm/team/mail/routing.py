@@ -7,7 +7,7 @@ from swarm.team.authority import require_power_over
 from swarm.team.consent import pace
 from swarm.team.mail.post import post
 from swarm.team.members import revival
-from swarm.team.members.presence import ENDED, is_alive, presence_of, stored_presence
+from swarm.team.members.presence import ENDED, State, is_alive, presence_of, stored_presence
 from swarm.team.members.retirees import anyone
 from swarm_mailbox.message import Message, build_message, check_text
 from swarm_teamfiles.errors import SwarmError
@@ -21,7 +21,7 @@ _SAID = {
     "queued": "Queued for {}, who is busy and will see it between tool calls.",
     "interrupted": "Interrupted {}, who takes this up now.",
     "woke": "Woke {}, who was idle.",
-    "restarted": "Restarted {}, who had stopped, with its history.",
+    "restarted": "Restarted {}, who had {}, with its history.",
     "duplicate": "Dropped: {} already has a message with this id.",
 }
 
@@ -32,11 +32,14 @@ class Receipt:
     to: str
     outcome: Outcome
     note: str = ""  # why a member that is not running was not restarted
+    was: State | None = None  # an agent's state before the message
 
     def __str__(self) -> str:
         if self.note:
             return f"Queued for {self.to}, who is not running: {self.note.rstrip('.')}."
-        return _SAID[self.outcome].format(self.to)
+        if (self.outcome, self.was) == ("queued", "waiting"):
+            return f"Queued for {self.to}, who waits for an answer. Mail does not give one; see the open requests."
+        return _SAID[self.outcome].format(self.to, "crashed" if self.was == "crashed" else "stopped")
 
 
 def deliver(store: Store, message: Message, team: TeamFile | None = None) -> Receipt:
@@ -50,7 +53,7 @@ def deliver(store: Store, message: Message, team: TeamFile | None = None) -> Rec
     if not post(store, message, team):
         outcome = "duplicate"
     if before is None or (before.state not in ENDED and is_alive(store, recipient.name)):
-        return Receipt(message.id, recipient.name, outcome)
+        return Receipt(message.id, recipient.name, outcome, was=before.state if before else None)
     return _revive(store, recipient, message, outcome)
 
 
@@ -69,7 +72,7 @@ def _revive(store: Store, recipient: Member, message: Message, outcome: Outcome)
             revival.ask_to_start(store, recipient, by=message.sender).close()
     except SwarmError as error:
         return Receipt(message.id, recipient.name, "queued", f"it could not be restarted. {error}")
-    return Receipt(message.id, recipient.name, "restarted")
+    return Receipt(message.id, recipient.name, "restarted", was=presence.state)
 
 
 def is_everyone(name: str) -> bool:

@@ -74,10 +74,17 @@ def _kill_agent(store: Store, by: Member, agent: Member) -> None:
             )
 
 
-def move_to_background(store: Store, by: Member, id: str) -> Task:
+def move_to_background(store: Store, by: Member, id_or_name: str) -> list[str]:
+    """One task, or all that the named agent is waiting for. Gives their ids."""
     require_person(by, "move a task to the background")
-    with shelf_of(store).edit(find_task(store, id).id) as task:
-        if task.is_over or task.background:
-            raise SwarmError(f"Task {task.id} is not running in the foreground.")
-        task.background = True
-    return task
+    shelf, moved = shelf_of(store), []
+    named = shelf.find(id_or_name)
+    owner = None if named else anyone(store, store.read(), id_or_name).name
+    for found in [named] if named else [task for task in shelf.open_tasks() if task.owner == owner]:
+        with shelf.edit(found.id) as task:
+            if not (task.is_over or task.background):
+                task.background = True
+                moved.append(task.id)
+    if not moved:
+        raise SwarmError(f"{owner} has no task in the foreground." if owner else "It is not running in the foreground.")
+    return moved

@@ -49,7 +49,9 @@ def _set_up(command: str, cwd: Path, checkout: Path) -> None:
     status, printed = run_script(command, SETUP_PATIENCE, "", str(cwd), env)
     if status != 0:
         how = "did not end within 30 minutes" if status is None else f"exited with status {status}"
-        raise SwarmError(f"The worktree's set-up command {how}. {printed[-2000:]}".strip())
+        lines = printed.split("\n")
+        shown = lines if len(lines) <= 20 else [*lines[:10], "…", *lines[-10:]]
+        raise SwarmError("\n".join([f"The worktree's set-up command, `{command}`, {how}.", *shown]).strip())
 
 
 def owner_of_worktree(store: Store, by: Member, name: str) -> tuple[Member, Worktree]:
@@ -81,7 +83,9 @@ def merge(store: Store, by: Member, name: str) -> str | None:
             "For a binary or deleted file, write the version that should stand, or delete it."
         )
         receipt = deliver(store, Message(sender=by.name, to=member.name, text=text))
-        told = receipt if receipt.note else f"{member.name} has been told to resolve them; then merge again."
+        told = f"{member.name} has been told to resolve them; then merge again."
+        if receipt.note:
+            told = f"Resolve the markers in {tree.path} and merge again. {member.name} cannot now: {receipt.note}."
         raise SwarmError(f"Nothing was merged, and the checkout is as it was. {conflict} {told}") from None
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from swarm.team.written.checking import Written, parse_toml, read_text
+from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import DEFAULT_BUDGET, DEFAULT_MAX_AGENTS, Effort, Hooks, Mode
 
 
@@ -31,6 +32,9 @@ class Config(Written):
     deny: list[str] = Field(default_factory=list)
 
 
+_last_good: dict[Path, Config] = {}
+
+
 @lru_cache(maxsize=4)
 def _config(text: str, path: Path) -> Config:
     return parse_toml(text, path, Config)
@@ -38,4 +42,13 @@ def _config(text: str, path: Path) -> Config:
 
 def load_config(home: Path) -> Config:
     path = home / "config.toml"
-    return _config(read_text(path) if path.exists() else "", path)
+    _last_good[home] = _config(read_text(path) if path.exists() else "", path)
+    return _last_good[home]
+
+
+def last_good_config(home: Path) -> Config:
+    """For what must go on while the file is broken. Rules never come from here."""
+    try:
+        return load_config(home)
+    except (SwarmError, OSError):
+        return _last_good.get(home) or Config()
