@@ -83,9 +83,8 @@ class Session:
 
         if roomy and not returning:  # the usual case, in one batch
             split = ["split-window", *_REPORT, "-f", "-t", roomy[-1].id, *argv]
-            return self._tmux.run(split, *tagging(roomy[0].window + ".{bottom}"), *self._tiling(roomy, len(roomy) + 1))[
-                0
-            ]
+            tiling = self._tiling(roomy, len(roomy) + 1)
+            return self._tmux.run(split, *tagging(roomy[0].window + ".{bottom}"), *tiling)[0]
         if roomy:
             pane = self._tmux.run(["split-window", *_REPORT, "-f", "-b", "-t", roomy[0].id, *argv])[0]
         elif windows:
@@ -168,9 +167,12 @@ class Session:
     def _new_session(self, name: str, argv: list[str], size: tuple[int, int] | None) -> str:
         Path(self._tmux.socket).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         width, height = size or DETACHED_SIZE
-        create = ["new-session", *_REPORT, "-s", name, "-n", "team", "-x", str(width), "-y", str(height), *argv]
+        sized, target = ["-x", str(width), "-y", str(height)], ["-t", f"={name}:"]
+        create = ["new-session", *_REPORT, "-s", name, "-n", "team", *sized, *argv]
         # In the same batch, or a `destroy-unattached on` of the person's ends the session at once.
-        options = [["set-option", "-t", f"={name}:", *option] for option in _SESSION_OPTIONS.items()]
+        options = [["set-option", *target, *option] for option in _SESSION_OPTIONS.items()]
+        # tmux 3.2 ignores the size for the first window. Resizing would pin it, so that is undone.
+        options += [["resize-window", *target, *sized], ["set-option", "-wu", *target, "window-size"]]
         try:
             return self._tmux.run(create, *options)[0]
         except TmuxError as error:

@@ -1,8 +1,13 @@
 import json
+import random
 import re
+import time
 from threading import Barrier, Event
 
+from swarm.team.members import hiring
+from swarm.team.members.terms import Hire
 from swarm.testing import call, say
+from swarm_teamfiles.lookup import find_team
 from world import SILENCE, until
 
 WRITE = call("Write", file_path="out", content="x")
@@ -225,3 +230,41 @@ def test_a_worker_does_not_come_back_by_itself_after_a_hang_up(world):
     world.tmux("kill-server")
     until(lambda: not world.processes(), what=world.processes)
     assert sorted(world.json("resume")["resumed"]) == ["lead", "w2"]
+
+
+def test_a_subagent_that_had_finished_is_not_run_or_told_of_again_by_a_resume(world):
+    world.model.default = lambda request: say("Found it") if is_sub(request) else SILENCE
+    world.model.script("lead", call("Agent", prompt="Look", run_in_background=True))
+    world.swarm("start", "Go")
+    retired = until(lambda: next(world.folder.glob("members/*.retired"), None))
+    world.settle()
+    world.swarm("shutdown")
+    team = json.loads((world.folder / "team.json").read_text())
+    team["members"].append(json.loads(retired.read_text()))  # as if its host had died before setting it aside
+    (world.folder / "team.json").write_text(json.dumps(team))
+    assert world.json("resume")["resumed"] == ["lead"]
+    world.settle()
+    assert len(world.mail("lead", "task_notification")) == len(tasks(world, "local_agent")) == 1
+
+
+def test_mail_that_comes_as_a_subagent_ends_is_seen_once_and_it_still_ends(world):
+    world.model.default = lambda request: say("Noted") if is_sub(request) else SILENCE
+    world.model.script("lead", call("Agent", prompt="Look", run_in_background=True))
+    world.swarm("start", "Go")
+    name = until(lambda: next(filter(is_sub, world.model.requests), None)).agent
+    chance = random.Random(0)
+    for number in range(40):
+        world.team.send(name, f"word-{number}.")
+        time.sleep(chance.random() / 25)  # not a wait: it spreads the sends over the end of a turn
+    world.settle()
+    assert re.findall(r"word-(\d+)\.", world.model.seen(name)[-1].text) == [str(number) for number in range(40)]
+    assert {task["status"] for task in tasks(world, "local_agent")} == {"completed"}
+
+
+def test_a_hire_that_was_cut_off_before_the_start_is_finished_by_the_launcher(world):
+    world.swarm("create")
+    store = find_team()
+    hiring.enlist(store, store.read().person, Hire("alice", "The job"))
+    with store.edit() as team:
+        team.member("alice").joined = "2020-01-01T00:00:00.000Z"
+    assert "The job" in world.calls("alice").new
