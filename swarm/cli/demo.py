@@ -8,7 +8,7 @@ from functools import partial
 
 from swarm.cli.output import has_terminal, say
 from swarm.cli.reading import message_text
-from swarm.cli.starting import show, terminal_size
+from swarm.cli.terminal import show, terminal_size
 from swarm.demo import stage
 from swarm.team import founding, screens, shutdown
 from swarm.team.consent import answers
@@ -69,7 +69,7 @@ def _watch(store: Store) -> None:
     curtain = threading.Thread(target=bring_down_the_curtain, daemon=True)
     curtain.start()
     try:
-        show(store)
+        show(store).wait()
         if screens.session_of(store).surrounds_us():  # switching returns at once
             curtain.join()
     finally:

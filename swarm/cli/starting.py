@@ -1,7 +1,7 @@
 """start, create, resume and attach."""
 
 import os
-import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +10,7 @@ from typer import Argument, Option
 from swarm.cli.options import CliName, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import has_terminal, report, say
 from swarm.cli.settings import with_settings
+from swarm.cli.terminal import end_with, show, terminal_size
 from swarm.servers.loading import load
 from swarm.team import founding, resuming, screens
 from swarm.team.settings import Settings
@@ -20,22 +21,6 @@ from swarm_teamfiles.store import Store
 Goal = Annotated[str, Argument(help="What the team should do, or - to read it from standard input.")]
 NewTeam = Annotated[str | None, Option("--team", "-t", metavar="TEAM", help="Its name. Else the folder's.")]
 Coordinator = Annotated[bool, Option("--coordinator", help="The lead only directs workers, and has no other tools.")]
-
-
-def terminal_size() -> tuple[int, int] | None:
-    if not has_terminal():
-        return None
-    columns, rows = os.get_terminal_size()
-    return (columns, rows - 1) if columns and rows > 1 else None
-
-
-def show(store: Store) -> None:
-    """Attach until the person detaches, or switch if this is already inside the team's server."""
-    with screens.tmux_errors():
-        session = screens.session_of(store)
-        argv = session.attach_argv()
-    env = {name: value for name, value in os.environ.items() if name != "TMUX" or session.surrounds_us()}
-    subprocess.run(argv, env=env, check=False)
 
 
 def _mention_dormant(store: Store) -> str:
@@ -81,12 +66,12 @@ def start(
     else:
         store = founding.create_team(team, settings, lead=lead)
     attaching = has_terminal() and not detach and not as_json
-    with founding.opening(store, terminal_size()):
-        if attaching:
-            _announce(store, as_json)
-            show(store)  # while the lead is still loading
-    if not attaching:
-        _announce(store, as_json)
+    with ExitStack() as attached:  # if the lead fails, the error waits until the terminal is back
+        with founding.opening(store, terminal_size()):
+            if attaching:
+                _announce(store, as_json)
+                client = attached.enter_context(show(store))  # while the lead is still loading
+        end_with(client) if attaching else _announce(store, as_json)
 
 
 @with_settings
@@ -140,4 +125,4 @@ def attach(team: TeamName = None) -> None:
     screens.require_tmux()
     if note := resuming.reopen_console(store, by, terminal_size()):
         say(note)
-    show(store)
+    end_with(show(store))

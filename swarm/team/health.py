@@ -35,10 +35,19 @@ def _program(name: str, package: str) -> None:
         raise SwarmError(f"{name} is not installed. Install it (`apt install {package}`, `brew install {package}`).")
 
 
+def _inotify_instances(process: Path) -> int:
+    """The limit is for each user."""
+    try:
+        own = process.stat().st_uid == os.getuid()
+        return sum(os.readlink(fd) == "anon_inode:inotify" for fd in (process / "fd").iterdir()) if own else 0
+    except OSError:
+        return 0  # it has ended, or is closed to us
+
+
 def _inotify() -> None:
     limit = Path("/proc/sys/fs/inotify/max_user_instances")
     if limit.exists():
-        used = sum(os.path.realpath(fd).endswith("inotify") for fd in Path("/proc").glob("[0-9]*/fd/*"))
+        used = sum(map(_inotify_instances, Path("/proc").glob("[0-9]*")))
         if int(limit.read_text()) - used < 32:
             raise SwarmError(
                 f"{used} of {int(limit.read_text())} instances are in use. An agent that gets none polls for mail, "

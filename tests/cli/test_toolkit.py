@@ -63,3 +63,8 @@ def test_send_loads_nothing_heavy(world, team):
     assert "swarm.team.mail.routing" in loaded
     for heavy in ("anthropic", "libtmux", "watchdog", "rich", "prompt_toolkit", "psutil", "tree_sitter"):
         assert f" {heavy}\n" not in loaded
+
+
+def test_doctor_is_not_put_off_by_processes_that_it_cannot_look_into(world):
+    found = {finding["check"]: finding["detail"] for finding in world.json("doctor")}
+    assert "/proc" not in found["inotify"] and found["tmux"] == ""

@@ -145,3 +145,23 @@ def test_a_layout_within_capacity_has_only_readable_panes(width, height, with_co
     )
     assert len(cells) == panes
     assert panes == 1 or all(int(across) >= 37 and int(down) >= 9 for across, down in cells)
+
+
+def test_start_and_attach_hold_the_terminal_until_a_detach_and_a_lead_that_fails_gives_it_back(world):
+    outer = ("-L", "terminal")
+    script = "ANTHROPIC_BASE_URL=oops swarm start Go; echo failed=$?; swarm start Go; echo started=$?; read x; "
+    script += "swarm attach; echo attached=$?; sleep 600"
+    world.tmux(*outer, "new-session", "-d", "-x", "160", "-y", "40", "-c", str(world.project), f"unset TMUX; {script}")
+
+    def sees(text):
+        return until(lambda: text in (screen := world.tmux(*outer, "capture-pane", "-p")) and screen)
+
+    world.calls("lead")
+    sees("lead>")
+    world.tmux(*outer, "send-keys", "C-b", "d")
+    screen = sees("started=0")
+    assert "must start with http" in screen and "failed=1" in screen and len(world.json("teams")) == 1
+    world.tmux(*outer, "send-keys", "Enter")
+    sees("lead>")
+    world.swarm("shutdown")
+    sees("attached=0")
