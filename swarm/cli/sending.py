@@ -7,7 +7,7 @@ from typer import Argument, Option
 from swarm.cli.completion import members
 from swarm.cli.options import As, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import report
-from swarm.team.mail import addressing, routing
+from swarm.team.mail import routing
 from swarm.team.members import revival
 
 Text = Annotated[str, Argument(help="The message, or - to read it from standard input.")]
@@ -31,7 +31,7 @@ def send(
     """Send a message, and say what became of it."""
     store, by = enter(team, sender)
     revival.refresh_environment(store, by.name)
-    receipts = addressing.send(store, by, to, text_or_stdin(text), summary=summary, id=id, interrupt=interrupt)
+    receipts = routing.send(store, by, to, text_or_stdin(text), summary=summary, id=id, interrupt=interrupt)
     fields = [vars(receipt) for receipt in receipts]
     said = "\n".join(map(str, receipts)) or "There is nobody else in the team."
     report(as_json, fields if routing.is_everyone(to) else fields[0], said)

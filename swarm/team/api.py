@@ -8,7 +8,7 @@ from swarm.team import founding, quiet, shutdown, status
 from swarm.team.authority import actor
 from swarm.team.consent import answers
 from swarm.team.consent.requests import Request, open_requests
-from swarm.team.mail import addressing, receiving, routing
+from swarm.team.mail import receiving, routing
 from swarm.team.mail.routing import Receipt
 from swarm.team.members import hiring
 from swarm.team.members.terms import Hire
@@ -90,7 +90,7 @@ class Team:
         if routing.is_everyone(to):
             raise SwarmError("Use broadcast() to write to everyone.")
         team = self._store.read()
-        return addressing.send(
+        return routing.send(
             self._store, actor(team, sender), to, text, summary=summary, id=id, interrupt=interrupt, team=team
         )[0]
 

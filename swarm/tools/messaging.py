@@ -10,7 +10,7 @@ from swarm.permissions.access import Uses, Verdict
 from swarm.runtime.seat import Seat
 from swarm.team import shutdown
 from swarm.team.consent import answers, pace
-from swarm.team.mail import addressing, outside, peers, routing
+from swarm.team.mail import outside, peers, routing
 from swarm.team.members.retirees import anyone, find_anyone
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Member
@@ -50,14 +50,14 @@ class SendMessage(Arguments):
         """All but a shutdown_response, which is for the sender's own runtime."""
         message = self.message
         if isinstance(message, str):
-            receipts = addressing.send(
+            receipts = routing.send(
                 store, by, self.to, message, summary=self.summary, id=id, interrupt=self.interrupt, consented=consented
             )
             recipients = (find_anyone(store, store.read(), receipt.to) for receipt in receipts)
             if any(recipient is None or recipient.is_agent for recipient in recipients):
                 pace.note_text(store)
             return "\n".join(f"Sent to {r.to}." if r.outcome == "duplicate" else str(r) for r in receipts)
-        if addressing.is_outside(self.to):
+        if routing.is_outside(self.to):
             raise SwarmError("Only plain text can be sent outside the team.")
         if message.type == "plan_approval_response":
             request_id, approve, feedback = message.as_response()
@@ -75,7 +75,7 @@ class ListPeers(Arguments):
 
 async def _send(arguments: SendMessage, seat: Seat, call_id: str) -> Action:
     message = arguments.message
-    leaves = addressing.is_outside(arguments.to) and isinstance(message, str)
+    leaves = routing.is_outside(arguments.to) and isinstance(message, str)
     destination = outside.destination(seat.store, arguments.to) if leaves else None
 
     async def perform(_: Verdict) -> Output:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from swarm.permissions.modes import MODES
 from swarm.team import shutdown
 from swarm.team.consent import answers, policy
-from swarm.team.mail import addressing, routing
+from swarm.team.mail import routing
 from swarm.team.members import hiring
 from swarm.team.members.terms import Hire
 from swarm.team.work import task_control
@@ -25,7 +25,7 @@ def _split(text: str) -> tuple[str, str]:
 
 
 def _send(store: Store, to: str, text: str) -> str:
-    return "\n".join(map(str, addressing.send(store, store.read().person, to, text)))
+    return "\n".join(map(str, routing.send(store, store.read().person, to, text)))
 
 
 def _answer(approve: bool, *, always: bool = False) -> Callable[[Store, str], str]:

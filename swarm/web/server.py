@@ -17,7 +17,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from swarm.team.consent import answers
-from swarm.team.mail import addressing
+from swarm.team.mail import routing
 from swarm.team.mail.timeline import Timeline
 from swarm.team.status import status
 from swarm.web.events import events
@@ -87,7 +87,7 @@ def build(store: Store, token: str, is_over: Callable[[], bool]) -> ASGIApp:
     timeline, person = Timeline(store), store.read().person
 
     def send(mail: _Mail, _: Request) -> str:
-        return "\n".join(map(str, addressing.send(store, person, mail.to, mail.text)))
+        return "\n".join(map(str, routing.send(store, person, mail.to, mail.text)))
 
     def answer(given: _Answer, request: Request) -> str:
         return str(answers.answer(store, person, request.path_params["id"], **given.model_dump()))

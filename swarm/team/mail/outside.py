@@ -7,7 +7,6 @@ from swarm.team.consent.policy import policy_of
 from swarm.team.mail import bridge, peers
 from swarm.team.mail.peers import OutsideMail
 from swarm.team.mail.routing import Receipt
-from swarm_mailbox.message import check_text
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import is_name, new_id
 from swarm_teamfiles.schema import Member
@@ -26,18 +25,8 @@ def destination(store: Store, to: str) -> str:
 
 
 def send(
-    store: Store,
-    sender: Member,
-    to: str,
-    text: str,
-    summary: str | None,
-    id: str | None,
-    interrupt: bool,
-    consented: bool,
+    store: Store, sender: Member, to: str, text: str, summary: str | None, id: str | None, consented: bool
 ) -> Receipt:
-    check_text(text, summary, id)
-    if interrupt or not text.strip():
-        raise SwarmError("Mail to another team is plain text: it cannot be empty, and cannot interrupt.")
     to = destination(store, to)
     if (sender.is_agent or sender.via_mcp) and not consented:
         _require_rule(store, sender, to)

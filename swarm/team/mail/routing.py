@@ -1,6 +1,7 @@
 """Delivering messages, and saying what became of them."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Literal
 
 from swarm.team.authority import require_power_over
@@ -26,7 +27,7 @@ _SAID = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Receipt:
     id: str
     to: str
@@ -42,10 +43,13 @@ class Receipt:
         return _SAID[self.outcome].format(self.to, "crashed" if self.was == "crashed" else "stopped")
 
 
-def deliver(store: Store, message: Message, team: TeamFile | None = None) -> Receipt:
+def deliver(store: Store, message: Message) -> Receipt:
+    team = store.read()
+    return _deliver(store, team, anyone(store, team, message.to), message)
+
+
+def _deliver(store: Store, team: TeamFile, recipient: Member, message: Message) -> Receipt:
     """Append, then check the lease: with the leaver's check of its inbox, that leaves no gap."""
-    team = team or store.read()
-    recipient = anyone(store, team, message.to)
     before = stored_presence(store, recipient.name) if recipient.is_agent else None
     outcome: Outcome = "delivered" if before is None else "woke" if before.state == "idle" else "queued"
     if message.interrupt and before and before.state in ("working", "waiting"):
@@ -79,6 +83,10 @@ def is_everyone(name: str) -> bool:
     return name == "*" or fold(name) == ALL
 
 
+def is_outside(to: str) -> bool:
+    return to.startswith(("uds:", "bridge:"))
+
+
 def _audience(team: TeamFile, sender: Member) -> list[Member]:
     return [m for m in team.members if m.name != sender.name and m.is_listed]
 
@@ -92,12 +100,21 @@ def send(
     summary: str | None = None,
     id: str | None = None,
     interrupt: bool = False,
+    consented: bool = False,
     team: TeamFile | None = None,
 ) -> list[Receipt]:
-    """Send to one member, or with `*` or `all` to every other."""
+    """Send to one member, with `*` or `all` to every other, or outside the team.
+
+    `consented` says that the person has just approved this agent's message to the outside.
+    """
     check_text(text, summary, id)
     if not text or text.isspace():
         raise SwarmError("The message is empty. Give it some text.")
+    if is_outside(to):
+        if interrupt:
+            raise SwarmError("Mail to another team is plain text, and cannot interrupt.")
+        # Loaded here, since it brings the permission rules and most sends never need it.
+        return [import_module("swarm.team.mail.outside").send(store, sender, to, text, summary, id, consented)]
     team = team or store.read()
     everyone = is_everyone(to)
     recipients = _audience(team, sender) if everyone else [anyone(store, team, to)]
@@ -112,4 +129,8 @@ def send(
     fields: dict[str, object] = {"id": id or "", "from": sender.name, "text": text, "summary": summary}
     if everyone or interrupt:
         fields |= {"broadcast": everyone or None, "interrupt": interrupt or None}
-    return [deliver(store, build_message({**fields, "to": to.name}), team) for to in recipients]
+    receipts = []
+    for recipient in recipients:
+        fields["to"] = recipient.name
+        receipts.append(_deliver(store, team, recipient, build_message(fields)))
+    return receipts
