@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 
 from markdown_it import MarkdownIt
 from rich.console import RenderableType
@@ -17,12 +18,14 @@ _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethro
 _MARKUP = re.compile(r"[*_`#>\[|~]|^\s*([-+]|\d+[.)])\s|^---")
 
 
-class _Literal(Markdown):
-    """Markdown in which HTML, entities and link targets are shown, not interpreted."""
+_BLANK = Markdown("", hyperlinks=False)  # copied, because making one builds a parser of its own
 
-    def __init__(self, text: str) -> None:
-        super().__init__("", hyperlinks=False)
-        self.parsed = _PARSER.parse(text)
+
+def _literal(text: str) -> Markdown:
+    """Markdown in which HTML, entities and link targets are shown, not interpreted."""
+    markdown = copy(_BLANK)
+    markdown.parsed = _PARSER.parse(text)
+    return markdown
 
 
 class MarkdownStream:
@@ -59,10 +62,10 @@ class MarkdownStream:
         elif heading := re.match(r"#{1,6} +(.*)", body):
             yield Text(heading[1], style="bold underline")
         else:
-            yield Padding(_Literal(body), (0, 0, 0, min(len(line) - len(body), 8)), expand=False)
+            yield Padding(_literal(body), (0, 0, 0, min(len(line) - len(body), 8)), expand=False)
 
     def _end_table(self) -> Iterator[RenderableType]:
         if rows := self._table:
             self._table = []
             is_table = len(rows) > 1 and re.fullmatch(r"[\s|:-]+", rows[1])
-            yield _Literal("\n".join(rows)) if is_table else Text("\n".join(rows))
+            yield _literal("\n".join(rows)) if is_table else Text("\n".join(rows))
