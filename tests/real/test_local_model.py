@@ -15,7 +15,7 @@ SERVER, FOLDER = os.environ.get("SWARM_LLAMA_SERVER"), os.environ.get("SWARM_LOC
 
 def start_llama(world):
     port = free_port()
-    options = f"--host 127.0.0.1 --port {port} -c 8192 -n 60 -np 1 --temp 0 --jinja --chat-template-file".split()
+    options = f"--host 127.0.0.1 --port {port} -c 8192 -np 1 --temp 0 --jinja --chat-template-file".split()
     with open(world.root / "llama.log", "w") as log:
         command = [SERVER, "-m", f"{FOLDER}/smol.gguf", *options, Path(__file__).with_name("chatml.jinja")]
         world.own(subprocess.Popen(command, env=world.env, stdout=log, stderr=log))
@@ -34,11 +34,17 @@ def test_streaming_mail_an_overflow_and_shutdown(world):
         return [record for record in map(json.loads, lines) if record["kind"] == kind]
 
     def exchange(text):
+        """A small model may never stop. The person then presses Esc, and that must work too."""
         replies = len(records("reply"))
         world.swarm("send", "alice", "-", input=text)
-        world.team.wait(900)
+        if world.swarm("wait", "--timeout", "150", status=None).returncode:
+            world.type("alice", "Escape")
+            world.settle()
+            assert records("spent")[-1]["on"] == "a reply that broke off"
+            assert world.member("alice").error == "The person interrupted it."
+        else:
+            assert len(records("reply")) > replies and "API refused" not in world.member("alice").error
         print(world.mail("user")[-1]["text"][:300])
-        assert len(records("reply")) > replies and "API refused" not in world.member("alice").error
 
     world.env["ANTHROPIC_BASE_URL"] = URL or start_llama(world)
     world.swarm("create", "--model", MODEL, "--mode", "dontAsk")
