@@ -14,7 +14,13 @@ class IdleCheck:
     def __init__(self, seat: Seat) -> None:
         self._seat = seat
         self._objections = 0
-        self.overruled = ""  # what to add to the turn's report
+        self._overruled = ""
+
+    def report(self, text: str) -> str:
+        """The turn's last text, with the objection that it passed in spite of."""
+        if not self._overruled:
+            return text
+        return f"{text}\n\n(The teammate_idle hook still objects: {self._overruled[-2000:]})".strip()
 
     async def objection(self, text: str) -> str | None:
         """What to tell the agent, if its turn must go on."""
@@ -32,7 +38,7 @@ class IdleCheck:
         if said is None:
             return None
         if self._objections == hooks.MAX_OBJECTIONS:
-            self.overruled = f"\n\n(The teammate_idle hook still objects: {said[-2000:]})"
+            self._overruled = said
             return None
         self._objections += 1
         seat.display.emit(Remark(f"The teammate_idle hook objects:\n{said}"))

@@ -179,7 +179,7 @@ class Life:
         check = IdleCheck(self.seat)
         while objection := await check.objection(text := await self._agent.turn()):
             self.seat.history.add(Input(content=[text_block(notice(objection))]))
-        return text + check.overruled
+        return check.report(text)
 
     async def _compact(self) -> None:
         try:

@@ -160,7 +160,7 @@ class Claude(Program):
     async def _stop(self, text: str) -> dict[str, object]:
         if objection := await self._idle_check.objection(text):
             return {"decision": "block", "reason": objection}
-        self._end_turn(text + self._idle_check.overruled, None)
+        self._end_turn(self._idle_check.report(text), None)
         return {}
 
     def _end_turn(self, text: str, error: str | None) -> None:

@@ -27,7 +27,7 @@ _SAID = {
 }
 
 
-@dataclass
+@dataclass(frozen=True)
 class Receipt:
     id: str
     to: str

@@ -1,6 +1,7 @@
 """Giving a member a worktree, and bringing its work in."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from swarm.model.credentials import without_credentials
@@ -27,11 +28,15 @@ def edit_log(store: Store) -> EditLog:
     return EditLog(store.paths.root / "history", store.paths.home / "edits.lock")
 
 
+def _git_lock(store: Store) -> AbstractContextManager[int]:
+    return locked(store.paths.home / "git.lock", 600)
+
+
 def provide(store: Store, name: str, folder: Path, setup: str | None) -> tuple[Worktree, Path]:
     """A worktree of the commit that a folder is at, set up, and the same folder within it."""
     checkout = git.checkout_of(folder)
     make_private_folder(store.paths.worktrees)
-    with locked(store.paths.home / "worktree.lock", 600):
+    with _git_lock(store):
         tree = worktree.add_worktree(checkout, store.paths.worktrees / name, f"swarm/{store.name}/{name}")
     cwd = Path(tree.path) / folder.relative_to(checkout)
     cwd.mkdir(parents=True, exist_ok=True)
@@ -74,7 +79,7 @@ def merge(store: Store, by: Member, name: str) -> str | None:
         raise SwarmError(f"{member.name} is still resolving a conflict. Merge when it has reported.")
     subject = headline(member.description or f"Work of {member.name}", 60)
     try:
-        with locked(store.paths.home / "worktree.lock", 600):
+        with _git_lock(store):
             return merging.merge(tree, subject, f"Swarm-Agent: {member.name} (team {store.name})")
     except merging.Conflict as conflict:
         text = (
