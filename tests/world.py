@@ -216,6 +216,14 @@ class World:
     def shows(self, name, text):
         until(lambda: text in self.screen(name), what=lambda: f"{text!r} in:\n{self.screen(name)}\n{self.log()}")
 
+    def terminal_shows(self, text, *server, timeout=40):
+        """Wait for a text on the terminal that a test runs swarm in, and give that screen."""
+
+        def screen():
+            return self.tmux(*server, "capture-pane", "-p")
+
+        return until(lambda: text in (shown := screen()) and shown, timeout, screen)
+
     def type(self, name, *keys):
         self.tmux("send-keys", "-t", self.panes()[name], *keys)
 

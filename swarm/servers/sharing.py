@@ -2,12 +2,10 @@
 
 import asyncio
 import gc
-import os
 
 from pydantic import BaseModel
 from rich.text import Text
 
-from swarm.model.client import tls_context
 from swarm.model.warmup import warm_up
 from swarm.roles.table import ROLES
 from swarm.ui.markdown import MarkdownStream
@@ -20,7 +18,6 @@ def prepare_to_fork() -> None:
     gc.disable()
     asyncio.run(warm_up())
     asyncio.run(rehearse())
-    tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     _build_models(BaseModel)
     for role in ROLES.values():
         for tool in role.tools:

@@ -80,30 +80,30 @@ async def _read(arguments: Read, at: AtDesk, _: str) -> Action:
 def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str], fallback: str) -> Action:
     target, shown = target_of(path, at)
 
-    log, real = at.desk.log, str(target.real)
+    desk, real = at.desk, str(target.real)
 
     def planned() -> tuple[str | None, str]:
         before = files.load(target.real)
-        log.check(target.real, before, at.desk.seen.get(real), replaces_all=tool == "Write")
+        desk.log.check(target.real, before, desk.seen.get(real), replaces_all=tool == "Write")
         return before, make(before)
 
     def preview() -> str:
         try:
             return diffs.diff(*planned(), shown) or "(no change)"
         except (SwarmError, OSError):
-            if at.desk.paths().may_read(target.real):
+            if desk.paths().may_read(target.real):
                 raise  # nobody is asked about an edit that cannot work
             return fallback  # the error would tell the model about a file that it may not read
 
     async def perform(_: Verdict) -> Output:
-        with log.exclusively():
+        with desk.log.exclusively():
             check_unmoved(target)
             before, after = planned()
             if after != before:
-                log.apply(at.desk.edit_of(target.real, before, after), before, after)
-        if after != before and not target.real.is_relative_to(at.desk.place.scratch):
-            at.desk.on_change()
-        knows_it = tool == "Write" or before is None or real in at.desk.seen
+                desk.log.apply(desk.edit_of(target.real, before, after), before, after)
+        if after != before and not target.real.is_relative_to(desk.place.scratch):
+            desk.on_change()
+        knows_it = tool == "Write" or before is None or real in desk.seen
         saw = {real: str(digest(after))} if knows_it else {}
         return Output(
             f"{'Created' if before is None else 'Updated'} {shown}.", saw=saw, diff=diffs.diff(before, after, shown)

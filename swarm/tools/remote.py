@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from swarm.agent.tool import Action, Output, Tool
 from swarm.permissions.access import Policy, Uses, Verdict
+from swarm.permissions.rules import WRITERS
 from swarm.runtime.seat import Seat
 from swarm.workspace.desk import AtDesk
 
@@ -29,7 +30,7 @@ async def _over_link(
 ) -> Action:
     desk = seat.desk
     given = {"tool": name, "input": arguments.model_dump(by_alias=True), "agent": desk.agent}
-    given |= {"seen": dict(desk.seen) if name in ("Write", "Edit") else {}}
+    given |= {"seen": dict(desk.seen) if name in WRITERS else {}}
     asked_under = desk.policy()
     first = await call("review", policy=asdict(asked_under), **given)
 

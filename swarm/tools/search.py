@@ -50,7 +50,7 @@ async def _glob(arguments: Glob, at: AtDesk, _: str) -> Action:
         def listable(path: Path) -> bool:
             return not (paths.hides_files and paths.denial("Glob", Target(path, path)))
 
-        return Output(await search.find_files(target.real, pattern, at.desk.place.cwd, listable))
+        return Output(await search.find_files(target.real, pattern, paths.place.cwd, listable))
 
     title = f"Glob({pattern if shown == '.' else f'{shown}/{pattern}'})"
     return Action(title, Reads("Glob", target), perform)
@@ -77,7 +77,7 @@ async def _grep(arguments: Grep, at: AtDesk, _: str) -> Action:
         def readable(path: Path) -> bool:
             return path == target.real or not paths.is_guarded(path, "Grep")
 
-        lines = await search.find_text(options, target.real, at.desk.place.cwd, readable)
+        lines = await search.find_text(options, target.real, paths.place.cwd, readable)
         if 0 < arguments.head_limit < len(lines):
             lines[arguments.head_limit :] = [f"[{len(lines) - arguments.head_limit} more lines]"]
         return Output("\n".join(lines) or "No matches.")

@@ -31,6 +31,10 @@ def digest(text: str | None) -> str | None:
     return None if text is None else hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
 
 
+def _put(path: str, text: str | None) -> None:
+    Path(path).unlink() if text is None else files.save(Path(path), text)
+
+
 class EditLog:
     def __init__(self, folder: Path, lock: Path) -> None:
         """One lock serves every team that could be working on the same files."""
@@ -54,17 +58,13 @@ class EditLog:
         raise SwarmError(f"{path} has been changed by {by} since you read it. Read it again, then make your change.")
 
     def apply(self, edit: Edit, before: str | None, after: str | None) -> None:
-        """An edit's record is on disk before the file changes, and an undo's only after: neither can be missed."""
-        if not edit.undoes:
-            self.note(edit, before, after)
+        """The record is on disk before the file changes, so that no edit can be missed."""
+        self.note(edit, before, after)
         try:
-            Path(edit.path).unlink() if after is None else files.save(Path(edit.path), after)
+            _put(edit.path, after)
         except OSError:
-            if not edit.undoes:
-                self._record(edit.model_copy(update={"before": edit.after, "after": edit.before}))
+            self._record(edit.model_copy(update={"before": edit.after, "after": edit.before}))
             raise
-        if edit.undoes:
-            self._record(edit)
 
     def note(self, edit: Edit, before: str | None, after: str | None) -> None:
         make_private_folder(self._folder)
@@ -107,5 +107,6 @@ class EditLog:
                 return False
             if edits[0].before != digest(current):
                 undoing = Edit(agent=by, path=path, before=digest(current), after=edits[0].before, undoes=name)
-                self.apply(undoing, current, self.content(edits[0].before))
+                _put(path, self.content(edits[0].before))
+                self._record(undoing)  # only afterwards, so that one that failed can be tried again
             return True

@@ -12,7 +12,6 @@ from swarm_teamfiles.schema import Worktree
 class Conflict(SwarmError):
     def __init__(self, files: list[str]) -> None:
         super().__init__(f"These files conflict: {', '.join(files)}.")
-        self.files = files
 
 
 def _refuse_nested_repositories(tree: Worktree) -> None:

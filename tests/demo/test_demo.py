@@ -16,17 +16,10 @@ def test_in_a_terminal_the_demo_attaches_and_the_person_answers(world):
     outer = ("-L", "terminal")
     world.tmux(*outer, "new-session", "-d", "-x", "160", "-y", "40", f"env -u TMUX {BIN}/swarm demo; sleep 600")
 
-    def sees(text):
-        until(
-            lambda: text in world.tmux(*outer, "capture-pane", "-p"),
-            90,
-            lambda: world.tmux(*outer, "capture-pane", "-p"),
-        )
-
-    sees("y: yes")
+    world.terminal_shows("y: yes", *outer, timeout=90)
     assert sorted(world.panes()) == ["alice", "bob", "carol", "lead"]
     world.tmux(*outer, "send-keys", "y", "Enter")
-    sees("All three tests pass")
+    world.terminal_shows("All three tests pass", *outer, timeout=90)
     world.tmux(*outer, "send-keys", "C-b", "d")
-    sees("For a real team")
+    world.terminal_shows("For a real team", *outer, timeout=90)
     assert world.json("teams") == []

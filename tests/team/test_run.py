@@ -40,14 +40,11 @@ def test_a_failed_lead_fails_the_run(world):
 
 
 def test_on_a_terminal_run_asks_there_and_still_prints_only_the_answer(world):
-    def sees(text):
-        until(lambda: text in world.tmux("capture-pane", "-p"), what=lambda: world.tmux("capture-pane", "-p"))
-
     world.model.script("lead", WRITE, say("The answer"))
     world.tmux("new-session", "-d", "-c", str(world.project), "swarm run Go > answer; echo status $?; sleep 600")
-    sees("y: yes")
+    world.terminal_shows("y: yes")
     world.tmux("send-keys", "y", "Enter")
-    sees("status 0")
+    world.terminal_shows("status 0")
     assert (world.project / "answer").read_text() == "The answer\n" and (world.project / "out.txt").exists()
 
 

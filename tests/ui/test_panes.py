@@ -153,15 +153,12 @@ def test_start_and_attach_hold_the_terminal_until_a_detach_and_a_lead_that_fails
     script += "swarm attach; echo attached=$?; sleep 600"
     world.tmux(*outer, "new-session", "-d", "-x", "160", "-y", "40", "-c", str(world.project), f"unset TMUX; {script}")
 
-    def sees(text):
-        return until(lambda: text in (screen := world.tmux(*outer, "capture-pane", "-p")) and screen)
-
     world.calls("lead")
-    sees("lead>")
+    world.terminal_shows("lead>", *outer)
     world.tmux(*outer, "send-keys", "C-b", "d")
-    screen = sees("started=0")
+    screen = world.terminal_shows("started=0", *outer)
     assert "must start with http" in screen and "failed=1" in screen and len(world.json("teams")) == 1
     world.tmux(*outer, "send-keys", "Enter")
-    sees("lead>")
+    world.terminal_shows("lead>", *outer)
     world.swarm("shutdown")
-    sees("attached=0")
+    world.terminal_shows("attached=0", *outer)

@@ -7,7 +7,7 @@ from swarm.agent.events import CallStarted
 from swarm.agent.tool import Action, Output
 from swarm.kinds.claude.hook import Hook, access_of
 from swarm.model.blocks import ToolCall
-from swarm.permissions.access import Uses, Verdict
+from swarm.permissions.access import Policy, Uses, Verdict
 from swarm.permissions.judge import judge
 from swarm.permissions.shell.judging import CLASSIFIER
 from swarm.runtime.gate import pass_gate
@@ -20,11 +20,11 @@ from swarm_teamfiles.text import headline, storable
 _OURS = "mcp__swarm__"
 
 
-def before_call(seat: Seat, hook: Hook) -> dict[str, object]:
+def before_call(seat: Seat, hook: Hook, policy: Policy) -> dict[str, object]:
     """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
     tool = hook.tool_name.removeprefix(_OURS)
     access = access_of(seat, hook)
-    verdict = judge(access or Uses(tool), seat.desk.policy(), seat.place)
+    verdict = judge(access or Uses(tool), policy, seat.place)
     if not seat.member.has_tool(tool) and (access or tool == "Agent"):
         verdict = Verdict("deny", "swarm", f"{tool} is not among your tools.")
     if verdict.outcome != "ask":

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from swarm.permissions.access import Access, Reads, Runs, Target, Writes
+from swarm.permissions.rules import READERS
 from swarm.runtime.seat import Seat
 
 WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
@@ -31,7 +32,7 @@ def access_of(seat: Seat, hook: Hook) -> Access | None:
     given, tool = hook.tool_input, hook.tool_name
     path = str(given.get("file_path") or given.get("notebook_path") or given.get("path") or ".")
     target = Target.of(Path(path).expanduser(), Path(hook.cwd or seat.place.cwd))
-    if tool in ("Read", "Glob", "Grep"):
+    if tool in READERS:
         return Reads(tool, target)
     if tool in WRITERS:
         plans = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", "plans").expanduser().resolve()

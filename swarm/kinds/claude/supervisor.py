@@ -133,9 +133,9 @@ class Claude(Program):
                 self._work(hook)
             case "PreToolUse":
                 self._work(hook)
-                await sound_policy(seat)
+                policy = await sound_policy(seat)
                 self._edits.before(hook)
-                return gate.before_call(seat, hook)
+                return gate.before_call(seat, hook, policy)
             case "PermissionRequest":
                 answer = await gate.when_it_prompts(seat, hook)
                 self._edits.before(hook)  # others may have changed the file during the wait

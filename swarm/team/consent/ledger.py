@@ -9,7 +9,7 @@ from swarm_teamfiles.store import Store
 
 
 class _Ledger:
-    """Each agent's running total, one line a change, so that checking the budget costs what is new."""
+    """Each agent's running total. The file has one line for each change."""
 
     def __init__(self) -> None:
         self.offset = 0
