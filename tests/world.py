@@ -87,11 +87,35 @@ class World:
         }
         self.name = "project"
         self._owned = []
+        self._disks = []
 
     def own(self, process):
         """For a server that hides its environment, by which the others are found."""
         self._owned.append(process)
         return process
+
+    def disk(self, folder="swarm", megabytes=32):
+        """Put one of the world's folders on a disk of its own. By default that is SWARM_HOME."""
+        from disk import Disk
+
+        self._disks.append(Disk(self.root / folder, self.root / f"{folder}.img", megabytes))
+        os.chdir(self.root if folder == "project" else self.project)
+        return self._disks[-1]
+
+    def reboot(self, disk=None):
+        """With a disk, it is a power cut: what was not synced is lost."""
+        tmux = int(self.tmux("display-message", "-p", "#{pid}") or 0)
+        # tmux goes last: its end hangs up the panes, which wakes an agent and lets it leave in good order.
+        while processes := sorted(self.processes(), key=lambda process: process.pid == tmux):
+            for number in (signal.SIGSTOP, signal.SIGKILL):
+                for process in processes:
+                    with suppress(psutil.NoSuchProcess):
+                        process.send_signal(number)
+            until(lambda: not any(is_running(process.pid) for process in processes))
+        shutil.rmtree(self.root / f"tmux/tmux-{os.getuid()}", ignore_errors=True)
+        if disk:
+            disk.cut_power()
+            disk.power_on()
 
     def environment(self, changes=None):
         return {key: value for key, value in (self.env | (changes or {})).items() if value is not None}
@@ -267,6 +291,8 @@ class World:
             for host in [None, *(path.stem for path in team.glob("members/*.lease"))]:
                 address(team, host).unlink(missing_ok=True)
             peer_address(team).unlink(missing_ok=True)
+        for disk in self._disks:
+            disk.remove()
         shutil.rmtree(self.root, ignore_errors=True)
 
 

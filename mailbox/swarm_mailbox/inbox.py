@@ -1,15 +1,18 @@
 """Appending to an inbox and reading from an offset."""
 
 import os
+import time
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from swarm_mailbox.bookmark import Bookmark, Cursor, Entry, key_of
 from swarm_mailbox.message import Message
+from swarm_teamfiles.files import sync, sync_folder
 from swarm_teamfiles.journal import append_line, read_lines, size_of
 from swarm_teamfiles.lease import is_held
 from swarm_teamfiles.names import derived_id
@@ -19,12 +22,7 @@ from swarm_teamfiles.paths import TeamPaths
 _parse = Message.__pydantic_validator__.validate_json
 
 
-class Entry(NamedTuple):
-    """A line: a message, or a problem, or neither if it is blank."""
-
-    end: int
-    message: Message | None = None
-    problem: str | None = None
+_SAVING_TAKES = 0.1  # an editor empties a file before it writes it again
 
 
 class Inbox:
@@ -32,6 +30,7 @@ class Inbox:
         self.name = name
         self.path = team.of(name).inbox
         self.read_mark = team.of(name).read_mark
+        self.bookmark_file = team.of(name).bookmark
         self._sent = team.sent
 
     def append(self, message: Message, *, once: bool = False) -> bool:
@@ -42,19 +41,28 @@ class Inbox:
         # The offset is noted before the write, so it proves nothing until the line there is checked.
         note = self._sent / derived_id("", self.name, message.sender, message.id, length=20)
         if note.is_symlink():
-            line, _ = next(read_lines(self.path, int(os.readlink(note))), (b"", 0))
-            earlier = self._entry(line, 0).message
-            if earlier and (earlier.id, earlier.sender) == (message.id, message.sender):
-                return False
+            for start in (int(os.readlink(note)), 0):  # an edit by hand may have moved the line
+                if any((m.id, m.sender) == (message.id, message.sender) for m in self._whole_messages(start)):
+                    return False
             note.unlink()
         note.symlink_to(Path(str(offset)))
+        sync_folder(self._sent)
         return True
+
+    def _whole_messages(self, offset: int) -> Iterator[Message]:
+        """For the holder of the lock, who need not fear a line that is still being written."""
+        return filter(None, (self._entry(line, end).message for line, end in read_lines(self.path, offset)))
+
+    def sync(self) -> None:
+        """Before mail is marked as read: `echo >>` does not sync its line."""
+        with suppress(FileNotFoundError), open(self.path, "rb", buffering=0) as file:
+            sync(file.fileno())
 
     def size(self) -> int:
         return size_of(self.path)
 
     def read(self, offset: int = 0) -> Iterator[Entry]:
-        for line, end in read_lines(self.path, self._within(offset)):
+        for line, end in read_lines(self.path, self.line_end_near(offset)):
             entry = self._entry(line, end)
             # A last line with no newline counts if it is whole and no writer could still take it back.
             if line.endswith(b"\n") or (entry.message and not is_held(self.path) and self.size() >= end):
@@ -65,33 +73,69 @@ class Inbox:
 
     def count(self, offset: int) -> int:
         """How many messages lie past an offset. A deep backlog is counted by lines, without parsing."""
-        offset = self._within(offset)
+        offset = self.line_end_near(offset)
         if self.size() - offset < 256 * 1024:
             return sum(1 for _ in self.messages(offset))
         with open(self.path, "rb", buffering=0) as file:
             file.seek(offset)
             return sum(chunk.count(b"\n") for chunk in iter(partial(file.read, 256 * 1024), b""))
 
-    def _within(self, offset: int) -> int:
-        """An inbox that someone emptied or rewrote by hand starts again: the offset is then no line's end."""
+    def holds(self, bookmark: Bookmark) -> bool:
+        """Whether the file still has at that place what it had."""
+        offset, landmarks = bookmark
+        if offset == 0:
+            return True
+        if landmarks and landmarks.checked_bytes:
+            return (
+                key_of(self._bytes_at(offset - landmarks.checked_bytes, landmarks.checked_bytes)) == landmarks.checksum
+            )
+        return self.line_end_near(offset) == offset
+
+    def locate(self, bookmark: Bookmark) -> Bookmark:
+        """The bookmark if it holds. Otherwise the place after the last line that it remembers, or the start."""
+        if self.holds(bookmark):
+            return bookmark
+        with suppress(FileNotFoundError):
+            if abs(time.time() - self.path.stat().st_mtime) < _SAVING_TAKES:
+                time.sleep(_SAVING_TAKES)
+        landmarks = bookmark.landmarks
+        remembered = {*landmarks.recent, landmarks.last_id} if landmarks else set()
+        found, cursor = Bookmark(), Cursor(Bookmark())
+        for entry in self.read():
+            cursor.advance(entry)
+            if cursor.recent and cursor.recent[-1] in remembered:
+                remembered.remove(cursor.recent[-1])  # a later line with the same key is another message
+                found = cursor.bookmark
+        return found
+
+    def _bytes_at(self, offset: int, count: int) -> bytes:
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                return os.pread(file.fileno(), count, offset)
+        except FileNotFoundError:
+            return b""
+
+    def line_end_near(self, offset: int) -> int:
+        """A bare offset is a little off once an earlier line has been edited."""
         size = self.size()
-        if offset in (0, size):
+        if offset == 0 or offset >= size:
+            return min(offset, size)
+        around = self._bytes_at(offset - 1, 2)
+        if b"\n" in around or around == b"}{":
             return offset
-        if offset > size:
-            return 0
-        with open(self.path, "rb", buffering=0) as file:
-            around = os.pread(file.fileno(), 2, offset - 1)
-        return offset if b"\n" in around or around == b"}{" else 0
+        line, end = next(((line, end) for line, end in read_lines(self.path, 0) if end > offset), (b"", size))
+        return min(end - len(line), end, key=lambda edge: abs(edge - offset))
 
     def _entry(self, line: bytes, end: int) -> Entry:
         try:
             message: Message = _parse(line.removeprefix(BOM_UTF8))
         except ValidationError as error:
             if not line.removeprefix(BOM_UTF8).strip():
-                return Entry(end)
+                return Entry(end, line)
             where = f"byte {end - len(line)} of {self.path}"
-            return Entry(end, problem=f"Skipped a malformed line at {where} ({problems(error)}).")
+            return Entry(end, line, problem=f"Skipped a malformed line at {where} ({problems(error)}).")
+        has_id = bool(message.id and message.timestamp)
         if not (message.id and message.to):
             message.id = message.id or derived_id("m", self.name, end - len(line))
             message.to = message.to or self.name
-        return Entry(end, message)
+        return Entry(end, line, message, None, has_id)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from swarm_panes import layout
-from swarm_panes.tmux import Command, Tmux, TmuxError, current_socket
+from swarm_panes.tmux import TIMEOUT, Command, Tmux, TmuxError, TmuxSilent, current_socket
 
 DETACHED_SIZE = (200, 50)
 _FIELDS = (
@@ -61,8 +61,11 @@ def _size(window: Window) -> tuple[int, int]:
 
 
 class Session:
-    def __init__(self, socket: str, team_id: str, team_name: str, console: str, *, tiled: bool = True) -> None:
-        self._tmux = Tmux(socket)
+    def __init__(
+        self, socket: str, team_id: str, team_name: str, console: str, *, tiled: bool = True, timeout: float = TIMEOUT
+    ) -> None:
+        self._tmux = Tmux(socket, timeout)
+        self.restore_socket = self._tmux.restore_socket
         self._team_id, self._console, self._tiled = team_id, console, tiled
         self._name = f"swarm-{team_name}"
 
@@ -100,19 +103,20 @@ class Session:
 
     def close(self, members: set[str] | None = None) -> None:
         """Close some members' panes, or all, and arrange what is left."""
-        for pane in self.panes():
-            if members is None or pane.member in members:
-                with suppress(TmuxError):  # it has closed by itself meanwhile
-                    self._tmux.run(["kill-pane", "-t", pane.id])
+        with suppress(TmuxSilent):  # a pane closes by itself once the server goes on
+            for pane in self.panes():
+                if members is None or pane.member in members:
+                    with suppress(TmuxError):  # it has closed by itself meanwhile
+                        self._tmux.run(["kill-pane", "-t", pane.id])
         if members is not None:
             self.arrange()
 
     def arrange(self, *, only_if_resized: bool = False) -> None:
         """Move panes out of windows that are too full and into earlier ones with room, then tile."""
-        windows = self._windows(self._all_panes())
-        if only_if_resized and all(w[0].arranged_for == str(_size(w)) for w in windows[:1]):
-            return  # the person has zoomed a pane or dragged a border, and that is theirs to keep
         with suppress(TmuxError):  # a pane has closed meanwhile, after which this is done again
+            windows = self._windows(self._all_panes())
+            if only_if_resized and all(w[0].arranged_for == str(_size(w)) for w in windows[:1]):
+                return  # the person has zoomed a pane or dragged a border, and that is theirs to keep
             for _ in range(2 * sum(map(len, windows))):
                 if not (move := self._next_move(windows)):
                     break
@@ -130,7 +134,10 @@ class Session:
         """The command that shows the session: it switches if this process is in the same server."""
         panes = self.panes()
         if not panes:
-            raise TmuxError("The team has no tmux session. Bring it back with `swarm resume`.")
+            raise TmuxError(
+                f"The tmux server on {self._tmux.socket} has none of the team's panes. If that socket was removed and "
+                "another server took its place, `swarm shutdown` and `swarm resume` move the team there."
+            )
         verb = "switch-client" if self.surrounds_us() else "attach-session"
         return self._tmux.argv([verb, "-t", panes[0].session])
 
@@ -194,6 +201,8 @@ class Session:
         template = "\t".join(f"#{{{field}}}" for field in _FIELDS.split())
         try:
             lines = self._tmux.run(["list-panes", "-a", "-F", template])
+        except TmuxSilent:
+            raise
         except TmuxError:
             return []  # no server; if the cause is another, opening a pane reports it
         return [Pane(*line.split("\t")) for line in lines]

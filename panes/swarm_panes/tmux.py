@@ -3,15 +3,26 @@
 import os
 import re
 import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from libtmux.common import tmux_cmd
 
 Command = list[str]
+TIMEOUT = 10.0
+_TIMEOUT_WHILE_SILENT = 0.5
 
 
 class TmuxError(Exception):
     """The message is meant for a person."""
+
+
+class TmuxSilent(TmuxError):
+    """The server is there, and does not answer."""
 
 
 def find_tmux() -> str:
@@ -43,8 +54,10 @@ def usual_socket() -> str:
 
 
 class Tmux:
-    def __init__(self, socket: str) -> None:
+    def __init__(self, socket: str, timeout: float = TIMEOUT) -> None:
         self.socket = socket
+        self._timeout = timeout
+        self._is_silent = False
 
     def argv(self, *commands: Command) -> list[str]:
         # Without -u, a C locale turns tabs and non-ASCII names into underscores.
@@ -55,9 +68,44 @@ class Tmux:
 
     def run(self, *commands: Command) -> list[str]:
         """Run commands as one batch, and give the lines that they print."""
-        program, *arguments = self.argv(*commands)
-        done = tmux_cmd(*arguments, tmux_bin=program)
+        timeout = _TIMEOUT_WHILE_SILENT if self._is_silent else self._timeout
+        try:  # libtmux has no time limit
+            done = subprocess.run(
+                self.argv(*commands),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="backslashreplace",
+                timeout=timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            self._is_silent = True
+            raise TmuxSilent(f"The tmux server on {self.socket} does not answer. Is it suspended?") from None
+        self._is_silent = False
         # tmux exits with 0 when it cannot create its socket.
         if done.returncode or (done.stderr and not done.stdout):
-            raise TmuxError(f"tmux {commands[0][0]} failed on {self.socket}: {' '.join(done.stderr)}")
-        return done.stdout
+            raise TmuxError(f"tmux {commands[0][0]} failed on {self.socket}: {' '.join(done.stderr.split())}")
+        return done.stdout.rstrip("\n").split("\n") if done.stdout.strip("\n") else []
+
+    def restore_socket(self) -> None:
+        """If a cleaner of /tmp has taken it. SIGUSR1 is tmux's own way to have it made again."""
+        path = Path(self.socket)
+        if path.exists() or not (server := self._server()):
+            return
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(psutil.Error):
+            server.send_signal(signal.SIGUSR1)
+        deadline = time.monotonic() + 1
+        while not path.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def _server(self) -> psutil.Process | None:
+        """The newest that was bound to our socket's path."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                is_own_tmux = process.name().startswith("tmux") and process.uids().real == os.getuid()
+                if is_own_tmux and any(str(each.laddr) == self.socket for each in process.net_connections("unix")):
+                    found.append((process.create_time(), process))
+        return max(found, key=lambda pair: pair[0])[1] if found else None

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from swarm.agent.caller import Caller
 from swarm.agent.events import Remark
 from swarm.agent.markup import MAX_RESULT, bounded, notice, tagged
 from swarm.model.blocks import Block, Prompt, Turn, text_block, text_of
-from swarm.model.client import MAX_OUTPUT_TOKENS
+from swarm.model.client import MAX_OUTPUT_TOKENS, USUAL_WINDOW
 from swarm.model.faults import TooLong
 from swarm.transcript.records import Spent, Start
 
@@ -18,9 +19,18 @@ _REQUEST = files(__package__).joinpath("summary.md").read_text(encoding="utf-8")
 _CHARACTERS_PER_TOKEN = 3
 
 
+@dataclass(frozen=True)
+class MailRoom:
+    """How much mail one request may bring."""
+
+    characters: int
+    may_cut: bool  # the API has refused a message that was alone in a compacted conversation
+
+
 class Compactor:
-    def __init__(self, caller: Caller, outputs: Path) -> None:
+    def __init__(self, caller: Caller, outputs: Path, on_mail_returned: Callable[[], None]) -> None:
         self._caller = caller
+        self._on_mail_returned = on_mail_returned
         self._history = caller.history
         self._outputs = outputs
         self.named_window: int | None = None  # what the server said when it refused a prompt
@@ -29,6 +39,12 @@ class Compactor:
         model = self._caller.model
         lookup = model.connection.window(model.name)
         return self.named_window or await asyncio.shield(lookup)
+
+    def mail_room(self, squeeze: int = 1, *, may_cut: bool = False) -> MailRoom:
+        """It does not wait for the window to be looked up, which would delay an agent's first request."""
+        model = self._caller.model
+        window = self.named_window or model.connection.known_window(model.name) or USUAL_WINDOW
+        return MailRoom(window // 2 // squeeze, may_cut)
 
     async def is_due(self) -> bool:
         """Early enough that the summary, or the next reply, still fits."""
@@ -49,12 +65,19 @@ class Compactor:
             opening.append(tagged("summary", bounded(summary, self._outputs, limit)))
         if left_out := "\n\n".join(_retell(messages[covered:])):
             opening.append(tagged("not-in-the-summary", bounded(left_out, self._outputs, limit)))
-        # Mail that the model has not seen yet stays as it is, unless it is itself the trouble.
-        if len(waiting := text_of(unanswered)) > limit:
-            unanswered = [text_block(tagged("new-mail", bounded(waiting, self._outputs, limit)))]
-        blocks = [*map(text_block, opening), *unanswered]
+        mail = history.unanswered_mail
+        others = [block for block in unanswered if not any(block is one for one in mail)]
+        if len(earlier := text_of(others)) > limit:
+            others = [text_block(tagged("earlier", bounded(earlier, self._outputs, limit)))]
         standing = history.standing.model_copy(update={"compactions": history.standing.compactions + 1})
+        # Mail that the model has not answered is never cut to make room. It goes back to the inbox, and is taken
+        # again as it fits; but not between turns, where that would begin one.
+        if standing.in_turn:
+            standing.offset, standing.landmarks = history.answered_to
+            mail = []
+        blocks = [*map(text_block, opening), *others, *mail]
         history.add(Start(system=history.system, tools=history.tools, opening=blocks, standing=standing))
+        self._on_mail_returned()
 
     async def _summarise(self, messages: list[Turn]) -> tuple[str, int]:
         """A summary, and how many of the messages it covers: the newest rounds go until the request fits."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -13,7 +13,7 @@ from swarm.agent.events import CallEnded, CallStarted, Sink
 from swarm.agent.markup import bounded
 from swarm.agent.tool import Action, Output, Tool
 from swarm.model.blocks import ToolCall, text_block
-from swarm.permissions.access import Verdict
+from swarm.permissions.access import Reads, Verdict
 from swarm.transcript.history import History
 from swarm.transcript.records import Decision, Result
 from swarm_teamfiles.errors import SwarmError, explain
@@ -23,6 +23,9 @@ from swarm_teamfiles.text import storable
 
 Context = TypeVar("Context")
 DENIALS_BEFORE_ADVICE = 3
+# Whatever one reply asks for must fit in memory, in the limit on open files and in a request.
+READS_AT_ONCE = 4
+MAX_IMAGE_BYTES_IN_A_ROUND = 16_000_000
 _ADVICE = (
     "\nThat makes {} denied calls in a row. Do not keep trying variations: change course, "
     "or end your turn and report what you need and why."
@@ -57,11 +60,14 @@ class Dispatcher(Generic[Context]):
     outputs: Path
     repeats: int = 0  # how often in a row one call has given one result
     _last: tuple[str, str] | None = None
+    _reading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(READS_AT_ONCE))
+    _image_bytes: int = 0
 
     async def run_open_calls(self) -> None:
         def runs_beside_others(call: ToolCall) -> bool:
             return bool((tool := self._tool(call)) and tool.parallel)
 
+        self._image_bytes = 0
         for parallel, group in groupby(self.history.open_calls, runs_beside_others):
             calls = list(group)
             if parallel and len(calls) > 1:
@@ -95,6 +101,7 @@ class Dispatcher(Generic[Context]):
             action = await self._prepare(call)
             title = action.title
             output = await self.perform(call, action)
+            self._count_images(output)
         except Exception as error:  # whatever a tool raises is the model's to hear about
             output = Output(explain(error), is_error=True)
         text = (
@@ -106,6 +113,12 @@ class Dispatcher(Generic[Context]):
         this = (fingerprint(call), text)
         self.repeats = self.repeats + 1 if this == self._last else 1
         self._last = this
+
+    def _count_images(self, output: Output) -> None:
+        size = sum(len(image["source"]["data"]) for image in output.images)
+        if self._image_bytes + size > MAX_IMAGE_BYTES_IN_A_ROUND:
+            raise SwarmError("This reply has asked for more images than one request can hold. Ask again in the next.")
+        self._image_bytes += size
 
     async def _prepare(self, call: ToolCall) -> Action:
         tool = self._tool(call)
@@ -126,4 +139,7 @@ class Dispatcher(Generic[Context]):
             advice = _ADVICE.format(streak) if streak >= DENIALS_BEFORE_ADVICE else ""
             return Output(verdict.refusal + advice, is_error=True)
         self.emit(CallStarted(action.title))
+        if isinstance(action.access, Reads):
+            async with self._reading:
+                return await action.perform(verdict)
         return await action.perform(verdict)

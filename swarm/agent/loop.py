@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from swarm.agent.caller import Caller
-from swarm.agent.compaction import Compactor
+from swarm.agent.compaction import Compactor, MailRoom
 from swarm.agent.dispatch import Dispatcher
 from swarm.agent.replies import keep
 from swarm.model.client import Answer
@@ -14,7 +14,8 @@ from swarm.transcript.history import History
 from swarm.transcript.records import Spent
 
 MAX_CUT_REPLIES = 8
-SQUEEZES = (1, 4)  # how much harder each compaction after a too-long error cuts
+# After each too-long error in a row: how much harder to compact, and whether a single message may be cut.
+SQUEEZES = ((1, False), (4, False), (4, True))
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Agent:
     caller: Caller
     dispatcher: Dispatcher[Any]
     compactor: Compactor
-    take_mail: Callable[[], None]  # adds whatever is waiting to the history
+    take_mail: Callable[[MailRoom], None]  # adds what is waiting to the history, as far as it fits
     compaction_wanted: bool = False
 
     async def turn(self) -> str:
@@ -49,17 +50,19 @@ class Agent:
         await self.compactor.compact()
 
     async def _answer(self) -> Answer:
-        for squeeze in SQUEEZES:
+        room = self.compactor.mail_room()
+        for squeeze, may_cut in SQUEEZES:
             try:
-                return await self._ask()
+                return await self._ask(room)
             except TooLong as fault:
                 self.compactor.named_window = fault.window or self.compactor.named_window
                 await self.compactor.compact(squeeze)
-        return await self._ask()
+                room = self.compactor.mail_room(squeeze, may_cut=may_cut)
+        return await self._ask(room)
 
-    async def _ask(self) -> Answer:
+    async def _ask(self, room: MailRoom) -> Answer:
         await self.caller.may_spend()  # before mail is taken, so that what comes during a pause is not left out
-        self.take_mail()
+        self.take_mail(room)
         model = self.caller.model
         answer = await self.caller.answer(self.history.prompt)
         model.connection.window(model.name)  # looked up now, so that it delays no first request

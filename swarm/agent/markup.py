@@ -42,7 +42,7 @@ def bounded(text: str, folder: Path, limit: int = MAX_RESULT) -> str:
         return text
     path = folder / f"{new_id('o')}.txt"
     try:
-        replace_file(path, text, durable=False)
+        replace_file(path, text)
     except SwarmError as error:
         return abridge(text, f"no file ({error})", limit)
     return abridge(text, path, limit)

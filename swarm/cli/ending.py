@@ -43,6 +43,10 @@ def shutdown(
     ]
     if not (outcome.working or outcome.refused):
         lines += [f"Team {store.name} is shut down."] if not names else [] if lines else ["Nobody was running."]
+    if outcome.unrecorded:
+        lines.append(
+            f"The processes have ended, but they show as crashed until you do this again. {outcome.unrecorded}"
+        )
     lines += [f"\nThe lead's last answer:\n{outcome.answer}"] if outcome.answer else []
     if lines or as_json:
         report(as_json, vars(outcome), "\n".join(lines).strip())

@@ -11,7 +11,7 @@ from swarm.cli.output import paint, say, say_json
 from swarm.team.mail.log import MailLog
 from swarm.team.mail.receiving import receive
 from swarm.team.members.retirees import anyone, everyone
-from swarm.team.status import unread_offset
+from swarm.team.status import start_of_unread
 from swarm.ui.words import kind_of, known_color, sender_of
 from swarm_mailbox.message import Message, MessageType
 from swarm_mailbox.watch import changes
@@ -77,7 +77,7 @@ def log(
         raise UsageError(f"There is no type {unknown.pop()!r}. The types are: {', '.join(get_args(MessageType))}.")
     mail = MailLog(store)
     for _ in changes(store.paths.inboxes, timeout=math.inf if follow else 0):
-        offsets = {member.name: unread_offset(store, member) for member in everyone(store)}
+        offsets = {member.name: start_of_unread(store, member).offset for member in everyone(store)}
         found = [
             (entry.message, entry.end <= offsets.get(entry.inbox, 0))
             for entry in mail.fresh()

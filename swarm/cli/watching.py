@@ -11,7 +11,7 @@ from swarm.cli.options import Json, TeamName
 from swarm.cli.output import Cell, WaitLine, paint, say_json, table
 from swarm.model.spend import Spend, dollars
 from swarm.team import status as statuses
-from swarm.team.quiet import wait_until_quiet
+from swarm.team.quiet import wait_until_done
 from swarm.ui.words import STATE_COLORS, count, known_color
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.lookup import find_team
@@ -37,10 +37,11 @@ def _status_text(now: statuses.Status) -> str:
         ]
         for member in now.members
     ]
+    paused = [paint("Paused: the disk is full. Free some space, and the work goes on.", "red")] if now.disk_full else []
     waiting = [
         paint(f"{r.id} from {r.sender} waits for {r.to}: {headline(r.text, 60)}", "yellow") for r in now.requests
     ]
-    return "\n".join([visible(heading), table(rows), *waiting, *["See `swarm requests`."] * bool(waiting)])
+    return "\n".join([visible(heading), *paused, table(rows), *waiting, *["See `swarm requests`."] * bool(waiting)])
 
 
 def status(
@@ -100,6 +101,6 @@ def wait(
     team: TeamName = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", min=0, help="Then exit 124.")] = None,
 ) -> None:
-    """Wait until no agent works, waits for an answer or has mail to take."""
+    """Wait until no agent works, waits for an answer or has mail to take. Exit 1 if one crashed at work."""
     with WaitLine() as line:
-        wait_until_quiet(find_team(team), math.inf if timeout is None else timeout, line.show)
+        wait_until_done(find_team(team), math.inf if timeout is None else timeout, line.show)

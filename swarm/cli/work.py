@@ -1,5 +1,6 @@
 """changes, undo and merge."""
 
+import sys
 from typing import Annotated
 
 from typer import Argument, Option
@@ -11,6 +12,7 @@ from swarm.team.work import changes as operations
 from swarm.team.work import worktrees
 from swarm.ui.words import DIFF_COLORS
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.text import visible
 
 Name = Annotated[str, Argument(help="An agent.", autocompletion=completion.members)]
 
@@ -58,3 +60,5 @@ def merge(name: Name, team: TeamName = None, as_json: Json = False) -> None:
     report(
         as_json, {"commit": commit}, f"Merged the work of {name} as {commit[:12]}." if commit else "Nothing to merge."
     )
+    if note := worktrees.left_behind(store, worktrees.owner_of_worktree(store, by, name)[1]):
+        print(visible(note), file=sys.stderr)

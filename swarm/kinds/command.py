@@ -2,8 +2,11 @@
 
 import math
 import os
+import resource
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+import psutil
 
 from swarm.agent.markup import MAX_RESULT, abridge
 from swarm.agent.tool import Action, Output
@@ -13,10 +16,13 @@ from swarm.runtime.seat import Seat
 from swarm.tasks.record import Task
 from swarm.workspace.commands import run_allowed
 from swarm.workspace.shell import Exit
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import write_all
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.text import headline
 
 _LIMIT = MAX_RESULT - 200
+_SPARE_DESCRIPTORS = 80
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Command:
 
 def command_action(seat: Seat, command: Command) -> Action:
     async def perform(verdict: Verdict) -> Output:
+        _check_descriptors()
         task = Task(
             id=new_id("b"),
             type="local_bash",
@@ -57,6 +64,13 @@ def command_action(seat: Seat, command: Command) -> Action:
     return Action(f"Bash({command.text})", access, perform, lambda: command.text, judge_there if seat.link else None)
 
 
+def _check_descriptors() -> None:
+    """Each running command holds a few, and the agent must keep enough to go on."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limit != resource.RLIM_INFINITY and psutil.Process().num_fds() > limit - _SPARE_DESCRIPTORS:
+        raise SwarmError("Too many commands are running. Let some end, or stop some with TaskStop, and try again.")
+
+
 def in_background(seat: Seat, task: Task) -> Output:
     return Output(
         f"Running in the background as task {task.id}. A notification will tell you when it ends. "
@@ -69,7 +83,7 @@ async def _run(seat: Seat, command: Command, verdict: Verdict, output: Path) -> 
 
         def write(data: bytes) -> None:
             if not file.closed:  # what the command left in the background may go on writing
-                file.write(data)
+                write_all(file.fileno(), output, data)
 
         if seat.link:
             given = {

@@ -13,7 +13,7 @@ from swarm.team.members.terms import Hire
 from swarm.team.quiet import busy_members
 from swarm.team.written.config import last_good_config
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import make_private_folder, replace_file
+from swarm_teamfiles.files import claim, make_private_folder, replace_file
 from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
@@ -34,9 +34,7 @@ def due_dream(store: Store) -> Hire | None:
         return None
     state = [(agent.name, stored_presence(store, agent.name).spend.calls) for agent in agents]
     make_private_folder(store.paths.root / "dreams")
-    try:
-        (store.paths.root / "dreams" / derived_id("", state)).touch(0o600, exist_ok=False)
-    except FileExistsError:
+    if not claim(store.paths.root / "dreams" / derived_id("", state)):
         return None
     mail = [entry.message for entry in MailLog(store).fresh() if entry.inbox in {m.name for m in team.members}][-40:]
     lines = [

@@ -1,6 +1,7 @@
 """`monitor_mcp`: a connection to an MCP server that is checked, restarted and reported on."""
 
 import asyncio
+import os
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -16,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from swarm.agent.caller import pause_before
 from swarm.runtime.jobs import Outcome
 from swarm.team.written.mcp_config import McpServer, expand_variables
+from swarm.workspace import processes
 from swarm_teamfiles.errors import SwarmError, explain
 
 PING_EVERY = 5.0
@@ -96,8 +98,10 @@ class Monitor:
         headers = {name: expand_variables(value) for name, value in server.headers.items()}
         async with httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(PATIENCE, read=3600)) as http:
             if server.command:
-                command, *arguments = map(expand_variables, [server.command, *server.args])
+                argv = [expand_variables(word) for word in (server.command, *server.args)]
                 env = self._env | {name: expand_variables(value) for name, value in server.env.items()}
+                processes.require_program(argv[0], self._cwd, {"PATH": os.environ.get("PATH", "")} | env)
+                command, *arguments = processes.tagged(argv, env[processes.MARKER])
                 parameters = mcp.StdioServerParameters(command=command, args=arguments, env=env, cwd=self._cwd)
                 transport = stdio_client(parameters, sys.stderr)
             elif server.type == "sse":

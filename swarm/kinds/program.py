@@ -13,9 +13,10 @@ from swarm.runtime.reporting import wind_up
 from swarm.runtime.seat import Seat
 from swarm.team.mail.post import inbox_of
 from swarm.transcript.records import Input
+from swarm.workspace import processes
 from swarm.workspace.processes import GRACE
-from swarm_mailbox.inbox import Entry
-from swarm_mailbox.reader import read_offset
+from swarm_mailbox.bookmark import Entry
+from swarm_mailbox.reader import read_bookmark
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import headline
 
@@ -50,10 +51,13 @@ class Program:
         """Gives the status to exit with. One that is not 0 leaves the member crashed."""
         seat, argv = self.seat, self.argv()
         seat.display.show()
+        env, life = self.environment(), seat.display.presence.life
         try:
-            process = await asyncio.create_subprocess_exec(*argv, env=self.environment(), stderr=1)
+            processes.require_program(argv[0], seat.place.cwd, env)
+            process = await asyncio.create_subprocess_exec(*processes.tagged(argv, life), env=env, stderr=1)
         except OSError as error:
             raise SwarmError(f"{argv[0]} could not be run: {error.strerror}.") from None
+        processes.note_started(process.pid, life)
         ended, starting = asyncio.create_task(process.wait()), asyncio.create_task(self.started())
         ended.add_done_callback(lambda _: seat.feed.stir())
         with seat.feed.running(), seat.feed.watching(self._inbox.read_mark):
@@ -83,9 +87,9 @@ class Program:
 
     def follow_read_mark(self) -> None:
         """The transcript keeps the place too, so that the rest of swarm treats this member like any other."""
-        seat, offset = self.seat, read_offset(self._inbox)
+        seat, (offset, landmarks) = self.seat, read_bookmark(self._inbox)
         if offset != seat.history.standing.offset:
-            seat.history.add(Input(offset=offset))
+            seat.history.add(Input(offset=offset, landmarks=landmarks))
             seat.display.show()
         if not seat.display.paused:  # an answer is looked for among these
-            seat.feed.unread[:] = [entry for entry in seat.feed.unread if entry.end > offset]
+            seat.feed.take(sum(entry.end <= offset for entry in seat.feed.unread))

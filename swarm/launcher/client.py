@@ -4,29 +4,73 @@ import json
 import socket
 from contextlib import suppress
 
-from swarm.launcher.sockets import Ask, Told, address, encode, listen
+from swarm.launcher.sockets import Ask, Told, address, encode, listen, peer_address
 from swarm.launcher.standby import assign
+from swarm_teamfiles.clock import poll
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import locked, open_to_append
+from swarm_teamfiles.files import locked, open_to_append, replace_file
 from swarm_teamfiles.lease import Lease, is_held
 from swarm_teamfiles.paths import TeamPaths
 
 PATIENCE = 90.0
+_SOCKET_IS_BACK_WITHIN = 8.0
 
 
 class Unreachable(SwarmError):
     pass
 
 
+class Silent(SwarmError):
+    pass
+
+
+class Elsewhere(SwarmError):
+    def __init__(self, team: str, machine: str) -> None:
+        super().__init__(
+            f"Team {team} runs on the machine {machine}, and this is {socket.gethostname()}. Do this there."
+        )
+        self.machine = machine
+
+
+def note_machine(paths: TeamPaths) -> None:
+    """Machines may share a home folder, and so the team's files, but never its sockets."""
+    if _machine(paths) != socket.gethostname():
+        replace_file(paths.machine, socket.gethostname(), durable=False)
+
+
+def _machine(paths: TeamPaths) -> str:
+    return paths.machine.read_text().strip() if paths.machine.exists() else ""
+
+
+def require_this_machine(paths: TeamPaths) -> None:
+    """A machine that has only changed its name still has the sockets."""
+    if (machine := _machine(paths)) in ("", socket.gethostname()):
+        return
+    is_live = any(map(is_held, [paths.launcher_lease, *paths.members.glob("*.lease")]))
+    if is_live and not peer_address(paths.root).exists():
+        raise Elsewhere(paths.root.name, machine)
+
+
+def await_socket(paths: TeamPaths, host: str | None) -> None:
+    """Its owner makes it again if a cleaner of /tmp has taken it."""
+    path, lease = address(paths.root, host), paths.of(host).lease if host else paths.launcher_lease
+    if not poll(lambda: path.exists() or not is_held(lease), _SOCKET_IS_BACK_WITHIN):
+        raise SwarmError(
+            f"{host or 'The launcher'} is running on {_machine(paths) or 'some machine'}, but its socket {path} cannot "
+            "be reached from here. It may be suspended, or have a /tmp of its own."
+        )
+
+
 class Call:
     """A question in flight, so that several can be put before any is waited for."""
 
-    def __init__(self, paths: TeamPaths, ask: Ask, host: str | None = None) -> None:
+    def __init__(self, paths: TeamPaths, ask: Ask, host: str | None = None, patience: float = PATIENCE) -> None:
+        self._patience = patience
         self._lost = f"{host}'s process is not running." if host else f"The launcher is gone; see {paths.log}."
         with socket.socket(socket.AF_UNIX) as connection:
             try:
+                connection.settimeout(patience)
                 connection.connect(str(address(paths.root, host)))
-                connection.settimeout(PATIENCE)
                 connection.sendall(encode(ask))
             except OSError:
                 raise Unreachable(self._lost) from None
@@ -36,7 +80,9 @@ class Call:
         try:
             told = Told(**json.loads(self._replies.readline()))
         except TimeoutError:
-            raise SwarmError(f"There was no answer in {PATIENCE:g} s. Is the machine overloaded?") from None
+            raise Silent(
+                f"There was no answer in {self._patience:g} s. Is the machine overloaded, or a process suspended?"
+            ) from None
         except (OSError, ValueError):
             raise Unreachable(self._lost) from None
         if told.stage == "failed":
@@ -53,9 +99,10 @@ class Call:
         self._replies.close()
 
 
-def tell_if_running(paths: TeamPaths, ask: Ask, *, wait: bool) -> bool:
-    with suppress(Unreachable):
-        call = Call(paths, ask)
+def tell_if_running(paths: TeamPaths, ask: Ask, *, wait: float = 0) -> bool:
+    """With `wait`, says whether it was done within so many seconds."""
+    with suppress(Unreachable, Silent):
+        call = Call(paths, ask, patience=wait or 1)
         call.last() if wait else call.close()
         return True
     return False
@@ -69,6 +116,7 @@ def ensure_launcher(paths: TeamPaths) -> bool:
     with locked(paths.launcher_lock):
         if is_held(paths.launcher_lease):
             return False
+        note_machine(paths)
         lease = Lease.take(paths.launcher_lease)
         try:
             with (

@@ -23,6 +23,7 @@ from swarm_teamfiles.files import locked
 from swarm_teamfiles.lease import Lease, is_held
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.paths import TeamPaths
+from swarm_teamfiles.space import working_time
 
 SWEEP_EVERY = 0.5
 BIRTH_PATIENCE = 60.0
@@ -50,7 +51,7 @@ class _Birth:
     lease: Lease | None
     pane: str
     clients: list[socket.socket]
-    deadline: float = field(default_factory=lambda: time.monotonic() + BIRTH_PATIENCE)
+    deadline: float = field(default_factory=lambda: working_time() + BIRTH_PATIENCE)
 
 
 class Launcher:
@@ -61,7 +62,9 @@ class Launcher:
         self._env: dict[str, str] = {}
         self._births: dict[str, _Birth] = {}  # by the token that the pane will present
         self._pids: dict[str, int] = {}
-        self._shown = {pane.member for pane in session.panes()}
+        self._shown: set[str] = set()
+        with suppress(TmuxError):
+            self._shown = {pane.member for pane in session.panes()}
         self._sweep_at = time.monotonic() + SWEEP_EVERY
         self._signals, self._alarm = socket.socketpair()
 
@@ -151,6 +154,7 @@ class Launcher:
                 return _tell(clients, Told("running"))
             lease, color = begun
             self._reap(name)
+            self._restore_sockets()
             if name in self._shown:
                 self._session.close({name})
             token = new_id("")
@@ -214,12 +218,18 @@ class Launcher:
             return f"it was killed by {signal.Signals(-status).name}"
         return f"it exited with status {status}; see {self._paths.log}"
 
+    def _restore_sockets(self) -> None:
+        with suppress(SwarmError, OSError):  # /tmp is full; the next sweep tries again
+            self._lines.restore()
+            if not all(map(self._has_ended, self._shown)):
+                self._session.restore_socket()
+
     def _sweep(self) -> None:
         self._sweep_at = time.monotonic() + SWEEP_EVERY
         for token, pending in list(self._births.items()):
-            if time.monotonic() > pending.deadline:
+            if working_time() > pending.deadline:
                 self._fail(self._births.pop(token), "Its pane did not start. Can tmux run this Python?")
-        self._lines.restore()
+        self._restore_sockets()
         gone = set(filter(self._has_ended, self._shown))
         try:
             due = self._charge.sweep(self._reap)

@@ -59,10 +59,11 @@ class Switchboard:
         """Listen again on any socket that a cleaner of /tmp has taken."""
         for handler, listener in list(self._listeners.items()):
             if not os.path.exists(path := listener.getsockname()):
-                self._selector.unregister(listener)
-                listener.close()
                 socket_folder()
                 self.listen(listen(Path(path)), handler)
+                self._accept(listener, handler)  # whoever had just got through
+                self._selector.unregister(listener)
+                listener.close()
 
     def _accept(self, listener: socket.socket, handler: Handler) -> None:
         with suppress(BlockingIOError):

@@ -82,6 +82,10 @@ class Connection:
             self._windows[model] = asyncio.create_task(self._look_up_window(model))
         return self._windows[model]
 
+    def known_window(self, model: str) -> int | None:
+        lookup = self._windows.get(model)
+        return lookup.result() if lookup and lookup.done() else None
+
     async def _look_up_window(self, model: str) -> int:
         note = self._notes and self._notes / derived_id(".window-", str(self.client.base_url), model)
         if note and note.exists() and (noted := note.read_text().strip()).isdigit():

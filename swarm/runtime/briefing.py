@@ -4,8 +4,9 @@ import platform
 import time
 from datetime import date
 
+from swarm.agent.compaction import MailRoom
 from swarm.agent.events import MailTaken, Remark
-from swarm.agent.markup import escape, notice, tagged
+from swarm.agent.markup import bounded, escape, notice, tagged
 from swarm.model.blocks import text_block
 from swarm.runtime.seat import Role, Seat
 from swarm.team.consent.requests import open_requests
@@ -14,6 +15,7 @@ from swarm.team.written.definitions import definitions
 from swarm.transcript.records import Input, Start
 from swarm.workspace.instructions import project_instructions
 from swarm_mailbox.message import Message
+from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, derived_id
 from swarm_teamfiles.schema import Member, Mode
 from swarm_teamfiles.text import headline, storable
@@ -33,6 +35,7 @@ _WORKTREE = (
     "The working folder is a git worktree and branch of your own, so nobody sees your changes until they are "
     "merged for you. You need not commit.\n\n"
 )
+_MORE_MAIL = "More mail is waiting, and comes with your next round. It may change what this mail asks of you."
 _TASK_TAGS = ("task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage")
 # These are answers to a tool call, or orders to the runtime. They are not conversation.
 _NOT_SHOWN = ("permission_response", "plan_approval_response", "compact_request")
@@ -71,33 +74,65 @@ def is_conversation(message: Message) -> bool:
 
 def is_shown(seat: Seat, message: Message) -> bool:
     if message.type == "shutdown_request":
-        return any(message is request for request in seat.leaving.pending)
+        return any(message.id == request.id for request in seat.leaving.pending)
     if message.task and (task := seat.jobs.shelf.find(message.task.get("task-id", ""))):
         return not task.seen
     return is_conversation(message)
 
 
-def take_mail(seat: Seat, *, with_notices: bool = True) -> None:
-    """One record holds all that is waiting and the new offset, so each message is seen exactly once."""
-    entries = list(seat.feed.unread)
-    shown = [entry.message for entry in entries if entry.message and is_shown(seat, entry.message)]
+def take_mail(seat: Seat, room: MailRoom | None = None, *, with_notices: bool = True) -> None:
+    """One record holds the mail and the new offset, so each message is seen exactly once."""
+    count, shown, envelopes = _next_mail(seat, room)
+    entries, waiting = seat.feed.unread[:count], len(seat.feed.unread) > count
     news = _news(seat) if with_notices else {}
-    if not (entries or news):
+    bookmark = seat.feed.take(count)
+    if not (entries or news or bookmark.offset != seat.history.standing.offset):
         return
-    texts = [notice(text) for text in news.values()] + [envelope(message) for message in shown]
+    texts = [notice(text) for text in news.values()] + envelopes
+    if shown and waiting:
+        texts.append(notice(_MORE_MAIL))
     record = Input(
         content=[text_block(text) for text in texts],
-        offset=entries[-1].end if entries else None,
+        offset=bookmark.offset,
+        landmarks=bookmark.landmarks,
         mail=[message.id for message in shown],
         from_person=any(message.sender == USER and message.type == "message" for message in shown),
         notices={topic: derived_id("", text) for topic, text in news.items()},
     )
-    seat.history.add(record)
-    del seat.feed.unread[: len(entries)]
+    try:
+        seat.history.add(record)
+    except SwarmError:
+        seat.feed.rewind(seat.history.standing.bookmark)
+        raise
     for message in shown:
         seat.display.emit(MailTaken(message))
     for problem in filter(None, (entry.problem for entry in entries)):
         seat.display.emit(Remark(problem, is_error=True))
+
+
+def _next_mail(seat: Seat, room: MailRoom | None) -> tuple[int, list[Message], list[str]]:
+    """How many entries to take, the messages among them that the model is shown, and those as it sees them.
+
+    A request has room for its first message however long that is. What does not fit behind it waits.
+    """
+    in_hand = [block["text"] for block in seat.history.unanswered_mail if not block["text"].startswith("<notice>")]
+    used = sum(map(len, in_hand)) if seat.history.standing.in_turn else 0
+    shown: list[Message] = []
+    envelopes: list[str] = []
+    for count, entry in enumerate(seat.feed.unread):
+        if not (entry.message and is_shown(seat, entry.message)):
+            continue
+        message = entry.message
+        if room and used and used + len(message.text) > room.characters:
+            return count, shown, envelopes
+        shown.append(message)
+        if room and room.may_cut:
+            message = message.model_copy(
+                update={"text": bounded(message.text, seat.store.paths.outputs, room.characters)}
+            )
+        envelopes.append(envelope(message))
+        used += len(envelopes[-1])
+    return len(seat.feed.unread), shown, envelopes
 
 
 def envelope(message: Message) -> str:

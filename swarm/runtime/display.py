@@ -4,8 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import psutil
-
 from swarm.agent.events import BackingOff, CallEnded, CallStarted, Event, Replied, Sink, StateChanged, Streamed
 from swarm.team.consent import ledger
 from swarm.team.members.presence import Presence, State, store_presence, stored_presence
@@ -19,9 +17,7 @@ class Display:
     def __init__(self, store: Store, name: str, history: History, sink: Sink, pane: str | None) -> None:
         self._store, self._name, self._history, self._sink = store, name, history, sink
         self._stored = stored_presence(store, name)
-        self.presence: Presence = self._stored.but(
-            pid=os.getpid(), pid_started=psutil.Process().create_time(), pane=pane
-        )
+        self.presence: Presence = self._stored.but(pid=os.getpid(), pane=pane)
         self.on_pause: Callable[[], None] = lambda: None
         self._said: list[str] = []
         self._written_before = history.standing.spend.output_tokens - self.presence.progress.output_tokens
@@ -81,6 +77,7 @@ class Display:
             state=state or self.presence.state,
             activity=self.presence.activity if activity is None else headline(storable(activity)),
             offset=standing.offset,
+            landmarks=standing.landmarks,
             spend=standing.spend,
             context_tokens=self._history.measured_tokens,
             compactions=standing.compactions,

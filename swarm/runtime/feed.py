@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
-from swarm_mailbox.inbox import Entry, Inbox
+from swarm_mailbox.bookmark import Bookmark, Cursor, Entry
+from swarm_mailbox.inbox import Inbox
 from swarm_mailbox.message import Message
 from swarm_mailbox.watch import SLOW_RESCAN, Watch
 
@@ -13,10 +15,12 @@ from swarm_mailbox.watch import SLOW_RESCAN, Watch
 class Feed:
     """Nothing here marks mail read: only the transcript record that takes it does."""
 
-    def __init__(self, inbox: Inbox, offset: int) -> None:
+    def __init__(self, inbox: Inbox, start: Bookmark) -> None:
         self.unread: list[Entry] = []
         self.on_arrival: Callable[[Entry], None] = lambda _: None
-        self._inbox, self._scanned = inbox, offset
+        self._inbox = inbox
+        self._start = inbox.locate(start)  # where the unread mail begins
+        self._scanned = Cursor(self._start)
         self._loop = asyncio.get_running_loop()
         self._waiters: set[asyncio.Future[None]] = set()
         self._rescan = SLOW_RESCAN
@@ -39,7 +43,7 @@ class Feed:
         def tick() -> None:
             nonlocal timer
             timer = self._loop.call_later(self._rescan, tick)
-            if self._inbox.size() != self._scanned:
+            if self._inbox.size() != self._scanned.offset:
                 self.refresh()
 
         with self.watching(self._inbox.path):
@@ -54,14 +58,33 @@ class Feed:
         self._loop.call_soon_threadsafe(self.refresh)
 
     def refresh(self) -> None:
-        if self._inbox.size() < self._scanned:  # emptied by hand
-            self._scanned = 0
-            self.unread.append(Entry(0))
-        for entry in self._inbox.read(self._scanned):
-            self._scanned = entry.end
+        if not self._inbox.holds(self._scanned.bookmark):  # edited or emptied by hand
+            self._scanned = Cursor(self._inbox.locate(self._scanned.bookmark))
+            self.rewind(self._start)
+        for entry in self._inbox.read(self._scanned.offset):
+            self._scanned.advance(entry)
             self.unread.append(entry)
             self.on_arrival(entry)
         self.stir()
+
+    def rewind(self, start: Bookmark) -> None:
+        """Count what lies past a bookmark as unread again. It has arrived before, so nobody is told."""
+        self._start = self._inbox.locate(start)
+        if self._start.offset > self._scanned.offset:
+            self._scanned = Cursor(self._start)
+        entries = self._inbox.read(self._start.offset)
+        self.unread[:] = takewhile(lambda entry: entry.end <= self._scanned.offset, entries)
+
+    def take(self, count: int) -> Bookmark:
+        """Drop the oldest entries, and give the place after them, which the caller must record."""
+        cursor = Cursor(self._start)
+        for entry in self.unread[:count]:
+            cursor.advance(entry)
+        if count:
+            self._inbox.sync()
+        del self.unread[:count]
+        self._start = cursor.bookmark
+        return self._start
 
     def stir(self) -> None:
         for waiter in self._waiters:

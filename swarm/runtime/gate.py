@@ -1,5 +1,6 @@
 """What stands between an agent and a tool call, or a model call."""
 
+import asyncio
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from swarm.team.consent.requests import Request
 from swarm.team.mail.routing import deliver
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import claim
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import TeamGone
 from swarm_teamfiles.text import visible
@@ -42,7 +44,11 @@ async def sound_policy(seat: Seat) -> Policy:
 
 async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
     async def judged(policy: Policy) -> Verdict:
-        return await action.judge(policy) if action.judge else judge(action.access, policy, seat.place)
+        if action.judge:
+            return await action.judge(policy)
+        if isinstance(action.access, Runs):  # its proof may walk a whole tree, or ask git
+            return await asyncio.to_thread(judge, action.access, policy, seat.place)
+        return judge(action.access, policy, seat.place)
 
     policy = await sound_policy(seat)
     verdict = first = await judged(policy)
@@ -66,9 +72,8 @@ async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
         return verdict.outcome != "ask"
 
     id = seat.id_for("r", call.id, call.name, call.input)
-    request = Request(
-        id=id, type="permission_request", sender=seat.name, text=_describe(seat, action, first), rules=[*first.rules]
-    )
+    text = await asyncio.to_thread(_describe, seat, action, first)
+    request = Request(id=id, type="permission_request", sender=seat.name, text=text, rules=[*first.rules])
     try:
         response = await seat.ask(request, f"permission for {action.title}", is_moot)
     except NobodyToAsk:
@@ -81,18 +86,10 @@ async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
 
 
 def _describe(seat: Seat, action: Action, verdict: Verdict) -> str:
-    hint = _SANDBOX_HINT if not seat.store.read().sandbox and _is_teams_first(seat) else ""
+    hint = _SANDBOX_HINT if not seat.store.read().sandbox and claim(seat.store.paths.members / ".prompted") else ""
     subject = "a command" if isinstance(action.access, Runs) else action.title
     subject += f" on {remote.host}" if (remote := seat.member.remote) and action.judge else ""
     return visible(f"Allow {subject}? It asks because {verdict.reason}.{hint}\n{action.detail()}".rstrip())
-
-
-def _is_teams_first(seat: Seat) -> bool:
-    try:
-        (seat.store.paths.members / ".prompted").touch(0o600, exist_ok=False)
-    except FileExistsError:
-        return False
-    return True
 
 
 async def may_spend(seat: Seat) -> None:

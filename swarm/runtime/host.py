@@ -14,11 +14,12 @@ from pathlib import Path
 from swarm.agent.events import Sink
 from swarm.kinds import dream
 from swarm.launcher.client import ensure_launcher, tell_if_running
-from swarm.launcher.sockets import Ask, Told, address, encode, listen
+from swarm.launcher.sockets import Ask, Told, address, encode
 from swarm.launcher.standby import own_environment
 from swarm.model.client import Connection
 from swarm.runtime.leaving import HUNG_UP, Farewell
 from swarm.runtime.life import Life
+from swarm.runtime.listening import listening
 from swarm.runtime.seat import Extras, Role, Seat
 from swarm.team.mail.post import post
 from swarm.team.members import deaths, hiring, lives, sweeper
@@ -66,22 +67,19 @@ class Host:
         if self._extras:
             await self._start_extras(self._extras)
         self.life = own = self._life_of(self.seat)
-        path = address(self._store.paths.root, self._name)
-        server = await asyncio.start_unix_server(self._serve, sock=listen(path), backlog=1024)
-        ready()
         watchman = asyncio.create_task(self._keep_watch())
         try:
-            farewell = await own.run()
-            while not await self._guests_follow(farewell):
-                self.seat.leaving.refuse("a teammate that runs in its process has refused")
+            async with listening(address(self._store.paths.root, self._name), self._serve):
+                ready()
                 farewell = await own.run()
+                while not await self._guests_follow(farewell):
+                    self.seat.leaving.refuse("a teammate that runs in its process has refused")
+                    farewell = await own.run()
         except TeamGone:
             farewell = Farewell(HUNG_UP)
         finally:
             self._closing = True
             watchman.cancel()
-            server.close()
-            path.unlink(missing_ok=True)
             by_name = bool(self.seat.leaving.decided and self.seat.leaving.decided.by_name)
             for life in self._guests.values():
                 how = f"has stopped with {self._name}, in whose process it ran"
@@ -167,7 +165,7 @@ class Host:
     def _keep_launcher_alive(self) -> None:
         paths, team = self._store.paths, self._store.read()
         if team.kind != "run" and not is_held(paths.launcher_lease) and ensure_launcher(paths):
-            tell_if_running(paths, Ask("refresh", env=own_environment()), wait=False)
+            tell_if_running(paths, Ask("refresh", env=own_environment()))
 
     async def _keep_watch(self) -> None:
         while True:

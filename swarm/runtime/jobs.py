@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable, Coroutine
 
 from swarm.runtime.feed import Feed
@@ -10,6 +9,7 @@ from swarm.tasks.record import Ending, Task
 from swarm.team.mail.routing import deliver
 from swarm.team.work.task_ends import conclude, end_task, shelf_of
 from swarm_teamfiles.errors import explain
+from swarm_teamfiles.space import working_time
 from swarm_teamfiles.store import Store
 
 Outcome = tuple[Ending, str, str]  # the status, a summary and the result
@@ -64,11 +64,11 @@ class Jobs:
 
     async def wait_for(self, id: str, timeout: float, is_enough: Callable[[Task], bool]) -> Task:
         """Until the task ends, the time is up, or something else is enough."""
-        deadline = time.monotonic() + timeout
+        deadline = working_time() + timeout
 
         def settled() -> Task | None:
             task = self.shelf.get(id)
-            return task if task.is_over or is_enough(task) or time.monotonic() >= deadline else None
+            return task if task.is_over or is_enough(task) or working_time() >= deadline else None
 
         if id in self._running and not settled():
             await asyncio.wait([self._running[id][1]], timeout=min(_BRIEF, timeout))
@@ -76,7 +76,7 @@ class Jobs:
             return task
         with self._feed.watching(self.shelf.open_file(id)):
             while not (task := settled()):
-                await self._feed.changed(max(deadline - time.monotonic(), 0.001))
+                await self._feed.changed(max(deadline - working_time(), 0.001))
         return task
 
     def attend(self, id: str) -> None:

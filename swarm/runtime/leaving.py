@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from swarm.team.mail.routing import deliver
-from swarm_mailbox.inbox import Entry
+from swarm_mailbox.bookmark import Entry
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER

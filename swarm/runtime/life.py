@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from functools import cached_property, partial
 
 from swarm.agent.caller import Caller
-from swarm.agent.compaction import Compactor
+from swarm.agent.compaction import Compactor, MailRoom
 from swarm.agent.dispatch import Dispatcher
 from swarm.agent.events import Remark
 from swarm.agent.loop import Agent
@@ -22,7 +22,7 @@ from swarm.team.consent import pace, requests
 from swarm.team.members.presence import State
 from swarm.team.work import board
 from swarm.transcript.records import Input, TurnEnd
-from swarm_mailbox.inbox import Entry
+from swarm_mailbox.bookmark import Entry
 from swarm_teamfiles.errors import SwarmError
 
 _REDIRECTED = "You were interrupted. The new message takes priority over what you were doing."
@@ -51,9 +51,10 @@ class Life:
         seat, team = self.seat, self.seat.store.read()
         model = Model(self._connection(), seat.member.model or team.model, seat.member.effort or team.effort)
         caller = Caller(model, seat.history, seat.display.emit, self._before_call)
-        return Agent(
-            seat.history, caller, self._dispatcher, Compactor(caller, seat.store.paths.outputs), self._take_mail
+        compactor = Compactor(
+            caller, seat.store.paths.outputs, lambda: seat.feed.rewind(seat.history.standing.bookmark)
         )
+        return Agent(seat.history, caller, self._dispatcher, compactor, self._take_mail)
 
     async def run(self) -> Farewell:
         """Live until it is decided that the member leaves."""
@@ -143,10 +144,10 @@ class Life:
         if not task.cancelled():
             task.result()
 
-    def _take_mail(self) -> None:
+    def _take_mail(self, room: MailRoom) -> None:
         self.seat.feed.refresh()
         if not (self._interrupted or self.seat.leaving.decided):
-            briefing.take_mail(self.seat)
+            briefing.take_mail(self.seat, room)
 
     async def _before_call(self) -> None:
         seat = self.seat
@@ -165,7 +166,7 @@ class Life:
     async def _turn(self) -> None:
         seat, script = self.seat, self._role.script
         if not seat.history.standing.in_turn:
-            briefing.take_mail(seat)
+            briefing.take_mail(seat, None if script else self._agent.compactor.mail_room())
         seat.display.show("working", error="")
         try:
             text = await (script(seat, self._dispatcher) if script else self._satisfy_hook())

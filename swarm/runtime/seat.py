@@ -64,7 +64,7 @@ class Seat:
         self.extras = extras if role.uses_mcp else None
         self.history = History(paths.of(name).transcript)
         self.display = Display(store, name, self.history, sink, pane)
-        self.feed = Feed(inbox_of(store, name), self.history.standing.offset)
+        self.feed = Feed(inbox_of(store, name), self.history.standing.bookmark)
         self.leaving = Leaving(store, name, self.display.presence.life)
         self.jobs = Jobs(store, self.feed)
         team = store.read()

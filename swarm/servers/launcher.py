@@ -1,9 +1,11 @@
 """The launcher's process. It opens panes first, and loads the agents' code only when it must fork one."""
 
+import io
 import os
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,13 +13,17 @@ from swarm.launcher import birth
 from swarm.launcher.server import Launcher
 from swarm.launcher.standby import assignment
 from swarm.servers.loading import load
+from swarm.team.disk_pauses import DiskPauses
 from swarm.team.mail import peers
 from swarm.team.members import lives, sweeper
 from swarm.team.members.presence import is_alive
 from swarm.team.members.retirees import anyone
-from swarm.team.screens import session_of
+from swarm.team.screens import restore_socket, session_of
+from swarm.workspace.processes import shed_tag
 from swarm_teamfiles.lease import Lease
 from swarm_teamfiles.names import USER
+from swarm_teamfiles.reserve import keep_reserve
+from swarm_teamfiles.space import wait_for_room_from_now_on
 from swarm_teamfiles.store import Store, TeamGone
 
 MEMBER = "swarm.servers.member"
@@ -61,7 +67,21 @@ def _entry(with_mcp: bool) -> birth.Entry:
     return entry
 
 
+class ErrorLog(io.StringIO):
+    """Standard error. Nothing may die of being unable to tell of an error, as on a full disk."""
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            os.write(2, text.encode(errors="backslashreplace"))
+        return len(text)
+
+    def fileno(self) -> int:
+        return 2
+
+
 def main(arguments: list[str]) -> None:
+    shed_tag()
+    sys.stderr = ErrorLog()
     if arguments[:1] == ["--fresh"]:
         return birth.start_fresh(arguments[1], arguments[2], lambda born: load(MEMBER).live(born))
     root, fds = assignment()
@@ -70,6 +90,9 @@ def main(arguments: list[str]) -> None:
     lease, listener, log = fds
     os.dup2(log, 2)
     store = Store(Path(root), patient=True)
+    keep_reserve(store.paths.home)
+    wait_for_room_from_now_on(DiskPauses(store, store.read().lead.name))
+    restore_socket(store)
     launcher = Launcher(
         store.paths, session_of(store), TeamCharge(store), lambda: _entry(bool(store.read().mcp_config))
     )

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,11 +15,15 @@ from swarm.roles.table import CLAUDE_PROMPTS, role_of
 from swarm.runtime.host import Host
 from swarm.runtime.leaving import HUNG_UP, Farewell
 from swarm.runtime.seat import Role, Seat
+from swarm.team.disk_pauses import DiskPauses
 from swarm.team.members.presence import store_presence, stored_presence
 from swarm.team.screens import session_of
 from swarm.ui.console import Console
+from swarm.ui.output import TerminalOutput
 from swarm.ui.pane import Pane
+from swarm_panes.tmux import TmuxError
 from swarm_teamfiles.names import USER
+from swarm_teamfiles.space import wait_for_room_from_now_on
 from swarm_teamfiles.store import Store
 
 
@@ -43,7 +46,10 @@ def _is_alone(seat: Seat) -> bool:
     """One pane that is closed has left for good. If they all went, the team will be resumed as it was."""
     store = seat.store
     in_tmux = not seat.leaving.decided and store.paths.team_file.exists() and store.read().tmux_socket
-    return bool(in_tmux and any(pane.member != seat.name for pane in session_of(store).panes()))
+    try:
+        return bool(in_tmux and any(pane.member != seat.name for pane in session_of(store, timeout=2).panes()))
+    except TmuxError:
+        return False
 
 
 def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
@@ -64,7 +70,8 @@ def connect(pane: Pane, host: Host) -> "asyncio.Task[None]":
 
 
 async def _agent(store: Store, born: Newborn) -> None:
-    pane = (Console if store.read().lead.name == born.name else Pane)(store, born.name, sys.stdout)
+    pane = (Console if store.read().lead.name == born.name else Pane)(store, born.name, TerminalOutput(1))
+    wait_for_room_from_now_on(DiskPauses(store, born.name, pane.tell_at_once))
     host = Host(store, born.name, born.pane, role_of, pane.sink_of)
     on_signals(lambda: host.hang_up(alone=_is_alone(host.seat)), signal.SIGHUP)
     on_signals(host.hang_up, signal.SIGTERM)
@@ -77,10 +84,12 @@ async def _agent(store: Store, born: Newborn) -> None:
 async def _program(store: Store, born: Newborn) -> None:
     member = store.read().member(born.name)
 
+    terminal = TerminalOutput(1)
+    wait_for_room_from_now_on(DiskPauses(store, born.name))
+
     def entitle(event: Event) -> None:
         if isinstance(event, StateChanged):
-            with suppress(OSError):  # the terminal has hung up
-                os.write(1, f"\x1b]2;{event.state}\x1b\\".encode())
+            terminal.write(f"\x1b]2;{event.state}\x1b\\")
 
     seat = Seat(store, born.name, Role("", ()), entitle, born.pane, None)
     on_signals(lambda: seat.leaving.decide(Farewell(HUNG_UP, alone=_is_alone(seat))), signal.SIGHUP)
@@ -91,7 +100,8 @@ async def _program(store: Store, born: Newborn) -> None:
 
 
 async def _console(store: Store, born: Newborn) -> None:
-    console = Console(store, USER, sys.stdout)
+    console = Console(store, USER, TerminalOutput(1))
+    wait_for_room_from_now_on(DiskPauses(store, USER, console.tell_at_once))
     store_presence(store, USER, stored_presence(store, USER).but(state="idle", pid=os.getpid(), pane=born.pane))
     showing = asyncio.create_task(console.run())
     console.on_stop = lambda: console.typed("/help")

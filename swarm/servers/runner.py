@@ -4,24 +4,28 @@ import asyncio
 import math
 import os
 import signal
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 
-from swarm.launcher.sockets import listen, peer_address
+from swarm.launcher.client import note_machine
+from swarm.launcher.sockets import peer_address
 from swarm.roles.table import role_of
 from swarm.runtime.host import Host
+from swarm.runtime.listening import listening
 from swarm.servers.member import connect, on_signals
 from swarm.team.consent import pace
+from swarm.team.disk_pauses import DiskPauses
 from swarm.team.mail import peers
 from swarm.team.members import lives
 from swarm.team.members.presence import stored_presence
 from swarm.team.quiet import wait_until_quiet
 from swarm.team.shutdown import shut_down
 from swarm.ui.console import Console
+from swarm.ui.output import TerminalOutput
 from swarm.ui.progress import progress_of
 from swarm_mailbox.message import MAX_ENCODED
 from swarm_teamfiles.errors import TimedOut
+from swarm_teamfiles.space import wait_for_room_from_now_on
 from swarm_teamfiles.store import Store
 
 COMMAND_PATIENCE = 600.0  # for commands that still run when every agent is idle
@@ -35,11 +39,17 @@ class Ending:
 
 
 async def run_team(store: Store, name: str) -> Ending:
+    note_machine(store.paths)
     lease = lives.begin(store, name, os.environ)
     assert lease
-    console = None if store.read().unattended else Console(store, name, sys.stderr, titled=False)
+    terminal = TerminalOutput(2)
+    console = None if store.read().unattended else Console(store, name, terminal, titled=False)
+    pauses = DiskPauses(store, name, console.tell_at_once if console else lambda text: terminal.write(f"{text}\n"))
+    wait_for_room_from_now_on(pauses)
     host = Host(store, name, None, role_of, console.sink_of if console else progress_of)
-    on_signals(host.hang_up, signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
+    for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
+        on_signals(host.hang_up, number)
+        signal.signal(number, pauses.give_up)  # the loop still hears of it, but not while it waits for room
     showing = connect(console, host) if console else None
 
     def end_when_quiet() -> bool:
@@ -58,16 +68,16 @@ async def run_team(store: Store, name: str) -> Ending:
             writer.write(peers.answer_line(store, await reader.readline()))
         writer.close()
 
-    await asyncio.start_unix_server(answer_peer, sock=listen(peer_address(store.paths.root)), limit=MAX_ENCODED)
     try:
-        await host.run(lambda: endings.append(asyncio.create_task(asyncio.to_thread(end_when_quiet))))
+        async with listening(peer_address(store.paths.root), answer_peer, MAX_ENCODED):
+            await host.run(lambda: endings.append(asyncio.create_task(asyncio.to_thread(end_when_quiet))))
     finally:
-        peer_address(store.paths.root).unlink(missing_ok=True)
         lease.release()
         if showing:
             showing.cancel()
             with suppress(asyncio.CancelledError):
                 await showing
+        terminal.drain(timeout=2)
     finished = await endings[0]
     hold = pace.current_hold(store)
     failure = stored_presence(store, name).error or (hold.cause if hold and hold.declined else "")

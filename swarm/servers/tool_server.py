@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from swarm.agent.dispatch import READS_AT_ONCE
 from swarm.agent.tool import Action
 from swarm.kinds.link import HEARTBEAT, MAX_LINE
 from swarm.permissions.access import Place, Policy, Runs, Verdict
@@ -78,6 +79,7 @@ def _say(**fields: object) -> None:
 class ToolServer:
     def __init__(self) -> None:
         self._life = new_id("l")
+        self._performing = asyncio.Semaphore(READS_AT_ONCE)
         self._running: dict[int, asyncio.Task[None]] = {}
 
     async def serve(self) -> None:
@@ -134,18 +136,19 @@ class ToolServer:
         return {
             "title": action.title,
             "verdict": asdict(verdict),
-            "detail": action.detail() if verdict.outcome == "ask" else "",
+            "detail": await asyncio.to_thread(action.detail) if verdict.outcome == "ask" else "",
         }
 
     async def _perform(self, call: Call, site: _Site) -> object:
         action = await self._prepare(call, site)
         if action.title != call.title:
             raise SwarmError("the path leads somewhere else than when it was allowed. Try again.")
-        return asdict(await action.perform(Verdict("allow", "")))
+        async with self._performing:
+            return asdict(await action.perform(Verdict("allow", "")))
 
     async def _judge(self, call: Call, site: _Site) -> object:
         assert call.access
-        return asdict(judge(call.access, site.desk.policy(), site.desk.place))
+        return asdict(await asyncio.to_thread(judge, call.access, site.desk.policy(), site.desk.place))
 
     async def _run(self, call: Call, site: _Site) -> object:
         assert call.access and call.verdict

@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from swarm.tasks.record import Task
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import locked, make_private_folder, open_private, read_file, replace_file
+from swarm_teamfiles.files import append_bytes, locked, make_private_folder, open_private, read_file, replace_file
+from swarm_teamfiles.space import with_room
 from swarm_teamfiles.text import headline
 
 
@@ -59,7 +60,7 @@ class Shelf:
 
     def close(self, id: str) -> None:
         with locked(self.folder / "tasks.lock"), suppress(FileNotFoundError):
-            self.open_file(id).rename(self.folder / f"{id}.json")
+            with_room(self.folder, lambda: self.open_file(id).rename(self.folder / f"{id}.json"))
 
     def discard(self, id: str) -> None:
         for path in (self.open_file(id), self.output_file(id)):
@@ -75,8 +76,7 @@ class Shelf:
         return sorted(filter(None, map(self.find, {path.stem for path in paths})), key=lambda task: task.created)
 
     def append_output(self, id: str, text: str) -> None:
-        with open(self.output_file(id), "a", encoding="utf-8", errors="replace") as file:
-            file.write(text)
+        append_bytes(self.output_file(id), text.encode(errors="replace"))
 
     def read_output(self, id: str, offset: int, limit: int) -> tuple[str, int]:
         """Up to `limit` bytes as text, and the offset to go on from, which never splits a character."""

@@ -119,7 +119,7 @@ class Team:
         return status.status(self._store)
 
     def wait(self, timeout: float = math.inf) -> None:
-        quiet.wait_until_quiet(self._store, timeout)
+        quiet.wait_until_done(self._store, timeout)
 
     def shutdown(self, *names: str, timeout: float = 30, force: bool = False) -> shutdown.Shutdown:
         return shutdown.shut_down(self._store, self._as(), list(names), timeout=timeout, force=force)

@@ -18,6 +18,8 @@ from swarm.transcript.log import damaged_lines
 from swarm.workspace.sandbox import check_sandbox
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.paths import swarm_home
+from swarm_teamfiles.reserve import check_room
+from swarm_teamfiles.space import is_full
 from swarm_teamfiles.store import Store, all_teams
 
 Level = Literal["ok", "warning", "problem"]
@@ -55,6 +57,19 @@ def _inotify() -> None:
             )
 
 
+def _disk() -> None:
+    home = swarm_home()
+    try:
+        check_room(next(folder for folder in (home, *home.parents) if folder.is_dir()))
+    except OSError as error:
+        if not is_full(error):
+            raise
+        raise SwarmError(
+            f"The disk of {home} is full ({error.strerror}). Agents are paused until there is room. Free some space, "
+            "or remove a team with `swarm delete`."
+        ) from None
+
+
 def _team_files(store: Store) -> None:
     list(project_denials(Path(store.read().cwd)))
     team_rules(store.read())
@@ -69,8 +84,7 @@ def _team_lines(store: Store) -> None:
         damage[transcript] = damaged_lines(transcript)
     if found := [f"{count} in {path}" for path, count in damage.items() if count]:
         raise SwarmError(
-            f"Damaged lines: {', '.join(found)}. They are skipped and block nothing. Send again what mattered, "
-            "and leave the lines where they are, since readers keep their place by offset."
+            f"Damaged lines: {', '.join(found)}. They are skipped and block nothing. Send again what mattered."
         )
 
 
@@ -90,6 +104,7 @@ def findings() -> Iterator[Finding]:
     yield _check("sandbox", "warning", check_sandbox)
     yield _check("inotify", "warning", _inotify)
     yield _check("sockets", "problem", socket_folder)
+    yield _check("disk", "problem", _disk)
     yield _check("config", "problem", lambda: config_rules(swarm_home()))
     for store in all_teams():
         files = _check(f"team {store.name}", "problem", partial(_team_files, store))

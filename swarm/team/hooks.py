@@ -13,6 +13,7 @@ from typing import Literal
 from swarm.model.credentials import without_credentials
 from swarm.team.mail.post import post
 from swarm.team.written.config import last_good_config, load_config
+from swarm.workspace.processes import MARKER
 from swarm.workspace.scripts import run_script
 from swarm_mailbox.message import Message
 from swarm_teamfiles.files import open_to_append
@@ -45,7 +46,7 @@ def objection(
     cwd = store.read().cwd_of(member)
     payload = json.dumps({"event": event, "team": store.name, "member": member.name, "cwd": cwd} | facts)
     for command, timeout in configured(store, event):
-        status, output = run_script(command, timeout, payload, cwd, without_credentials(env))
+        status, output = run_script(command, timeout, payload, cwd, without_credentials(env), env.get(MARKER))
         if status == 2:
             return output or "(it printed nothing)"
         if status != 0:
@@ -76,5 +77,5 @@ def call_for_attention(store: Store, member: str, reason: str, text: str, reques
 
 
 if __name__ == "__main__":
-    ended, printed = run_script(sys.argv[1], float(sys.argv[2]), sys.stdin.read(), ".", os.environ)
+    ended, printed = run_script(sys.argv[1], float(sys.argv[2]), sys.stdin.read(), ".", os.environ, None)
     sys.exit(None if ended == 0 else _failure("needs_attention", ended, float(sys.argv[2]), printed))

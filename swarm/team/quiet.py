@@ -7,8 +7,9 @@ from swarm.tasks.shelf import Shelf
 from swarm.team.mail.post import inbox_of
 from swarm.team.members.presence import ENDED, Presence, is_alive, presence_of, stored_presence
 from swarm.team.members.revival import is_due
+from swarm.transcript.history import History
 from swarm_mailbox.watch import changes
-from swarm_teamfiles.errors import TimedOut
+from swarm_teamfiles.errors import SwarmError, TimedOut
 from swarm_teamfiles.lease import is_held
 from swarm_teamfiles.schema import Member, TeamFile
 from swarm_teamfiles.store import Store
@@ -26,6 +27,8 @@ def busy_members(store: Store, *, commands: bool = True) -> list[str]:
         team, first = store.read(), _snapshot(store)
         supervised = is_held(store.paths.launcher_lease) or any(is_alive(store, m.name) for m, _, _ in first)
         busy = [member.name for member, presence, _ in first if _is_busy(store, team, member, presence, supervised)]
+        if is_held(store.paths.pause_lease):
+            busy.append("room on the full disk")
         if commands and not busy:
             lives = {presence.life for _, presence, _ in first if presence.state not in ENDED}
             busy = [t.id for t in Shelf(store.paths.tasks).open_tasks() if t.type == "local_bash" and t.life in lives]
@@ -55,3 +58,23 @@ def wait_until_quiet(
         on_busy(busy)
         time.sleep(10 * (time.monotonic() - started))  # a large team changes without pause
     raise TimedOut(f"Still busy after {timeout:g} s: {', '.join(busy)}. See `swarm status`.")
+
+
+def _left_work_undone(store: Store, member: Member) -> bool:
+    """Whether it ended without anyone stopping it, in a turn or with mail that it had not begun on."""
+    presence = presence_of(store, member)
+    if presence.state not in ENDED or presence.stopped_by or not presence.life or member.role == "dream":
+        return False
+    standing, inbox = History(store.paths.of(member.name).transcript).standing, inbox_of(store, member.name)
+    unread = inbox.messages(inbox.locate(standing.bookmark).offset)
+    return presence.restart or standing.in_turn or any(m.type == "message" and not m.broadcast for m in unread)
+
+
+def wait_until_done(store: Store, timeout: float, on_busy: Callable[[list[str]], None] = lambda _: None) -> None:
+    """Quiet is no success if an agent has crashed with work in hand."""
+    wait_until_quiet(store, timeout, on_busy)
+    if crashed := [agent.name for agent in store.read().agents if _left_work_undone(store, agent)]:
+        raise SwarmError(
+            f"Nothing is running, but {', '.join(crashed)} crashed with work in hand. `swarm status` says why, and "
+            "`swarm resume` goes on with it."
+        )

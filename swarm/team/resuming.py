@@ -4,13 +4,14 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from swarm.launcher.client import Call
+from swarm.launcher.client import Call, require_this_machine
 from swarm.model.credentials import NoCredentials, has_credentials
 from swarm.team.authority import require_person
 from swarm.team.consent import pace
 from swarm.team.mail.post import post
 from swarm.team.members import lives, revival
 from swarm.team.members.presence import ENDED, is_alive, presence_of
+from swarm.team.screens import restore_socket
 from swarm.team.settings import Settings
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
@@ -25,8 +26,12 @@ def reopen_console(store: Store, by: Member, size: tuple[int, int] | None) -> st
     team = store.read()
     if team.closed or team.kind == "run":
         raise SwarmError(f"Team {team.name} is not running in tmux. `swarm resume -t {team.name}` brings it back.")
+    require_this_machine(store.paths)
+    restore_socket(store)
     if is_alive(store, team.console.name):
         return ""
+    if team.console.is_agent and not any(is_alive(store, agent.name) for agent in team.agents):
+        raise SwarmError("The team has no tmux session. Bring it back with `swarm resume`.")
     if team.console.is_agent:
         return "The lead is not running. `swarm resume`, or a message to it, starts it."
     revival.ask_to_start(store, team.console, by=by.name, size=size).next()
@@ -61,6 +66,8 @@ def resume(
     """Start everyone who was not shut down by name. Gives each of them with its error, if it had one."""
     require_person(by, "resume a team")
 
+    require_this_machine(store.paths)
+    restore_socket(store)
     wanted = _resumable(store)
     keyless = any(member.needs_credentials for member in wanted) and not has_credentials(os.environ)
     if keyless and not any(is_alive(store, m.name) for m in store.read().members):

@@ -7,8 +7,10 @@ from swarm.team.consent.requests import Request, open_requests
 from swarm.team.mail.post import inbox_of
 from swarm.team.members.presence import Presence, State, is_alive, presence_of, stored_presence
 from swarm.team.work.items import read_board
-from swarm_mailbox.reader import read_offset
+from swarm_mailbox.bookmark import Bookmark
+from swarm_mailbox.reader import read_bookmark
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.lease import is_held
 from swarm_teamfiles.lookup import is_live
 from swarm_teamfiles.schema import Member, Mode, TeamFile
 from swarm_teamfiles.store import Store, all_teams
@@ -44,6 +46,7 @@ class Status:
     members: list[MemberStatus]
     requests: list[Request]
     spend: Spend
+    disk_full: bool  # someone is waiting for room
 
     @property
     def public(self) -> dict[str, object]:
@@ -52,6 +55,7 @@ class Status:
             "cwd": self.team.cwd,
             "mode": self.team.mode,
             "closed": bool(self.team.closed),
+            "disk_full": self.disk_full,
             "cost_usd": self.spend.cost_usd,
             "budget_usd": self.team.granted_usd,
             "members": [member.public for member in self.members],
@@ -64,12 +68,11 @@ def spend_fields(spend: Spend) -> dict[str, object]:
     return {"cost_usd": spend.cost_usd, **tokens, "cache_hit_rate": spend.cache_hit_rate}
 
 
-def unread_offset(store: Store, member: Member) -> int:
-    return (
-        stored_presence(store, member.name).offset
-        if member.is_agent and not member.is_external
-        else read_offset(inbox_of(store, member.name))
-    )
+def start_of_unread(store: Store, member: Member) -> Bookmark:
+    inbox = inbox_of(store, member.name)
+    if member.is_agent and not member.is_external:
+        return inbox.locate(stored_presence(store, member.name).bookmark)
+    return read_bookmark(inbox)
 
 
 def member_status(
@@ -86,7 +89,7 @@ def member_status(
         activity=presence.activity,
         pid=presence.pid,
         pane=presence.pane,
-        unread=inbox_of(store, member.name).count(unread_offset(store, member)),
+        unread=inbox_of(store, member.name).count(start_of_unread(store, member).offset),
         mode=team.mode_of(member) if agent else None,
         model=(member.model or team.model) if agent else None,
         context_tokens=presence.context_tokens,
@@ -108,7 +111,8 @@ def status(store: Store) -> Status:
     team = store.read()
     held = {item.owner: item.id for item in read_board(store).items if item.status == "in_progress"}
     members = [member_status(store, team, member, held) for member in team.members]
-    return Status(team, members, open_requests(store), sum(spend_by_agent(store).values(), Spend()))
+    spend = sum(spend_by_agent(store).values(), Spend())
+    return Status(team, members, open_requests(store), spend, is_held(store.paths.pause_lease))
 
 
 @dataclass(frozen=True)

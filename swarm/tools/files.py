@@ -11,7 +11,7 @@ from swarm.agent.tool import Action, Arguments, Output, Tool
 from swarm.permissions.access import Reads, Target, Verdict, Writes
 from swarm.workspace import diffs, files
 from swarm.workspace.desk import AtDesk
-from swarm.workspace.edits import digest
+from swarm.workspace.edits import digest, digest_of_file
 from swarm_teamfiles.errors import SwarmError
 
 
@@ -67,7 +67,7 @@ async def _read(arguments: Read, at: AtDesk, _: str) -> Action:
         check_unmoved(target)
         image = files.read_image(target.real)
         # Taken first, so that a change during the read counts as one since it.
-        saw = {str(target.real): str(digest(files.load(target.real)))} if files.is_editable(target.real) else {}
+        saw = {str(target.real): digest_of_file(target.real)} if files.is_editable(target.real) else {}
         if image:
             return Output(f"The image {shown}.", images=[image], saw=saw)
         return Output(
@@ -95,7 +95,7 @@ def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str],
                 raise  # nobody is asked about an edit that cannot work
             return fallback  # the error would tell the model about a file that it may not read
 
-    async def perform(_: Verdict) -> Output:
+    def write() -> tuple[str | None, str]:
         with desk.log.exclusively():
             check_unmoved(target)
             before, after = planned()
@@ -103,11 +103,23 @@ def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str],
                 desk.log.apply(desk.edit_of(target.real, before, after), before, after)
         if after != before and not target.real.is_relative_to(desk.place.scratch):
             desk.on_change()
+        return before, after
+
+    def describe(before: str | None, after: str) -> Output:
         knows_it = tool == "Write" or before is None or real in desk.seen
         saw = {real: str(digest(after))} if knows_it else {}
         return Output(
             f"{'Created' if before is None else 'Updated'} {shown}.", saw=saw, diff=diffs.diff(before, after, shown)
         )
+
+    async def perform(_: Verdict) -> Output:
+        writing = asyncio.create_task(asyncio.to_thread(write))
+        try:
+            await asyncio.wait([writing])
+        except asyncio.CancelledError:  # the write is seen through, or the process might end in the middle of it
+            await asyncio.gather(writing, return_exceptions=True)
+            raise
+        return await asyncio.to_thread(describe, *writing.result())
 
     return Action(f"{tool}({shown})", Writes(tool, target), perform, preview)
 

@@ -32,7 +32,8 @@ async def _merge(arguments: Merge, seat: Seat, _: str) -> Action:
         if await asyncio.to_thread(worktree.changed_files, tree) != shown:
             raise SwarmError(f"{member.name} has changed more since this was asked. Ask again.")
         commit = await asyncio.to_thread(worktrees.merge, seat.store, seat.member, member.name)
-        return Output(f"Merged as commit {commit}." if commit else "There was nothing to merge.")
+        left = await asyncio.to_thread(worktrees.left_behind, seat.store, tree)
+        return Output(f"Merged as commit {commit}." if commit else "There was nothing to merge.", note=left)
 
     return Action(f"Merge({member.name})", Uses("Merge", harmless=False), perform, lambda: "\n".join(shown.values()))
 

@@ -17,6 +17,7 @@ from swarm.transcript.records import (
     ThinkingDropped,
     TurnEnd,
 )
+from swarm_mailbox.bookmark import Landmarks, key_of
 from swarm_teamfiles.journal import append_line
 
 
@@ -52,6 +53,8 @@ class History:
         self.measured_tokens = 0  # the size of the context at the last reply
         self.input_tokens = 0  # the same without that reply
         self.added_characters = 0  # and what has been added since
+        self.unanswered_mail: list[Block] = []  # taken since the last reply
+        self.answered_to = self.standing.bookmark  # where the inbox stood at the last reply
         self._cut_text = ""
         self._calls: list[ToolCall] = []
         self._results: dict[str, Result] = {}
@@ -90,7 +93,10 @@ class History:
 
     def _take(self, record: Input) -> None:
         if record.offset is not None:
-            self.standing.offset = record.offset
+            self.standing.offset, self.standing.landmarks = record.offset, record.landmarks or _landmarks_from(record)
+            self.unanswered_mail += record.content
+            if not self.unanswered_mail:
+                self.answered_to = self.standing.bookmark
         if record.from_person:
             self.standing.denied = []
             self.standing.denials_in_a_row = 0
@@ -108,6 +114,7 @@ class History:
         self.measured_tokens = reply.spend.prompt_tokens + reply.spend.output_tokens
         self.input_tokens, self.added_characters = reply.spend.prompt_tokens, 0
         standing = self.standing
+        self.unanswered_mail, self.answered_to = [], standing.bookmark
         standing.steps += 1
         standing.spend += reply.spend
         standing.acted |= bool(self._calls)
@@ -138,3 +145,8 @@ class History:
         if self.messages and self.messages[-1]["role"] == role:
             blocks = self.messages.pop()["content"] + blocks
         self.messages.append({"role": role, "content": list(blocks)})
+
+
+def _landmarks_from(record: Input) -> Landmarks:
+    """A record need not have any, and the ids of its mail are nearly as good."""
+    return Landmarks(recent=tuple(key_of(id.encode()) for id in record.mail))

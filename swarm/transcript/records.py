@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from swarm.model.blocks import Block, Turn
 from swarm.model.spend import Spend
+from swarm_mailbox.bookmark import Bookmark, Landmarks
 from swarm_teamfiles.clock import timestamp
 
 
@@ -13,6 +14,7 @@ class Standing(BaseModel):
     """What outlasts a compaction."""
 
     offset: int = 0  # how far the inbox has been taken
+    landmarks: Landmarks | None = None
     steps: int = 0  # replies and ends of turns so far; derived ids are made from it
     spend: Spend = Spend()
     compactions: int = 0
@@ -23,6 +25,10 @@ class Standing(BaseModel):
     denied: list[str] = []  # fingerprints of calls that the person has denied since they last wrote
     seen: dict[str, str] = {}
     denials_in_a_row: int = 0
+
+    @property
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self.offset, self.landmarks)
 
 
 class Start(BaseModel):
@@ -44,6 +50,7 @@ class Input(BaseModel):
     at: str = Field(default_factory=timestamp)
     content: list[Block] = []
     offset: int | None = None
+    landmarks: Landmarks | None = None
     mail: list[str] = []
     from_person: bool = False
     notices: dict[str, str] = {}  # by topic: a digest of what the agent has now been told

@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections import deque
 from contextlib import suppress
-from typing import TextIO
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -17,12 +16,14 @@ from swarm.team.mail.post import inbox_of
 from swarm.team.members.presence import presence_of
 from swarm.team.screens import session_of
 from swarm.ui import render
+from swarm.ui.output import TerminalOutput
 from swarm.ui.pane import FRAME, Pane
 from swarm.ui.replay import KEPT
 from swarm.ui.words import STATE_COLORS, known_color
 from swarm_mailbox.message import Message
-from swarm_mailbox.reader import read_offset
+from swarm_mailbox.reader import Follower, read_bookmark
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.lease import is_held
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import visible
@@ -34,10 +35,10 @@ _ANSWER = re.compile(
 
 
 class Console(Pane):
-    def __init__(self, store: Store, name: str, terminal: TextIO, *, titled: bool = True) -> None:
+    def __init__(self, store: Store, name: str, terminal: TerminalOutput, *, titled: bool = True) -> None:
         super().__init__(store, name, terminal, titled=titled)
         self._inbox = inbox_of(store, USER)
-        self._offset = read_offset(self._inbox)
+        self._mail = Follower(self._inbox, read_bookmark(self._inbox))
         self._requests: list[Request] = []
         self._roster = Text()
         self._marked = -1
@@ -66,18 +67,16 @@ class Console(Pane):
 
     def _refresh(self) -> None:
         fresh: deque[Message] = deque(maxlen=KEPT)
-        for end, message, _ in self._inbox.read(self._offset):
-            self._offset = end
-            streamed = message and message.sender == self.name and message.type == "idle_notification"
+        for message in self._mail.messages():
+            streamed = message.sender == self.name and message.type == "idle_notification"
             # The live lines show open requests, and who has stopped.
-            if message and not (streamed or message.approve or message.type.endswith("_request")):
+            if not (streamed or message.approve or message.type.endswith("_request")):
                 fresh.append(message)
         if fresh:
             self.print(part for message in fresh for part in render.mail(message))
         requests = [request for request in open_requests(self.store) if request.to == USER]
         if {r.asking for r in requests} - {r.asking for r in self._requests}:
-            with suppress(OSError):
-                print(end="\a", file=self._terminal, flush=True)
+            self._terminal.write("\a")
         if self._titled and len(requests) != self._marked:
             self._marked = len(requests)
             self._typing.submit(session_of(self.store).show_waiting, self._marked)
@@ -87,7 +86,7 @@ class Console(Pane):
             self.print(delay=0)
 
     def _roster_line(self) -> Text:
-        entries = []
+        entries = [Text("paused: the disk is full", "bold red")] if is_held(self.store.paths.pause_lease) else []
         for agent in (agent for agent in self.store.read().agents if agent.is_listed):
             state = presence_of(self.store, agent).state
             name = (agent.name, f"bold {known_color(agent.color) or 'default'}")
@@ -112,7 +111,7 @@ class Console(Pane):
 
     def _rearrange(self, size: tuple[int, int]) -> None:
         if size == self._size:  # it has stopped changing
-            tell_if_running(self.store.paths, Ask("resized"), wait=False)
+            tell_if_running(self.store.paths, Ask("resized"))
 
     def _request_lines(self, request: Request, columns: int, rows: int) -> list[str]:
         more = f" (1 of {len(self._requests)})" if len(self._requests) > 1 else ""

@@ -1,15 +1,13 @@
 """A member's pane: its work as it happens, and a line to type in."""
 
 import asyncio
-import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from typing import TextIO
 
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, merge_formatted_text
 from prompt_toolkit.input import create_input
@@ -19,6 +17,7 @@ from rich.text import Text
 
 from swarm.agent.events import CallEnded, Event, Remark, Sink, StateChanged
 from swarm.ui import commands, render
+from swarm.ui.output import TerminalOutput
 from swarm.ui.replay import recent_events
 from swarm.ui.screen import Screen, Tenant, the_screen
 from swarm.ui.words import count, known_color
@@ -34,7 +33,7 @@ _parsed = lru_cache(maxsize=1)(ANSI)
 
 
 class Pane:
-    def __init__(self, store: Store, name: str, terminal: TextIO, *, titled: bool = True) -> None:
+    def __init__(self, store: Store, name: str, terminal: TerminalOutput, *, titled: bool = True) -> None:
         self.store, self.name, self._terminal, self._titled = store, name, terminal, titled
         self.keys: dict[str, Callable[[], None]] = {"c-c": self._control_c}
         self.on_stop: Callable[[], None] = lambda: None
@@ -111,6 +110,16 @@ class Pane:
     def tell(self, text: str, style: str = "dim") -> None:
         self.print([Text(render.excerpt(text), style=style)], 0)
 
+    def tell_at_once(self, text: str) -> None:
+        """For a pause on a full disk, during which the event loop may stand still."""
+        if threading.current_thread() is not threading.main_thread():
+            self._loop.call_soon_threadsafe(self.tell, text, "yellow")
+        elif self.screen:
+            self.tell(text, "yellow")
+            self._draw(10 * LINES_AT_ONCE)
+        else:
+            self._terminal.write(f"{render.excerpt(text)}\r\n")
+
     def _control_c(self) -> None:
         assert self.screen
         if self.screen.draft.text:
@@ -130,10 +139,9 @@ class Pane:
             parts += islice(self._queue[0], most - len(parts))
             if len(parts) < most:
                 self._queue.popleft()
-        with suppress(OSError):  # the terminal has hung up, and the member is leaving
-            if self._titled and self._title != self._shown_title:
-                self._shown_title = self._title
-                os.write(self._terminal.fileno(), f"\x1b]2;{self._title}\x1b\\".encode())
-            self.screen.show(render.to_ansi(parts, self.screen.size().columns) if parts else "")
+        if self._titled and self._title != self._shown_title:
+            self._shown_title = self._title
+            self._terminal.write(f"\x1b]2;{self._title}\x1b\\")
+        self.screen.show(render.to_ansi(parts, self.screen.size().columns) if parts else "")
         if self._queue and self._frame is None:
             self._frame = self._loop.call_later(0.03, self._draw)

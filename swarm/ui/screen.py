@@ -43,12 +43,6 @@ class Tenant:
     keys: dict[str, Callable[[], None]] = field(default_factory=dict)  # of escape, c-c and c-g
 
 
-class _Output(Vt100_Output):
-    def flush(self) -> None:
-        with suppress(OSError):  # the terminal has hung up, and its member is leaving
-            super().flush()
-
-
 class Screen:
     def __init__(self) -> None:
         self._tenant = Tenant()
@@ -64,7 +58,7 @@ class Screen:
             get_line_prefix=self._prefix,
         )
         lines = Window(FormattedTextControl(lambda: self._fragments), dont_extend_height=True)
-        self._output = _Output(self._tenant.terminal, self.size, enable_cpr=False)
+        self._output = Vt100_Output(self._tenant.terminal, self.size, enable_cpr=False)
         self._app: Application[None] = Application(
             Layout(HSplit([ConditionalContainer(lines, Condition(lambda: any(self._drawn))), entry]), entry),
             key_bindings=self._bindings(),

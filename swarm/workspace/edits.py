@@ -2,16 +2,18 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from swarm.workspace import files
+from swarm.workspace import files, saving
 from swarm_teamfiles.clock import timestamp
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import locked, make_private_folder, replace_file
+from swarm_teamfiles.files import locked, make_private_folder, read_file, replace_file, sync_folder
 from swarm_teamfiles.journal import append_line, read_lines
+from swarm_teamfiles.space import with_room
 
 
 class Edit(BaseModel):
@@ -27,12 +29,31 @@ class Edit(BaseModel):
         return name in (self.agent, self.on_behalf_of)
 
 
+class DamagedSnapshot(SwarmError):
+    pass
+
+
 def digest(text: str | None) -> str | None:
-    return None if text is None else hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
+    return None if text is None else hashlib.sha256(files.encoded(text)).hexdigest()[:32]
 
 
-def _put(path: str, text: str | None) -> None:
-    Path(path).unlink() if text is None else files.save(Path(path), text)
+def digest_of_file(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _is_torn(current: str | None, before: str | None, after: str | None) -> bool:
+    if current is None or before is None or after is None:
+        return False
+    return saving.is_torn(files.encoded(current), files.encoded(before), files.encoded(after))
+
+
+def _put(path: Path, text: str | None) -> None:
+    if text is None:
+        path.unlink()
+        sync_folder(path.parent)
+    else:
+        with_room(path, partial(saving.save, path, files.encoded(text)))
 
 
 class EditLog:
@@ -40,9 +61,33 @@ class EditLog:
         """One lock serves every team that could be working on the same files."""
         self._folder, self._lock = folder, lock
         self._log = folder / "edits.jsonl"
+        self._unfinished = folder / "unfinished.json"  # the edit that is being written
 
-    def exclusively(self) -> AbstractContextManager[int]:
-        return locked(self._lock)
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        with locked(self._lock):
+            if self._unfinished.exists():
+                self._clear_up(Edit.model_validate_json(read_file(self._unfinished)))
+            yield
+
+    def recover(self) -> None:
+        """Clear up after a writer that was killed."""
+        if self._unfinished.exists():
+            with self.exclusively():
+                pass
+
+    def _clear_up(self, edit: Edit) -> None:
+        """A write that was cut off is taken back, and one that was done is recorded."""
+        path = Path(edit.path)
+        with suppress(SwarmError, OSError):  # it has since become something else, which stays
+            saving.draft_of(path).unlink(missing_ok=True)
+            current, before, after = files.load(path), self.content(edit.before), self.content(edit.after)
+            if current == after:
+                if edit not in self._all():
+                    self._record(edit)
+            elif current != before and _is_torn(current, before, after):
+                _put(path, before)
+        self._unfinished.unlink()
 
     def check(self, path: Path, current: str | None, seen: str | None, *, replaces_all: bool) -> None:
         """Refuse a change that would overwrite what the agent has not seen."""
@@ -58,34 +103,48 @@ class EditLog:
         raise SwarmError(f"{path} has been changed by {by} since you read it. Read it again, then make your change.")
 
     def apply(self, edit: Edit, before: str | None, after: str | None) -> None:
-        """The record is on disk before the file changes, so that no edit can be missed."""
-        self.note(edit, before, after)
+        """It is noted as unfinished before the file changes, so that no edit can be missed or left half done."""
+        self._keep(edit, before, after)
+        replace_file(self._unfinished, edit.model_dump_json())
         try:
-            _put(edit.path, after)
+            _put(Path(edit.path), after)
         except OSError:
-            self._record(edit.model_copy(update={"before": edit.after, "after": edit.before}))
+            self._clear_up(edit)
             raise
+        self._record(edit)
+        self._unfinished.unlink()
 
     def note(self, edit: Edit, before: str | None, after: str | None) -> None:
+        """For an edit that another program has made."""
+        self._keep(edit, before, after)
+        self._record(edit)
+
+    def _keep(self, edit: Edit, before: str | None, after: str | None) -> None:
         make_private_folder(self._folder)
         for text, key in ((before, edit.before), (after, edit.after)):
-            if text is not None and not (blob := self._folder / str(key)).exists():
-                replace_file(blob, text.encode(errors="surrogateescape"), durable=text is before)
-        self._record(edit)
+            snapshot = self._folder / str(key)
+            if text is not None and not (snapshot.exists() and digest_of_file(snapshot) == key):
+                replace_file(snapshot, files.encoded(text))
 
     def _record(self, edit: Edit) -> None:
         append_line(self._log, edit.model_dump_json().encode())
 
     def content(self, key: str | None) -> str | None:
-        return None if key is None else (self._folder / key).read_bytes().decode(errors="surrogateescape")
+        if key is None:
+            return None
+        with suppress(FileNotFoundError):
+            if digest(text := (self._folder / key).read_bytes().decode(errors="surrogateescape")) == key:
+                return text
+        raise DamagedSnapshot(f"its snapshot {self._folder / key} is damaged or missing")
 
     def _all(self) -> Iterator[Edit]:
         for line, _ in read_lines(self._log, 0):
-            with suppress(ValidationError):  # torn, so its edit was never made
+            with suppress(ValidationError):  # a torn line
                 yield Edit.model_validate_json(line)
 
     def standing(self) -> dict[str, list[Edit]]:
         """By file, the edits that have not been taken back."""
+        self.recover()
         by_path: dict[str, list[Edit]] = {}
         for edit in self._all():
             edits = by_path.setdefault(edit.path, [])
@@ -107,6 +166,5 @@ class EditLog:
                 return False
             if edits[0].before != digest(current):
                 undoing = Edit(agent=by, path=path, before=digest(current), after=edits[0].before, undoes=name)
-                _put(path, self.content(edits[0].before))
-                self._record(undoing)  # only afterwards, so that one that failed can be tried again
+                self.apply(undoing, current, self.content(edits[0].before))
             return True

@@ -1,11 +1,12 @@
 """Reading and changing files for a model, without disturbing a byte that it did not touch."""
 
 import base64
-import os
 import re
 import stat
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from swarm.model.blocks import Block, image_block
 from swarm_teamfiles.errors import SwarmError
@@ -14,6 +15,8 @@ MAX_EDITED_BYTES = 32 * 1024 * 1024
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB once encoded, which is the API's limit
 MAX_LINE = 2000
 BOM = "\ufeff"
+_PIECE = 1 << 16
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _IMAGES = {
     rb"\x89PNG\r\n\x1a\n": "image/png",
     rb"\xff\xd8\xff": "image/jpeg",
@@ -49,17 +52,29 @@ def read_image(path: Path) -> Block | None:
 def numbered_lines(path: Path, first: int, count: int, budget: int) -> str:
     """Up to `count` lines that fit in `budget` characters, and where to go on."""
     shown: list[str] = []
-    with open(path, encoding="utf-8-sig", errors="replace", newline="\n") as file:
-        for number, line in enumerate(islice(file, first - 1, None), first):
-            line = line.rstrip("\r\n")
-            if len(line) > MAX_LINE:
-                line = f"{line[:MAX_LINE]} [... {len(line) - MAX_LINE:,} more characters]"
+    with open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n") as file:
+        for number, line in enumerate(islice(_cut_lines(file), first - 1, None), first):
             budget -= len(line) + 10
             if len(shown) == count or budget < 0:
                 shown.append(f"[There is more. Go on with offset={number}.]")
                 break
             shown.append(f"{number:6}\t{line}")
-    return "\n".join(shown) or ("The file is empty." if first == 1 else f"The file ends before line {first}.")
+    text, undecoded = _UNDECODED.subn("\ufffd", "\n".join(shown))
+    if undecoded:
+        text += "\n[The file is not UTF-8. Each \ufffd stands for a byte that cannot be shown.]"
+    return text or ("The file is empty." if first == 1 else f"The file ends before line {first}.")
+
+
+def _cut_lines(file: TextIO) -> Iterator[str]:
+    """The start of each line. The rest of a long one is only counted, since it may not fit in memory."""
+    while start := file.readline(_PIECE):
+        piece, length = start, len(start)
+        while not piece.endswith("\n") and (more := file.readline(_PIECE)):
+            piece, length = piece[-1] + more, length + len(more)
+        length -= len(piece) - len(piece.rstrip("\r\n"))
+        yield (
+            start[:length] if length <= MAX_LINE else f"{start[:MAX_LINE]} [... {length - MAX_LINE:,} more characters]"
+        )
 
 
 def is_editable(path: Path) -> bool:
@@ -75,25 +90,19 @@ def load(path: Path) -> str | None:
     return path.read_bytes().decode(errors="surrogateescape")
 
 
-def save(path: Path, text: str) -> None:
-    """In place, so that mode, owner and hard links stay. It grows first, so a full disk loses nothing."""
-    data = text.encode(errors="surrogateescape")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666), "wb", buffering=0) as file:
-        size = file.seek(0, os.SEEK_END)
-        try:
-            _write(file.fileno(), data[size:], size)
-        except OSError:
-            file.truncate(size)
-            raise
-        _write(file.fileno(), data[:size], 0)
-        file.truncate(len(data))
+def encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
-def _write(fd: int, data: bytes, offset: int) -> None:
-    while data:
-        written = os.pwrite(fd, data, offset)
-        data, offset = data[written:], offset + written
+def _check_encoding(before: str, written: str, *, keeps_the_rest: bool) -> None:
+    """What is written is UTF-8. ASCII is the same in the encodings that an edit can match, so that much is safe."""
+    if "\0" in before[:8192]:
+        raise SwarmError("The file is binary, or in UTF-16, and writing UTF-8 would damage it. Nothing was changed.")
+    if not (keeps_the_rest and written.isascii()) and not before.isascii() and _UNDECODED.search(before):
+        raise SwarmError(
+            "The file is not UTF-8, and this change would damage its encoding, so nothing was changed. Use Edit with "
+            "only ASCII in both strings, which keeps every other byte, or a command that knows the encoding (iconv)."
+        )
 
 
 def _in_line_ends_of(sample: str, text: str) -> str:
@@ -105,6 +114,7 @@ def rewritten(before: str | None, content: str) -> str:
     """New content for a whole file, in the old one's line ends and byte-order mark."""
     if before is None:
         return content
+    _check_encoding(before, content, keeps_the_rest=False)
     mark = BOM if before.startswith(BOM) and not content.startswith(BOM) else ""
     return mark + _in_line_ends_of(before, content)
 
@@ -118,11 +128,16 @@ def edited(before: str | None, old: str, new: str, *, everywhere: bool) -> str:
         raise SwarmError("The file does not exist. Use Write to make it.")
     if old == new:
         raise SwarmError("old_string and new_string are the same.")
-    pattern = re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old))))
-    found = len(pattern.findall(before))
+    _check_encoding(before, old + new, keeps_the_rest=True)
+    pattern = r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old)))
+    is_literal = "\r" not in before + old or "\n" not in old
+    found = before.count(old) if is_literal else sum(1 for _ in re.finditer(pattern, before))
     if not found:
         raise SwarmError("old_string is not in the file. Read the file and copy the text exactly.")
     if found > 1 and not everywhere:
         raise SwarmError(f"old_string is in the file {found} times. Quote more around it, or set replace_all.")
-    usual = _in_line_ends_of(before, new)
-    return pattern.sub(lambda match: _in_line_ends_of(match[0], new) if "\n" in old else usual, before)
+    if len(before) + found * (len(new) - len(old)) > MAX_EDITED_BYTES:
+        raise SwarmError(f"Replacing all {found:,} would take the file over the limit of 32 MB for Write and Edit.")
+    if is_literal:
+        return before.replace(old, _in_line_ends_of(before, new))
+    return re.sub(pattern, lambda match: _in_line_ends_of(match[0], new), before)

@@ -5,37 +5,71 @@ import subprocess
 from pathlib import Path
 
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.text import storable
 
 # An agent can write what hooks would run, and these commands pass no gate of their own.
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "rerere.enabled=false")
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "rerere.enabled=false"),
+    *("submodule.recurse=false", "core.logAllRefUpdates=true", "protocol.version=2"),
+    *("core.fsync=committed,reference", "core.fsyncMethod=batch"),  # a commit that was reported survives a power cut
+)
+_NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
-def attempt(cwd: str | Path, *arguments: str, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+def _run(
+    cwd: str | Path, arguments: tuple[str, ...], env: dict[str, str] | None, stdin: str, detached: bool
+) -> subprocess.CompletedProcess[bytes]:
     command = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
-    own = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
-    return subprocess.run(
-        command,
-        cwd=cwd,
-        env=own | (env or {}),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
+    own = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    pipe = subprocess.PIPE
+    # Not subprocess.run, which kills git on Ctrl-C, so that its locks stay.
+    process = subprocess.Popen(
+        command, cwd=cwd, env=own | (env or {}), stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=detached
     )
+    printed, complaint = process.communicate(os.fsencode(stdin))
+    return subprocess.CompletedProcess(command, process.returncode, printed, complaint)
 
 
-def git(cwd: str | Path, *arguments: str, env: dict[str, str] | None = None) -> str:
-    done = attempt(cwd, *arguments, env=env)
+def attempt(
+    cwd: str | Path, *arguments: str, env: dict[str, str] | None = None, stdin: str = "", detached: bool = False
+) -> subprocess.CompletedProcess[str]:
+    done = _run(cwd, arguments, env, stdin, detached)
+    return subprocess.CompletedProcess(done.args, done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
+
+
+def git(
+    cwd: str | Path, *arguments: str, env: dict[str, str] | None = None, stdin: str = "", detached: bool = False
+) -> str:
+    done = attempt(cwd, *arguments, env=env, stdin=stdin, detached=detached)
     if done.returncode:
-        raise SwarmError(f"git {arguments[0]} failed: {' '.join((done.stderr or done.stdout).split())}")
+        raise SwarmError(storable(f"git {arguments[0]} failed: {' '.join((done.stderr or done.stdout).split())}"))
     return done.stdout.removesuffix("\n")
+
+
+def raw_output(cwd: str | Path, *arguments: str) -> bytes:
+    return _run(cwd, arguments, None, "", detached=False).stdout
+
+
+def listing(cwd: str | Path, *arguments: str) -> list[str]:
+    """For a command that was given -z."""
+    return git(cwd, *arguments).split("\0")[:-1]
 
 
 def succeeds(cwd: str | Path, *arguments: str) -> bool:
     return attempt(cwd, *arguments).returncode == 0
+
+
+def is_ancestor(cwd: str | Path, older: str, newer: str) -> bool:
+    return succeeds(cwd, "merge-base", "--is-ancestor", older, newer)
+
+
+def has_commit(cwd: str | Path, commit: str) -> bool:
+    return succeeds(cwd, "cat-file", "-e", f"{commit}^{{commit}}")
+
+
+def git_path(cwd: str | Path, name: str) -> Path:
+    """A file in git's own folder for this checkout."""
+    return Path(cwd, git(cwd, "rev-parse", "--git-path", name))
 
 
 def checkout_of(folder: Path) -> Path:
@@ -49,7 +83,7 @@ def common_folder(folder: Path) -> Path | None:
     return None if done.returncode else (folder / done.stdout.removesuffix("\n")).resolve()
 
 
-def identity_for(cwd: str) -> dict[str, str]:
+def identity_for(cwd: str | Path) -> dict[str, str]:
     if succeeds(cwd, "var", "GIT_COMMITTER_IDENT") and succeeds(cwd, "var", "GIT_AUTHOR_IDENT"):
         return {}
     parts = {"NAME": "swarm", "EMAIL": "swarm@localhost"}

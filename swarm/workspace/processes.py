@@ -1,47 +1,178 @@
-"""Ending what an agent started, and nothing else."""
+"""Ending what an agent started, and nothing else.
 
+A process can leave its parent, its session and its environment behind, so it is known as an owner's in three ways:
+
+- by a variable in its environment;
+- on Linux, by a tag in its limit on file locks. The kernel enforces no such limit, and every child inherits it;
+- by a note of each command and of what outlived it, for systems that have no tags and hide environments.
+
+The children of such a process, and the others in a session that was made for a command, are the owner's too.
+"""
+
+import hashlib
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from errno import ENOENT
+from functools import cache
+from pathlib import Path
 
 import psutil
 
 from swarm_teamfiles.clock import poll
+from swarm_teamfiles.journal import read_lines
+from swarm_teamfiles.paths import swarm_home
 
 # Every command carries its agent's life in this variable, and so does whatever the command starts.
 MARKER = "SWARM_LIFE"
 GRACE = 1.0
+HAS_TAGS = sys.platform == "linux"
 
 
-def _descendants(life: str) -> set[psutil.Process]:
-    found = set()
+def _tag_of(owner: str) -> int:
+    return 2**56 + int.from_bytes(hashlib.sha256(owner.encode()).digest()[:7])
+
+
+def tagged(argv: list[str], owner: str | None) -> list[str]:
+    """The same command, which first takes its owner's tag."""
+    if not (HAS_TAGS and owner):
+        return argv
+    bash = shutil.which("bash", path=os.defpath) or "bash"  # not one that a project has put on the PATH
+    return [bash, "-p", "-c", f'ulimit -S -x {_tag_of(owner)} 2>/dev/null; exec -- "$@"', "swarm", *argv]
+
+
+def require_program(name: str, cwd: Path, env: dict[str, str]) -> None:
+    """Behind `tagged`, a missing program would only show as an exit status."""
+    if not shutil.which(cwd / name if "/" in name else name, path=os.pathsep.join(os.get_exec_path(env))):
+        raise FileNotFoundError(ENOENT, os.strerror(ENOENT), name)
+
+
+def shed_tag() -> None:
+    """For a process of swarm's own, which must outlive the command that happened to start it."""
+    if HAS_TAGS:
+        process = psutil.Process()
+        _, hard = process.rlimit(psutil.RLIMIT_LOCKS)
+        process.rlimit(psutil.RLIMIT_LOCKS, (hard, hard))
+
+
+@cache
+def _boot() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def _identity(pid: int) -> bytes:
+    """What tells a process from a later one with its pid. Setting the clock does not change it."""
+    if sys.platform == "linux":
+        ticks = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
+        return f"{pid} {_boot()} {int(ticks)}\n".encode()
+    return f"{pid} {psutil.Process(pid).create_time()}\n".encode()  # which the kernel stored at the fork
+
+
+def _notes(owner: str) -> Path:
+    return swarm_home() / "processes" / owner
+
+
+def note_started(pid: int, owner: str | None) -> None:
+    if owner:
+        with suppress(OSError, psutil.Error):  # it has ended already, or the disk is full; the other ways remain
+            _notes(owner).parent.mkdir(mode=0o700, exist_ok=True)
+            with open(_notes(owner), "ab") as file:
+                file.write(_identity(pid))
+
+
+def note_survivors(leader: int, owner: str | None) -> None:
+    """A command has just ended. No new process gets its pid for as long as its group has members."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, 0)
+        for process in family_of_session(leader):
+            note_started(process.pid, owner)
+
+
+def _session(pid: int) -> int | None:
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return None
+
+
+def _living() -> dict[int, psutil.Process]:
+    found = {}
     for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            if process.environ().get(MARKER) == life:
-                found |= {process, *process.children(recursive=True)}
-    return found - {psutil.Process()}
+        with suppress(psutil.Error):
+            found[pid] = psutil.Process(pid)
+    return found
+
+
+def _with_children(pids: set[int], everyone: dict[int, psutil.Process]) -> set[psutil.Process]:
+    children: dict[int, list[int]] = {}
+    for pid, process in everyone.items() if pids else ():
+        with suppress(psutil.Error):
+            children.setdefault(process.ppid(), []).append(pid)
+    family, pending = set(), list(pids)
+    while pending:
+        if (pid := pending.pop()) not in family and pid != os.getpid():
+            family.add(pid)
+            pending += children.get(pid, [])
+    return {everyone[pid] for pid in family if not _gone(everyone[pid])}
+
+
+def family_of_session(leader: int) -> set[psutil.Process]:
+    everyone = _living()
+    return _with_children({pid for pid in everyone if _session(pid) == leader}, everyone)
+
+
+def _bears_mark(process: psutil.Process, owner: str, tag: int) -> bool:
+    with suppress(psutil.Error, OSError):
+        if HAS_TAGS and process.rlimit(psutil.RLIMIT_LOCKS)[0] == tag:
+            return True
+    with suppress(psutil.Error, OSError):
+        return process.environ().get(MARKER) == owner
+    return False
+
+
+def _descendants(owner: str) -> set[psutil.Process]:
+    everyone, tag = _living(), _tag_of(owner)
+    noted = {line for line, _ in read_lines(_notes(owner), 0)}
+    sessions = set()
+    for pid in everyone.keys() & {int(first) for line in noted if (first := line.partition(b" ")[0]).isdigit()}:
+        with suppress(OSError, psutil.Error):
+            if _identity(pid) in noted:
+                sessions.add(os.getsid(pid))
+    found = {pid for pid, process in everyone.items() if _bears_mark(process, owner, tag) or _session(pid) in sessions}
+    return _with_children(found, everyone)
 
 
 def _gone(process: psutil.Process) -> bool:
     try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        return not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2)
     except psutil.NoSuchProcess:
         return True
 
 
-def end_descendants(life: str) -> None:
+def send_to_all(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
+    """psutil first checks that each pid is still that process's."""
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+            if number == signal.SIGTERM:
+                process.resume()  # a suspended one could not act on it
+
+
+def await_end(processes: Iterable[psutil.Process]) -> bool:
+    waited_for = list(processes)
+    return poll(lambda: all(map(_gone, waited_for)), GRACE)
+
+
+def end_descendants(owner: str) -> None:
     """TERM, then KILL, and again for any that were forked meanwhile."""
     for attempt in range(10):
-        found = _descendants(life)
+        found = _descendants(owner)
         if not found:
-            return
-        for process in found:
-            with suppress(psutil.Error):
-                (process.kill if attempt else process.terminate)()
-        if not _await_end(found):
-            for process in found:
-                with suppress(psutil.Error):
-                    process.kill()
-
-
-def _await_end(processes: set[psutil.Process]) -> bool:
-    return poll(lambda: all(map(_gone, processes)), GRACE)
+            break
+        send_to_all(found, signal.SIGKILL if attempt else signal.SIGTERM)
+        if not await_end(found):
+            send_to_all(found, signal.SIGKILL)
+    _notes(owner).unlink(missing_ok=True)

@@ -59,6 +59,12 @@ def _shown(path: str, cwd: Path) -> str:
 
 async def find_files(folder: Path, pattern: str, cwd: Path, listable: Callable[[Path], bool]) -> str:
     printed, whole = await _ripgrep(["--files"], folder, cwd) if folder.exists() else ("", True)
+    return await asyncio.to_thread(_matching_files, printed, whole, folder, pattern, cwd, listable)
+
+
+def _matching_files(
+    printed: str, whole: bool, folder: Path, pattern: str, cwd: Path, listable: Callable[[Path], bool]
+) -> str:
     within = printed.replace(f"\0{folder}/", "\0").removeprefix(f"{folder}/").split("\0")[:-1]
     found = [os.path.join(folder, path) for path in compile_glob(pattern).filter(within)]
     lines = sorted(_shown(path, cwd) for path in found if listable(Path(path)))
@@ -71,6 +77,10 @@ async def find_text(options: list[str], target: Path, cwd: Path, readable: Calla
     printed, whole = await _ripgrep([*layout, "--max-columns=500", "--max-columns-preview", *options], target, cwd)
     if "--files-with-matches" in options:
         printed = printed.replace("\0", "\0\n")
+    return await asyncio.to_thread(_readable_lines, printed, whole, target, cwd, readable)
+
+
+def _readable_lines(printed: str, whole: bool, target: Path, cwd: Path, readable: Callable[[Path], bool]) -> list[str]:
     may_show = cache(lambda path: path.startswith(str(target)) and readable(Path(path)))
     rows = [row.partition("\0") for row in printed.split("\n") if "\0" in row]
     lines = [

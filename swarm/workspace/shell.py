@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from swarm.model.credentials import without_credentials
+from swarm.workspace import processes
 from swarm.workspace.processes import GRACE
+from swarm_teamfiles.errors import SwarmError, explain
 
 MAX_OUTPUT = 256 * 1024 * 1024
 # Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
@@ -56,8 +58,8 @@ class _Pump:
             try:
                 self._write(data := data[: self._room])
                 self._room -= len(data)
-            except OSError as error:
-                return self._close(f"its output could not be stored ({error.strerror})")
+            except (SwarmError, OSError) as error:
+                return self._close(f"its output could not be stored ({explain(error)})")
             if not self._room:
                 return self._close("its output reached the cap of 256 MB")
 
@@ -71,11 +73,11 @@ class _Pump:
 
 
 async def run(argv: list[str], cwd: Path, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
-    """Wait for the command, not for what it leaves in the background. Cancelling ends its process group."""
-    pump = _Pump(write)
+    """Wait for the command, not for what it leaves in the background. Cancelling ends all that it has started."""
+    pump, owner = _Pump(write), env.get(processes.MARKER)
     try:
         process = await asyncio.create_subprocess_exec(
-            *argv,
+            *processes.tagged(argv, owner),
             cwd=cwd,
             env=env,
             stdin=asyncio.subprocess.DEVNULL,
@@ -85,22 +87,25 @@ async def run(argv: list[str], cwd: Path, env: Mapping[str, str], write: Callabl
         )
     finally:
         os.close(pump.inlet)
+    processes.note_started(process.pid, owner)
     ended = asyncio.ensure_future(process.wait())
     endings: list[asyncio.Future[Any]] = [ended, pump.trouble]
     try:
         await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
     finally:
         if not ended.done():
-            await _end_group(process.pid, ended)
+            await _end_command(process.pid, ended)
         pump.drain()
+        processes.note_survivors(process.pid, owner)
     return Exit(await ended, pump.trouble.result() if pump.trouble.done() else "")
 
 
-async def _end_group(group: int, leader_ended: "asyncio.Future[int]") -> None:
+async def _end_command(leader: int, leader_ended: "asyncio.Future[int]") -> None:
+    family = processes.family_of_session(leader)
     try:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGTERM)
+        processes.send_to_all(family, signal.SIGTERM)
         await asyncio.wait([leader_ended], timeout=GRACE)
     finally:
+        processes.send_to_all(family, signal.SIGKILL)
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGKILL)
+            os.killpg(leader, signal.SIGKILL)  # for those that were forked meanwhile

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from filelock import unlock_descriptor
 
-from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import lock, open_private, sync
+from swarm_teamfiles.files import lock, open_private, sync, sync_folder
+from swarm_teamfiles.space import with_room, write_failure
 
 
 def append_line(path: Path, line: bytes, admit: Callable[[int, int], bool] | None = None) -> bool:
@@ -18,32 +18,34 @@ def append_line(path: Path, line: bytes, admit: Callable[[int, int], bool] | Non
     try:
         fd = open_private(path, os.O_RDWR | os.O_APPEND)
         try:
-            lock(fd, path)
-            try:
-                added = _add(fd, line, admit)
-            finally:
-                unlock_descriptor(fd)
+            added = with_room(path, lambda: _add(fd, path, line, admit))
             sync(fd)
         finally:
             os.close(fd)
     except OSError as error:
-        raise SwarmError(f"Could not write to {path}: {error.strerror}.") from error
+        raise write_failure(path, error) from error
     return added
 
 
-def _add(fd: int, line: bytes, admit: Callable[[int, int], bool] | None) -> bool:
-    size = os.lseek(fd, 0, os.SEEK_END)
-    seal = b"\n" if size and os.pread(fd, 1, size - 1) != b"\n" else b""
-    if admit and not admit(fd, size + len(seal)):
-        return False
-    data = seal + line + b"\n"
+def _add(fd: int, path: Path, line: bytes, admit: Callable[[int, int], bool] | None) -> bool:
+    lock(fd, path)
     try:
-        while data:
-            data = data[os.write(fd, data) :]
-    except OSError:
-        os.ftruncate(fd, size)
-        raise
-    return True
+        size = os.lseek(fd, 0, os.SEEK_END)
+        if not size:
+            sync_folder(path.parent)  # or a power cut could take the new file's name
+        seal = b"\n" if size and os.pread(fd, 1, size - 1) != b"\n" else b""
+        if admit and not admit(fd, size + len(seal)):
+            return False
+        data = seal + line + b"\n"
+        try:
+            while data:
+                data = data[os.write(fd, data) :]
+        except OSError:
+            os.ftruncate(fd, size)
+            raise
+        return True
+    finally:
+        unlock_descriptor(fd)
 
 
 def read_lines(path: Path, offset: int) -> Iterator[tuple[bytes, int]]:

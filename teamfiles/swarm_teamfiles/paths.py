@@ -31,6 +31,8 @@ class TeamPaths:
         self.worktrees = root.parent.parent / "worktrees" / root.name
         self.scratch = root / "scratch"
         self.launcher_lease = root / "launcher.lease"
+        self.pause_lease = root / "pause.lease"  # held while a write waits for room on the disk
+        self.machine = root / "machine"
         self.log = root / "errors.log"
         self.pace = root / "pace.json"
         self.ledger = root / "ledger.txt"
@@ -64,6 +66,7 @@ class MemberPaths:
         self.lease = team.members / f"{name}.lease"
         self.lock = team.members / f"{name}.lock"
         self.read_mark = team.members / f"{name}.read"
+        self.bookmark = team.members / f"{name}.bookmark"
 
     def remove(self) -> None:
         for path in vars(self).values():

@@ -10,11 +10,13 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import locked, make_private_folder, read_file, replace_file, sync_folder
+from swarm_teamfiles.files import claim, locked, make_private_folder, read_file, replace_file, sync_folder
 from swarm_teamfiles.names import fold, new_id
 from swarm_teamfiles.parsing import problems
 from swarm_teamfiles.paths import TeamPaths, swarm_home
+from swarm_teamfiles.reserve import keep_reserve
 from swarm_teamfiles.schema import FORMAT, TeamFile
+from swarm_teamfiles.space import is_full
 
 
 class TeamGone(SwarmError):
@@ -53,6 +55,7 @@ class Store:
             finally:
                 shutil.rmtree(draft.paths.root, ignore_errors=True)
         sync_folder(teams)
+        keep_reserve(teams.parent)
         return cls(teams / team.name)
 
     def read(self) -> TeamFile:
@@ -77,14 +80,18 @@ class Store:
             self._write(team)
 
     def remove(self) -> None:
-        doomed = self.paths.root.rename(self.paths.root.with_name(new_id(".old-")))
+        doomed = self.paths.root
+        try:
+            doomed = doomed.rename(doomed.with_name(new_id(".old-")))
+        except OSError as error:
+            if not is_full(error):  # where not even a new name fits, it is removed in place
+                raise
         shutil.rmtree(doomed)
 
     def _write(self, team: TeamFile) -> None:
         for member in team.members:
             inbox = self.paths.of(member.name).inbox
-            if not inbox.exists():
-                inbox.touch(mode=0o600)
+            if not inbox.exists() and claim(inbox):
                 sync_folder(inbox.parent)
         replace_file(self.paths.team_file, team.model_dump_json(indent=2))
 

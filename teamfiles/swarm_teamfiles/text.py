@@ -23,3 +23,9 @@ def headline(text: str, width: int = 100) -> str:
     first, _, rest = text.strip().partition("\n")
     first = first.rstrip()
     return first[: width - 1] + "…" if rest or len(first) > width else first
+
+
+def some_of(names: list[str], most: int = 10) -> str:
+    """A list for a sentence."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return storable(", ".join(names[:most])) + more

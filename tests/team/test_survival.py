@@ -1,25 +1,11 @@
-import os
 import shutil
-import signal
 from pathlib import Path
 from threading import Event
 
 from swarm.testing import call, say
 from swarm_teamfiles.lookup import find_team
 from swarm_teamfiles.schema import Member
-from world import SILENCE, is_running, until
-
-
-def reboot(world):
-    tmux = int(world.tmux("display-message", "-p", "#{pid}"))
-    # tmux goes last: its end hangs up the panes, which wakes an agent and lets it leave in good order.
-    while processes := sorted(world.processes(), key=lambda process: process.pid == tmux):
-        for process in processes:
-            os.kill(process.pid, signal.SIGSTOP) if is_running(process.pid) else None
-        for process in processes:
-            os.kill(process.pid, signal.SIGKILL) if is_running(process.pid) else None
-        until(lambda: not any(is_running(process.pid) for process in processes))
-    shutil.rmtree(world.root / f"tmux/tmux-{os.getuid()}")
+from world import SILENCE, until
 
 
 def test_a_killed_idle_teammate_is_told_apart_reported_once_and_revived_by_mail(world):
@@ -54,7 +40,7 @@ def test_with_work_in_hand_it_restarts_three_times_and_never_reruns_a_command(wo
         world.kill("alice")
         assert "interrupted, outcome unknown" in world.calls("alice", count).text
     world.kill("alice")
-    world.settle()
+    assert "alice crashed with work in hand" in world.error("wait")
     assert world.member("alice").state == "crashed" and "3 times" in world.mail("user")[-1]["text"]
     assert (world.project / "log").read_text() == "ran\n" and "shutdown_request" not in world.calls("alice", 4).text
     assert world.team.send("alice", "New mail").outcome == "restarted"
@@ -112,7 +98,7 @@ def test_resume_after_a_reboot_brings_everything_back_once(world):
     world.swarm("shutdown", "gone")
     request = world.request()
     until(lambda: world.member("lead").unread == 0 and world.member("lead").state == "idle")
-    reboot(world)
+    world.reboot()
     keyless = {"ANTHROPIC_API_KEY": None}
     assert "No model credentials" in world.swarm("send", "lead", "A late reply", "--as", "asker", env=keyless).stdout
     assert "No model credentials" in world.error("resume", env=keyless)

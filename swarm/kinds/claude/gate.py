@@ -1,5 +1,6 @@
 """The team's modes and rules, applied to the tool calls of a `claude`."""
 
+import asyncio
 import json
 
 from swarm.agent.dispatch import decision
@@ -20,11 +21,11 @@ from swarm_teamfiles.text import headline, storable
 _OURS = "mcp__swarm__"
 
 
-def before_call(seat: Seat, hook: Hook, policy: Policy) -> dict[str, object]:
+async def before_call(seat: Seat, hook: Hook, policy: Policy) -> dict[str, object]:
     """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
     tool = hook.tool_name.removeprefix(_OURS)
     access = access_of(seat, hook)
-    verdict = judge(access or Uses(tool), policy, seat.place)
+    verdict = await asyncio.to_thread(judge, access or Uses(tool), policy, seat.place)
     if not seat.member.has_tool(tool) and (access or tool == "Agent"):
         verdict = Verdict("deny", "swarm", f"{tool} is not among your tools.")
     if verdict.outcome != "ask":

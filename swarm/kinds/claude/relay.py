@@ -3,11 +3,16 @@
 It is run by path and imports little, since every tool call waits for it.
 """
 
+import os
 import socket
 import sys
+import time
 
 
 def main(address: str, monitor: str = "") -> None:
+    deadline = time.monotonic() + 8
+    while not os.path.exists(address) and time.monotonic() < deadline:  # a cleaner took it, and it is being made again
+        time.sleep(0.1)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(address)
         connection.sendall(b"{}\n" if monitor else sys.stdin.buffer.read().replace(b"\n", b" ") + b"\n")

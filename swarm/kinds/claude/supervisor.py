@@ -12,19 +12,20 @@ from swarm.kinds.claude.edits import EditWatch
 from swarm.kinds.claude.hook import Hook
 from swarm.kinds.claude.setup import claude_argv, claude_environment, folder_of
 from swarm.kinds.program import Program
-from swarm.launcher.sockets import address, listen
+from swarm.launcher.sockets import address
 from swarm.model.blocks import text_block
 from swarm.model.spend import Spend
 from swarm.runtime.briefing import is_conversation
 from swarm.runtime.gate import sound_policy
 from swarm.runtime.idle_check import IdleCheck
+from swarm.runtime.listening import listening
 from swarm.runtime.reporting import report_turn
 from swarm.runtime.seat import Seat
 from swarm.team.consent import requests
 from swarm.team.mail.post import inbox_of, post
 from swarm.team.work import board
 from swarm.transcript.records import Input, Spent, TurnEnd
-from swarm_mailbox.inbox import Entry
+from swarm_mailbox.bookmark import Entry
 from swarm_mailbox.message import Message
 from swarm_mailbox.reader import take_unread
 from swarm_teamfiles.errors import SwarmError
@@ -66,12 +67,8 @@ class Claude(Program):
             self.seat.display.show(activity="its pane may be showing a question for you")
 
     async def run(self, ready: Callable[[], None]) -> int:
-        path = address(self.seat.store.paths.root, self.seat.name)
-        await asyncio.start_unix_server(self._serve, sock=listen(path), limit=1 << 28)
-        try:
+        async with listening(address(self.seat.store.paths.root, self.seat.name), self._serve, 1 << 28):
             return await super().run(ready)
-        finally:
-            path.unlink(missing_ok=True)
 
     def is_busy(self) -> bool:
         return self.seat.display.presence.state == "working"
@@ -134,14 +131,14 @@ class Claude(Program):
             case "PreToolUse":
                 self._work(hook)
                 policy = await sound_policy(seat)
-                self._edits.before(hook)
-                return gate.before_call(seat, hook, policy)
+                await asyncio.to_thread(self._edits.before, hook)
+                return await gate.before_call(seat, hook, policy)
             case "PermissionRequest":
                 answer = await gate.when_it_prompts(seat, hook)
-                self._edits.before(hook)  # others may have changed the file during the wait
+                await asyncio.to_thread(self._edits.before, hook)  # others may have changed it during the wait
                 return answer
             case "PostToolUse":
-                self._edits.after(hook)
+                await asyncio.to_thread(self._edits.after, hook)
             case "Stop":
                 return await self._stop(storable(hook.last_assistant_message or ""))
             case "StopFailure":

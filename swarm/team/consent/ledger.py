@@ -3,8 +3,7 @@
 from decimal import Decimal
 from weakref import WeakKeyDictionary
 
-from swarm_teamfiles.files import open_to_append
-from swarm_teamfiles.journal import read_lines
+from swarm_teamfiles.journal import append_line, read_lines
 from swarm_teamfiles.store import Store
 
 
@@ -20,8 +19,7 @@ _ledgers: WeakKeyDictionary[Store, _Ledger] = WeakKeyDictionary()
 
 
 def note_spend(store: Store, name: str, total: Decimal) -> None:
-    with open_to_append(store.paths.ledger) as file:
-        file.write(f"{name} {total} .\n".encode())
+    append_line(store.paths.ledger, f"{name} {total} .".encode())
 
 
 def spent(store: Store) -> Decimal:

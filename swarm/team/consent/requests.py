@@ -1,7 +1,7 @@
 """Open requests: one file each, removed under a lock by the first answer or by a withdrawal."""
 
 import re
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +12,7 @@ from swarm.team.consent.pace import HoldKind
 from swarm.team.mail.routing import deliver
 from swarm_mailbox.message import Message, fit
 from swarm_teamfiles.clock import timestamp
-from swarm_teamfiles.files import locked, read_file, replace_file
+from swarm_teamfiles.files import locked, read_file, replace_file, sync_folder
 from swarm_teamfiles.names import USER, derived_id, new_id
 from swarm_teamfiles.store import Store
 
@@ -95,7 +95,9 @@ def press(store: Store, id: str, *, remind_first: bool) -> None:
 
 def remove(store: Store, id: str) -> None:
     """With the lock held."""
-    _path(store, id).unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        _path(store, id).unlink()
+        sync_folder(store.paths.requests)  # or a power cut could put the question again
 
 
 def withdraw(store: Store, id: str) -> None:

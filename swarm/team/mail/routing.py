@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Literal
 
+from swarm.launcher.client import Elsewhere
 from swarm.team.authority import require_power_over
 from swarm.team.consent import pace
 from swarm.team.mail.post import post
@@ -74,6 +75,8 @@ def _revive(store: Store, recipient: Member, message: Message, outcome: Outcome)
             revival.start(store, recipient, by=message.sender)
         else:
             revival.ask_to_start(store, recipient, by=message.sender).close()
+    except Elsewhere as error:
+        return Receipt(message.id, recipient.name, "queued", f"its machine, {error.machine}, will restart it")
     except SwarmError as error:
         return Receipt(message.id, recipient.name, "queued", f"it could not be restarted. {error}")
     return Receipt(message.id, recipient.name, "restarted", was=presence.state)

@@ -30,9 +30,12 @@ class Timeline:
         return next(inbox_of(self._store, name).messages(start), None)
 
     def _catch_up(self) -> None:
+        ends = {}
         for line, end in read_lines(self._path, self._read):
             self._read = end
             if line.rstrip().endswith(b" ."):  # a torn line does not
                 name, start, after, _ = line.decode().split()
                 self._places.append((name, int(start)))
-                self._log.offsets[name] = int(after)
+                ends[name] = int(after)
+        for name, offset in ends.items():
+            self._log.skip_to(name, offset)

@@ -11,6 +11,7 @@ from swarm.team.mail.post import inbox_of, post
 from swarm.team.members.presence import ENDED, Presence, is_alive, store_presence, stored_presence
 from swarm.team.work import board
 from swarm.team.work.task_ends import abandon_tasks, end_task, shelf_of
+from swarm.team.work.worktrees import edit_log
 from swarm.transcript.history import History
 from swarm.workspace.processes import end_descendants
 from swarm_teamfiles.files import locked
@@ -54,11 +55,14 @@ def settle(store: Store, member: Member, cause: str) -> None:
     if last.state in ENDED or not last.life or is_alive(store, name):
         return
     end_descendants(last.life)
+    edit_log(store).recover()
     abandon_tasks(store, post, name, last.life, "crashed")
     standing = History(store.paths.of(name).transcript).standing
     ledger.note_spend(store, name, standing.spend.budgeted_usd)
-    dead = last.but(pid=None, pane=None, activity="", offset=standing.offset, spend=standing.spend)
-    unread = [(end, message) for end, message, _ in inbox_of(store, name).read(standing.offset) if message]
+    inbox = inbox_of(store, name)
+    offset, landmarks = inbox.locate(standing.bookmark)
+    dead = last.but(pid=None, pane=None, activity="", offset=offset, landmarks=landmarks, spend=standing.spend)
+    unread = [(entry.end, entry.message) for entry in inbox.read(offset) if entry.message]
     end, forced = next(((end, m) for end, m in unread if m.force and m.life == last.life), (0, None))
     if forced:
         requests.withdraw_all(store, name)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from swarm.launcher.client import require_this_machine
 from swarm.tasks.record import Task
 from swarm.team.authority import actor, in_agents_command
 from swarm.team.consent import pace
@@ -14,7 +15,6 @@ from swarm.team.members.terms import Hire, check_placement, describe, place_remo
 from swarm.team.work import worktrees
 from swarm.team.work.task_ends import shelf_of
 from swarm.transcript.history import History
-from swarm.workspace.worktree import remove_worktree
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, check_member_name
@@ -47,6 +47,7 @@ def join_through_mcp(store: Store, name: str) -> Member:
 
 def hire(store: Store, by: Member, wanted: Hire) -> Member:
     """Return once the member runs. If it cannot, leave nothing behind."""
+    require_this_machine(store.paths)
     member = enlist(store, by, wanted)
     try:
         revival.start(store, member, by=by.name)
@@ -80,7 +81,7 @@ def enlist(store: Store, by: Member, wanted: Hire) -> Member:
             team.add(member)
     except SwarmError:
         if member.worktree:
-            remove_worktree(member.worktree)
+            worktrees.remove(member.worktree)
         raise
     try:
         task = Task(
@@ -110,7 +111,7 @@ def _dismiss(store: Store, member: Member) -> None:
         store.paths.of(member.name).remove()
         shelf_of(store).discard(str(member.task))
     if member.worktree:
-        remove_worktree(member.worktree)
+        worktrees.remove(member.worktree)
 
 
 def _check_free(store: Store, team: TeamFile, name: str) -> None:

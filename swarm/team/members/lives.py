@@ -9,6 +9,7 @@ from swarm.team.mail.post import inbox_of
 from swarm.team.members.deaths import end_own_task, settle
 from swarm.team.members.presence import ENDED, Presence, is_alive, presence_of, store_presence, stored_presence
 from swarm.team.members.retirees import anyone, recall
+from swarm.team.members.revival import revival_offset
 from swarm.team.work.task_ends import shelf_of
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import locked
@@ -17,6 +18,7 @@ from swarm_teamfiles.names import USER, new_id
 from swarm_teamfiles.schema import Member, TeamFile
 from swarm_teamfiles.store import Store
 
+_KEPT_BETWEEN_LIVES = ("offset", "landmarks", "spend", "context_tokens", "restarts", "compactions")
 _KINDS: dict[str, Kind] = {
     "subagent": "local_agent",
     "worker": "local_agent",
@@ -47,7 +49,9 @@ def has_finished(store: Store, member: Member) -> bool:
     """Whether it is a temporary member whose task is over, and who has no new mail."""
     presence = stored_presence(store, member.name)
     task = shelf_of(store).find(presence.task or "") if member.is_temporary and presence.state in ENDED else None
-    return bool(task and task.is_over and inbox_of(store, member.name).size() <= max(presence.mark, presence.offset))
+    return bool(
+        task and task.is_over and inbox_of(store, member.name).size() <= revival_offset(store, member, presence)
+    )
 
 
 def begin(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
@@ -70,7 +74,7 @@ def begin(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
         lease = Lease.take(paths.lease)
         try:
             last = stored_presence(store, name)
-            kept = {key: getattr(last, key) for key in ("offset", "spend", "context_tokens", "restarts", "compactions")}
+            kept = {key: getattr(last, key) for key in _KEPT_BETWEEN_LIVES}
             born = Presence(life=new_id("l"), mark=inbox_of(store, name).size(), **kept)
             store_presence(store, name, born.but(task=last.task))
             # A shutdown closes the team and then looks for leases, so one of us sees the other.

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from swarm.model.spend import Spend
 from swarm.tasks.record import Progress
+from swarm_mailbox.bookmark import Bookmark, Landmarks
 from swarm_teamfiles.clock import age
 from swarm_teamfiles.files import read_file, replace_file
 from swarm_teamfiles.lease import is_held
@@ -29,10 +30,10 @@ class Presence(BaseModel):
     state: State = "starting"
     activity: str = ""
     pid: int | None = None
-    pid_started: float = 0
     pane: str | None = None
     # Copied from the transcript, so that nobody else has to read that.
     offset: int = 0
+    landmarks: Landmarks | None = None
     spend: Spend = Spend.model_construct()
     context_tokens: int = 0
     compactions: int = 0
@@ -43,6 +44,10 @@ class Presence(BaseModel):
     stopped_by_name: bool = False
     restart: bool = False  # it should start again without waiting for mail
     restarts: tuple[float, ...] = ()
+
+    @property
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self.offset, self.landmarks)
 
     def but(self, **changes: object) -> "Presence":
         return self.model_copy(update=changes)

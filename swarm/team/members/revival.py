@@ -2,7 +2,14 @@
 
 import os
 
-from swarm.launcher.client import Call, Unreachable, ensure_launcher, tell_if_running
+from swarm.launcher.client import (
+    Call,
+    Unreachable,
+    await_socket,
+    ensure_launcher,
+    require_this_machine,
+    tell_if_running,
+)
 from swarm.launcher.sockets import Ask
 from swarm.launcher.standby import own_environment
 from swarm.model.credentials import has_credentials
@@ -27,16 +34,23 @@ def why_no_revival(team: TeamFile, member: Member, presence: Presence, message: 
     return None
 
 
+def revival_offset(store: Store, member: Member, presence: Presence) -> int:
+    """Only mail past this restarts it. If an edit by hand has moved what it had read, the mark moves along."""
+    return inbox_of(store, member.name).locate(presence.bookmark).offset + max(presence.mark - presence.offset, 0)
+
+
 def is_due(store: Store, team: TeamFile, member: Member, presence: Presence) -> bool:
     if team.closed or presence.state not in ENDED:
         return False
-    fresh = inbox_of(store, member.name).messages(max(presence.mark, presence.offset))
+    fresh = inbox_of(store, member.name).messages(revival_offset(store, member, presence))
     return presence.restart or any(not why_no_revival(team, member, presence, message) for message in fresh)
 
 
 def ask_to_start(store: Store, member: Member, *, by: str, size: tuple[int, int] | None = None) -> Call:
     team = store.read()
+    require_this_machine(store.paths)
     if member.host:
+        await_socket(store.paths, member.host)
         return Call(store.paths, Ask("start", member.name), member.host)
     if team.kind == "run":
         raise SwarmError(f"Its `swarm run` has ended. `swarm resume -t {team.name}` goes on in tmux.")
@@ -45,6 +59,7 @@ def ask_to_start(store: Store, member: Member, *, by: str, size: tuple[int, int]
     def call(name: str) -> Call:
         try:
             ensure_launcher(store.paths)
+            await_socket(store.paths, None)
             return Call(store.paths, Ask("start", name, env, by == USER, size))
         except Unreachable:  # it was just retiring
             ensure_launcher(store.paths)
@@ -66,4 +81,4 @@ def start(store: Store, member: Member, *, by: str, size: tuple[int, int] | None
 def refresh_environment(store: Store, by: str) -> None:
     """Agents that start from now on get the person's present environment, if it has credentials."""
     if by == USER and has_credentials(os.environ):
-        tell_if_running(store.paths, Ask("refresh", env=own_environment(), from_person=True), wait=False)
+        tell_if_running(store.paths, Ask("refresh", env=own_environment(), from_person=True))

@@ -9,7 +9,7 @@ from swarm.team.members.presence import presence_of
 from swarm.team.members.retirees import anyone, everyone
 from swarm.team.work.worktrees import edit_log
 from swarm.workspace import diffs, worktree
-from swarm.workspace.edits import Edit
+from swarm.workspace.edits import DamagedSnapshot, Edit, EditLog
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
@@ -59,6 +59,13 @@ def _local(store: Store, name: str) -> Member:
     return member
 
 
+def _diff_of(log: EditLog, edit: Edit, name: str) -> str:
+    try:
+        return storable(diffs.diff(log.content(edit.before), log.content(edit.after), name))
+    except DamagedSnapshot as error:
+        return f"{name} was changed, but {error}."
+
+
 def changes(store: Store, name: str | None = None) -> list[Change]:
     log = edit_log(store)
     who = _local(store, name).name if name else None
@@ -70,11 +77,11 @@ def changes(store: Store, name: str | None = None) -> list[Change]:
             runs.append(runs.pop().model_copy(update={"after": edit.after}) if joins else edit)
         for run in runs:
             if (who is None or run.is_by(who)) and run.before != run.after:
-                diff = diffs.diff(log.content(run.before), log.content(run.after), _shown(store, path))
-                found.append(Change(run.agent, _shown(store, path), storable(diff)))
+                found.append(Change(run.agent, _shown(store, path), _diff_of(log, run, _shown(store, path))))
     for member in everyone(store):
         if (tree := member.worktree) and who in (None, member.name) and Path(tree.path).is_dir():
-            found += [Change(member.name, path, diff, tree.path) for path, diff in worktree.changed_files(tree).items()]
+            changed = worktree.changed_files(tree)
+            found += [Change(member.name, storable(path), diff, tree.path) for path, diff in changed.items()]
     return found
 
 
@@ -85,7 +92,9 @@ def undo(store: Store, by: Member, name: str) -> Undone:
     if tree and Path(tree.path).is_dir() and (changed := worktree.changed_files(tree)):
         if presence_of(store, member).state in ("starting", "working"):
             raise SwarmError(f"{member.name} is at work in its worktree. Wait for it, or shut it down first.")
-        undone.restored, undone.kept_in = list(changed), worktree.discard_work(tree)
+        undone.kept_in, remaining = worktree.discard_work(tree), worktree.changed_files(tree)
+        for path in changed:
+            (undone.left_alone if path in remaining else undone.restored).append(storable(path))
     for path, edits in _edits_in_place(store):
         own = [edit for edit in edits if edit.is_by(member.name)]
         if own and not (tree and Path(path).is_relative_to(tree.path)):
@@ -94,4 +103,6 @@ def undo(store: Store, by: Member, name: str) -> Undone:
                 (undone.restored if restored else undone.left_alone).append(_shown(store, path))
             except OSError as error:
                 undone.failed.append(f"{_shown(store, path)}: {error.strerror}")
+            except SwarmError as error:
+                undone.failed.append(f"{_shown(store, path)}: {error}")
     return undone

@@ -11,15 +11,17 @@ from swarm.team.mail.routing import deliver
 from swarm.team.members.presence import presence_of
 from swarm.team.members.retirees import anyone, everyone
 from swarm.team.written.config import load_config
-from swarm.workspace import git, merging, worktree
+from swarm.workspace import git, leftovers, merging, submodules, worktree
 from swarm.workspace.edits import EditLog
+from swarm.workspace.processes import end_descendants
 from swarm.workspace.scripts import run_script
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import locked, make_private_folder
+from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.schema import Member, Worktree
 from swarm_teamfiles.store import Store
-from swarm_teamfiles.text import headline
+from swarm_teamfiles.text import headline, some_of
 
 SETUP_PATIENCE = 1800
 
@@ -41,17 +43,29 @@ def provide(store: Store, name: str, folder: Path, setup: str | None) -> tuple[W
     cwd = Path(tree.path) / folder.relative_to(checkout)
     cwd.mkdir(parents=True, exist_ok=True)
     try:
+        submodules.check_out(Path(tree.path), checkout)
         if setup := setup or store.read().worktree_setup or load_config(store.paths.home).worktree_setup:
-            _set_up(setup, cwd, checkout)
+            _set_up(setup, cwd, tree)
+            leftovers.note_set_up(tree)
     except BaseException:
-        worktree.remove_worktree(tree)
+        remove(tree)
         raise
     return tree, cwd
 
 
-def _set_up(command: str, cwd: Path, checkout: Path) -> None:
-    env = without_credentials(os.environ) | {"SWARM_CHECKOUT": str(checkout)}
-    status, printed = run_script(command, SETUP_PATIENCE, "", str(cwd), env)
+def remove(tree: Worktree) -> None:
+    end_descendants(_owner_of_set_up(tree))
+    worktree.remove_worktree(tree)
+
+
+def _owner_of_set_up(tree: Worktree) -> str:
+    """What a set-up leaves running lasts as long as the worktree."""
+    return derived_id("w", tree.path)
+
+
+def _set_up(command: str, cwd: Path, tree: Worktree) -> None:
+    env = without_credentials(os.environ) | {"SWARM_CHECKOUT": tree.checkout}
+    status, printed = run_script(command, SETUP_PATIENCE, "", str(cwd), env, _owner_of_set_up(tree))
     if status != 0:
         how = "did not end within 30 minutes" if status is None else f"exited with status {status}"
         lines = printed.split("\n")
@@ -94,24 +108,40 @@ def merge(store: Store, by: Member, name: str) -> str | None:
         raise SwarmError(f"Nothing was merged, and the checkout is as it was. {conflict} {told}") from None
 
 
-def check_merged(store: Store) -> None:
-    written = [path for path, edits in edit_log(store).standing().items() if edits and os.path.exists(path)]
-    for tree in (member.worktree for member in everyone(store) if member.worktree):
-        if stranded := worktree.ignored(tree, [path for path in written if path.startswith(f"{tree.path}/")]):
-            raise SwarmError(
-                f"An agent wrote files that git ignores, so no merge brings them in: {', '.join(stranded[:5])}. "
-                "Move them out, or discard them with `swarm delete --force`."
-            )
-    if unmerged := [m.name for m in everyone(store) if m.worktree and worktree.has_unmerged_work(m.worktree)]:
-        raise SwarmError(
-            f"The worktree of {', '.join(unmerged)} holds work that is not merged. "
-            "Bring it in with `swarm merge NAME`, or discard it with `swarm delete --force`."
+def left_behind(store: Store, tree: Worktree) -> str:
+    """What a worktree holds that no merge brings in, in sentences. Empty if nothing."""
+    if not (Path(tree.path).is_dir() and Path(tree.checkout).is_dir()):
+        return ""
+    written = [path for path, edits in edit_log(store).standing().items() if edits and path.startswith(tree.path)]
+    sentences = []
+    if files := leftovers.files(tree, written):
+        sentences.append(
+            f"{tree.path} has files that git ignores or does not see, so no merge brings them in: {some_of(files)}. "
+            "Move out those that you want."
         )
+    if commits := leftovers.commits(tree):
+        sentences.append(
+            f"{tree.path} has commits that are on none of your branches: {some_of(commits)}. "
+            "Merge them there, or keep them with `git branch NAME COMMIT` (from a submodule, push that to origin)."
+        )
+    return " ".join(sentences)
+
+
+def check_merged(store: Store) -> None:
+    trees = {member.name: member.worktree for member in everyone(store) if member.worktree}
+    faults = []
+    if unmerged := [name for name, tree in trees.items() if worktree.has_unmerged_work(tree)]:
+        faults.append(
+            f"The worktree of {', '.join(unmerged)} holds work that is not merged. Bring it in with `swarm merge NAME`."
+        )
+    faults += filter(None, (left_behind(store, tree) for tree in trees.values()))
+    if faults:
+        raise SwarmError("\n".join([*faults, "`swarm delete --force` discards all that."]))
 
 
 def remove_all(store: Store) -> None:
     trees = [member.worktree for member in everyone(store) if member.worktree]
     for tree in sorted(trees, key=lambda tree: not Path(tree.checkout).is_relative_to(store.paths.worktrees)):
-        worktree.remove_worktree(tree)
+        remove(tree)
     if store.paths.worktrees.is_dir() and not any(store.paths.worktrees.iterdir()):
         store.paths.worktrees.rmdir()
