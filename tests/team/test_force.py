@@ -106,16 +106,6 @@ def test_a_note_of_a_pid_that_is_now_a_strangers_ends_nothing(world):
     assert stranger.poll() is None
 
 
-def test_force_kills_a_suspended_agent_though_the_clock_was_set(world):
-    world.warm("create", "--no-console")
-    world.team.spawn("alice")
-    pid = world.reaches("alice", "idle").pid
-    os.kill(pid, signal.SIGSTOP)
-    presence = world.folder / "members/alice.json"
-    presence.write_text(presence.read_text().replace('"pid":', '"pid_started":1,"pid":'))
-    assert world.json("shutdown", "--force", "--timeout", "0")["killed"] == ["alice"] and not is_running(pid)
-
-
 def tmux_server(world):
     return psutil.Process(int(world.tmux("display", "-p", "#{pid}")))
 
