@@ -36,6 +36,13 @@ class Landmarks(BaseModel):
     recent: tuple[str, ...] = ()  # the keys of the last lines
     last_id: str = ""  # the key of the last line that had an id
     lines_since: int = 0
+    # For when none of those is found:
+    last_two: str = ""  # a key of the last two lines' text, wherever they stand
+    first: str = ""  # the key of the inbox's first line
+    sent: str = ""  # when the last line with an id was sent
+
+
+_NONE = Landmarks.model_construct()
 
 
 class Bookmark(NamedTuple):
@@ -47,20 +54,34 @@ class Cursor:
     """A bookmark that moves."""
 
     def __init__(self, start: Bookmark) -> None:
-        known = start.landmarks
+        known = start.landmarks or _NONE
         self.offset = start.offset
-        self.recent = deque(known.recent if known else (), RECENT_LINES)
-        self._last_id, self._lines_since = (known.last_id, known.lines_since) if known else ("", 0)
+        self.recent = deque(known.recent, RECENT_LINES)
+        self.first = known.first
+        self._last_id, self._lines_since, self._sent = known.last_id, known.lines_since, known.sent
         self._start, self._last_line = start, b""
+        self._last_text, self._last_two = known.last_two.partition(" ")[2], known.last_two
 
     def advance(self, entry: Entry) -> None:
-        self.offset, self._last_line = entry.end, entry.line
+        is_first, self.offset, self._last_line = self.offset == 0, entry.end, entry.line
         if entry.message and entry.has_id:
             self._last_id, self._lines_since = key_of(entry.message.id.encode()), 0
+            self._sent, self._last_text, self._last_two = entry.message.timestamp, "", ""
             self.recent.append(self._last_id)
         elif entry.message or entry.problem:
             self._lines_since += 1
-            self.recent.append(key_of(f"{self._last_id} {self._lines_since} ".encode() + entry.line.strip()))
+            text = key_of(entry.line.strip())
+            self._last_text, self._last_two = text, f"{self._last_text} {text}"
+            self.recent.append(key_of(f"{self._last_id} {self._lines_since} {text}".encode()))
+        if is_first and self.recent:
+            self.first = self.recent[-1]
+
+    def is_past(self, landmarks: Landmarks, entry: Entry) -> bool:
+        """Whether the entry just passed had been read, judging by when it was sent. The inbox must be the same one."""
+        return bool(entry.has_id and self.first == landmarks.first and self._sent < landmarks.sent)
+
+    def ends_like(self, landmarks: Landmarks) -> bool:
+        return self._last_two == landmarks.last_two and len(self._last_two.split()) == 2
 
     @property
     def bookmark(self) -> Bookmark:
@@ -72,6 +93,9 @@ class Cursor:
                 recent=tuple(self.recent),
                 last_id=self._last_id,
                 lines_since=self._lines_since,
+                last_two=self._last_two,
+                first=self.first,
+                sent=self._sent,
             )
             self._start = Bookmark(self.offset, landmarks)
         return self._start

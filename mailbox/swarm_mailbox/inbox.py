@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from swarm_mailbox.bookmark import Bookmark, Cursor, Entry, key_of
+from swarm_mailbox.bookmark import Bookmark, Cursor, Entry, Landmarks, key_of
 from swarm_mailbox.message import Message
 from swarm_teamfiles.files import sync, sync_folder
 from swarm_teamfiles.journal import append_line, read_lines, size_of
@@ -98,15 +98,23 @@ class Inbox:
         with suppress(FileNotFoundError):
             if abs(time.time() - self.path.stat().st_mtime) < _SAVING_TAKES:
                 time.sleep(_SAVING_TAKES)
-        landmarks = bookmark.landmarks
-        remembered = {*landmarks.recent, landmarks.last_id} if landmarks else set()
-        found, cursor = Bookmark(), Cursor(Bookmark())
+        return self._search(bookmark.landmarks) if bookmark.landmarks else Bookmark()
+
+    def _search(self, landmarks: Landmarks) -> Bookmark:
+        remembered = {*landmarks.recent, landmarks.last_id}
+        found, moved, cursor = Bookmark(), None, Cursor(Bookmark())
         for entry in self.read():
             cursor.advance(entry)
             if cursor.recent and cursor.recent[-1] in remembered:
                 remembered.remove(cursor.recent[-1])  # a later line with the same key is another message
+                found, moved = cursor.bookmark, None
+                if cursor.recent[-1] in landmarks.recent[-1:]:
+                    break
+            elif len(remembered) == len({*landmarks.recent, landmarks.last_id}) and cursor.is_past(landmarks, entry):
                 found = cursor.bookmark
-        return found
+            elif moved is None and cursor.ends_like(landmarks):
+                moved = cursor.bookmark
+        return moved or found
 
     def _bytes_at(self, offset: int, count: int) -> bytes:
         try:

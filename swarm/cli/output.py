@@ -30,6 +30,10 @@ def say(text: str) -> None:
     print(visible(text), flush=True)
 
 
+def warn(text: str) -> None:
+    print(visible(text), file=sys.stderr, flush=True)
+
+
 def say_json(value: object, *, indent: int | None = 2) -> None:
     # Only control characters and their like are escaped, so that the output is safe in a terminal too.
     text = json.dumps(value, ensure_ascii=False, indent=indent)

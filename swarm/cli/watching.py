@@ -37,7 +37,7 @@ def _status_text(now: statuses.Status) -> str:
         ]
         for member in now.members
     ]
-    paused = [paint("Paused: the disk is full. Free some space, and the work goes on.", "red")] if now.disk_full else []
+    paused = [paint(now.disk_full, "red")] if now.disk_full else []
     waiting = [
         paint(f"{r.id} from {r.sender} waits for {r.to}: {headline(r.text, 60)}", "yellow") for r in now.requests
     ]

@@ -1,18 +1,16 @@
 """changes, undo and merge."""
 
-import sys
 from typing import Annotated
 
 from typer import Argument, Option
 
 from swarm.cli import completion
 from swarm.cli.options import Json, TeamName, enter
-from swarm.cli.output import paint, report, say, say_json, table
+from swarm.cli.output import paint, report, say, say_json, table, warn
 from swarm.team.work import changes as operations
 from swarm.team.work import worktrees
 from swarm.ui.words import DIFF_COLORS
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.text import visible
 
 Name = Annotated[str, Argument(help="An agent.", autocompletion=completion.members)]
 
@@ -27,7 +25,10 @@ def changes(
     as_json: Json = False,
 ) -> None:
     """Show who changed which file. Changes made by shell commands are covered only in a worktree."""
-    found = [change.public for change in operations.changes(enter(team)[0], name)]
+    store, _ = enter(team)
+    found = [change.public for change in operations.changes(store, name)]
+    for note in worktrees.all_left_behind(store, name):
+        warn(note)
     if as_json:
         return say_json([{key: value for key, value in change.items() if diff or key != "diff"} for change in found])
     rows = [
@@ -50,7 +51,7 @@ def undo(name: Name, team: TeamName = None, as_json: Json = False) -> None:
     ending = f"The discarded work is kept as {undone.kept_in}." if undone.kept_in else operations.SHELL_CAVEAT
     report(as_json, vars(undone), "\n".join([*(lines or ["Nothing to undo."] * (not undone.failed)), ending]))
     if undone.failed:
-        raise SwarmError(f"These could not be restored. Mend that, and undo again: {'; '.join(undone.failed)}")
+        raise SwarmError(f"These could not be restored, and are as they were: {'; '.join(undone.failed)}")
 
 
 def merge(name: Name, team: TeamName = None, as_json: Json = False) -> None:
@@ -60,5 +61,5 @@ def merge(name: Name, team: TeamName = None, as_json: Json = False) -> None:
     report(
         as_json, {"commit": commit}, f"Merged the work of {name} as {commit[:12]}." if commit else "Nothing to merge."
     )
-    if note := worktrees.left_behind(store, worktrees.owner_of_worktree(store, by, name)[1]):
-        print(visible(note), file=sys.stderr)
+    for note in worktrees.all_left_behind(store, name):
+        warn(note)

@@ -10,6 +10,7 @@ from filelock import lock_descriptor
 
 from swarm.team import hooks
 from swarm.team.mail.post import post
+from swarm.team.status import pause_text
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import poll
 from swarm_teamfiles.errors import SwarmError
@@ -40,9 +41,9 @@ class DiskPauses:
 
     @contextmanager
     def pause(self, path: Path) -> Iterator[Callable[[], None]]:
-        began, text = time.monotonic(), f"Paused: the disk is full ({path}). Free some space, and the work goes on."
+        began, text = time.monotonic(), pause_text(str(path))
         self._show(text)
-        with self._lease() as take_lease:
+        with self._lease(path) as take_lease:
 
             def before_retry() -> None:
                 take_lease()  # its holder may have gone on
@@ -63,13 +64,16 @@ class DiskPauses:
                 post(self._store, Message(sender=self._name, to=USER, type="notice", text=text))
 
     @contextmanager
-    def _lease(self) -> Iterator[Callable[[], bool]]:
+    def _lease(self, path: Path) -> Iterator[Callable[[], bool]]:
         try:
             fd = os.open(self._store.paths.pause_lease, os.O_RDWR)
         except OSError:  # the disk was already too full to make it
             yield lambda: True
             return
         try:
+            with suppress(OSError):  # which fails if the disk that is full is this file's own
+                os.ftruncate(fd, 0)
+                os.write(fd, os.fsencode(path))
             yield lambda: lock_descriptor(fd, blocking=False)
         finally:
             os.close(fd)

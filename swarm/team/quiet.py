@@ -39,7 +39,8 @@ def busy_members(store: Store, *, commands: bool = True) -> list[str]:
 
 def _is_busy(store: Store, team: TeamFile, member: Member, presence: Presence, supervised: bool) -> bool:
     if presence.state == "idle":
-        return next(inbox_of(store, member.name).messages(presence.offset), None) is not None
+        inbox = inbox_of(store, member.name)
+        return next(inbox.messages(inbox.locate(presence.bookmark).offset), None) is not None
     if presence.state not in ENDED or is_alive(store, member.name):  # or it is still leaving
         return True
     unsettled = stored_presence(store, member.name).state not in ENDED and bool(presence.life)

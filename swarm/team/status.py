@@ -46,7 +46,7 @@ class Status:
     members: list[MemberStatus]
     requests: list[Request]
     spend: Spend
-    disk_full: bool  # someone is waiting for room
+    disk_full: str  # what is said while someone waits for room
 
     @property
     def public(self) -> dict[str, object]:
@@ -55,12 +55,23 @@ class Status:
             "cwd": self.team.cwd,
             "mode": self.team.mode,
             "closed": bool(self.team.closed),
-            "disk_full": self.disk_full,
+            "disk_full": bool(self.disk_full),
             "cost_usd": self.spend.cost_usd,
             "budget_usd": self.team.granted_usd,
             "members": [member.public for member in self.members],
             "requests": [request.public for request in self.requests],
         }
+
+
+def pause_text(path: str) -> str:
+    return f"Paused: the disk is full, or has too little room for {path}. Free some space, and the work goes on."
+
+
+def disk_pause(store: Store) -> str:
+    """What to tell the person, if someone is waiting for room."""
+    if not is_held(store.paths.pause_lease):
+        return ""
+    return pause_text(store.paths.pause_lease.read_text(errors="replace") or str(store.paths.root))
 
 
 def spend_fields(spend: Spend) -> dict[str, object]:
@@ -112,7 +123,7 @@ def status(store: Store) -> Status:
     held = {item.owner: item.id for item in read_board(store).items if item.status == "in_progress"}
     members = [member_status(store, team, member, held) for member in team.members]
     spend = sum(spend_by_agent(store).values(), Spend())
-    return Status(team, members, open_requests(store), spend, is_held(store.paths.pause_lease))
+    return Status(team, members, open_requests(store), spend, disk_pause(store))
 
 
 @dataclass(frozen=True)

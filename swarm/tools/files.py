@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Callable
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from swarm.workspace import diffs, files
 from swarm.workspace.desk import AtDesk
 from swarm.workspace.edits import digest, digest_of_file
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.space import with_room
 
 
 class Read(Arguments):
@@ -113,10 +115,12 @@ def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str],
         )
 
     async def perform(_: Verdict) -> Output:
-        writing = asyncio.create_task(asyncio.to_thread(write))
+        cancelled = threading.Event()
+        writing = asyncio.create_task(asyncio.to_thread(with_room, target.real, write, cancelled))
         try:
             await asyncio.wait([writing])
         except asyncio.CancelledError:  # the write is seen through, or the process might end in the middle of it
+            cancelled.set()
             await asyncio.gather(writing, return_exceptions=True)
             raise
         return await asyncio.to_thread(describe, *writing.result())

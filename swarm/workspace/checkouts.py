@@ -37,6 +37,33 @@ def _touched(folder: Path, base: str, new: str) -> list[_Change]:
     return [change for change in _changes(folder, new) if change.name in names]
 
 
+def unwatched(folder: Path) -> list[str]:
+    """Tracked files that git was told not to look at, with `update-index`."""
+    rows = listing(folder, "ls-files", "-v", "-z")
+    return [row[2:] for row in rows if (row[0].islower() or row[0] == "S") and (folder / row[2:]).is_file()]
+
+
+def in_the_way(folder: Path, names: list[str]) -> list[str]:
+    """The files that must go before files of these names can be made: in their place, above it or below it."""
+    found: list[Path] = []
+    for name in names:
+        steps = [folder / step for step in (*reversed(Path(name).parents[:-1]), Path(name))]
+        if obstacle := next((path for path in steps if path.is_symlink() or path.is_file()), None):
+            found.append(obstacle)
+        elif steps[-1].is_dir():
+            found += [path for path in steps[-1].rglob("*") if path.is_symlink() or path.is_file()]
+    return sorted({str(path.relative_to(folder)) for path in found})
+
+
+def _inode(path: Path) -> tuple[int, int] | None:
+    """With the time of its last change, so that a file that was written anew differs."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
 def check_movable(folder: Path, base: str, new: str) -> None:
     _check(folder, _touched(folder, base, new))
 
@@ -44,12 +71,16 @@ def check_movable(folder: Path, base: str, new: str) -> None:
 def _check(folder: Path, changes: list[_Change]) -> None:
     """Whatever will be written is then known to hold nothing that git lacks."""
     status = listing(folder, "status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=all")
-    if edited := sorted({row[3:] for row in status} & {change.name for change in changes}):
-        raise SwarmError(f"Uncommitted changes in {folder} would be overwritten: {some_of(edited)}.")
-    leaving = {change.name.casefold() for change in changes if change.new_mode == "000000"}
-    arriving = [c.name for c in changes if c.old_mode == "000000" and c.name.casefold() not in leaving]
-    if in_the_way := [name for name in arriving if (folder / name).is_file() or (folder / name).is_symlink()]:
-        raise SwarmError(f"Files in {folder} that git does not track would be overwritten: {some_of(in_the_way)}.")
+    names = {change.name: change for change in changes}
+    hidden = [name for name in unwatched(folder) if name in names]
+    edited = {row[3:] for row in status} & names.keys()
+    edited |= {name for name in hidden if git(folder, "hash-object", "--", name) != names[name].old_blob}
+    if edited:
+        raise SwarmError(f"Uncommitted changes in {folder} would be overwritten: {some_of(sorted(edited))}.")
+    leaving = {_inode(folder / c.name) for c in changes if c.new_mode == "000000"}  # by inode, since case may not count
+    arriving = [c.name for c in changes if c.old_mode == "000000" and c.new_mode != "160000"]
+    if untracked := [name for name in in_the_way(folder, arriving) if _inode(folder / name) not in leaving]:
+        raise SwarmError(f"Files in {folder} that git does not track would be overwritten: {some_of(untracked)}.")
     blobs = "".join(f"{change.new_blob}\n" for change in changes if change.new_mode not in _NO_FILE)
     sizes = git(folder, "cat-file", "--batch-check=%(objectsize)", stdin=blobs).split()
     needed, free = sum(int(size) for size in sizes if size.isdigit()) + _SPARE_BYTES, shutil.disk_usage(folder).free
@@ -65,11 +96,12 @@ def all_or_nothing(folder: Path, base: str, new: str) -> Iterator[None]:
     """Around a git command that brings in the commits from `base` to `new`. If it fails, its writes are taken back."""
     changes, note = _touched(folder, base, new), git_path(folder, _NOTE)
     _check(folder, changes)
+    before = {change.name: _inode(folder / change.name) for change in changes}
     replace_file(note, f"{git(folder, 'rev-parse', 'HEAD')} {base} {new}")
     try:
         yield
     except SwarmError:
-        _take_back(folder, changes)
+        _take_back(folder, [change for change in changes if _inode(folder / change.name) != before[change.name]])
         note.unlink()
         raise
     note.unlink()

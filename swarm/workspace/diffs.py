@@ -11,11 +11,13 @@ from difflib import Match, SequenceMatcher
 
 _CONTEXT = 3
 _LONGEST_STRETCH = 200
+MAX_LINES, _MAX_CHARACTERS = 200_000, 16_000_000  # of each side, from the first difference on
 _COMPARISONS = 400_000  # what difflib may spend on one diff, in pairs of lines
 
 
 def diff(before: str | None, after: str | None, name: str) -> str:
-    skipped, old, new = _differing_lines(_plain(before), _plain(after))
+    skipped, old_text, new_text = _differing_stretch(_plain(before), _plain(after))
+    old, new = (text[:_MAX_CHARACTERS].split("\n", MAX_LINES)[:-1] for text in (old_text, new_text))
     lines = []
     for group in _Matcher(old, new).get_grouped_opcodes(_CONTEXT):
         (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
@@ -26,6 +28,8 @@ def diff(before: str | None, after: str | None, name: str) -> str:
             else:
                 lines += [f"-{line}" for line in old[old_from:old_to]]
                 lines += [f"+{line}" for line in new[new_from:new_to]]
+    if (len(old), len(new)) != (old_text.count("\n"), new_text.count("\n")):
+        lines.append("\\ The change goes on, and is too large to show whole.")
     old_name, new_name = ("/dev/null" if text is None else name for text in (before, after))
     return "\n".join([f"--- {old_name}", f"+++ {new_name}", *lines]) if lines else ""
 
@@ -42,7 +46,7 @@ def _plain(text: str | None) -> str:
     return (text if text.endswith("\n") else text + "\n").replace("\r\n", "\n")
 
 
-def _differing_lines(old: str, new: str) -> tuple[int, list[str], list[str]]:
+def _differing_stretch(old: str, new: str) -> tuple[int, str, str]:
     """How many lines are skipped at the start, and each side's lines that differ, with their context."""
     shortest = min(len(old), len(new))
     head = bisect_left(range(shortest), True, key=lambda at: not new.startswith(old[: at + 1]))
@@ -53,7 +57,7 @@ def _differing_lines(old: str, new: str) -> tuple[int, list[str], list[str]]:
     for _ in range(_CONTEXT + 1):
         end = old.find("\n", end) + 1 or len(old)
     new_end = end + len(new) - len(old)
-    return old.count("\n", 0, start), old[start:end].split("\n")[:-1], new[start:new_end].split("\n")[:-1]
+    return old.count("\n", 0, start), old[start:end], new[start:new_end]
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:

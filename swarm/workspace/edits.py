@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
@@ -13,7 +12,7 @@ from swarm_teamfiles.clock import timestamp
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import locked, make_private_folder, read_file, replace_file, sync_folder
 from swarm_teamfiles.journal import append_line, read_lines
-from swarm_teamfiles.space import with_room
+from swarm_teamfiles.space import without_waiting
 
 
 class Edit(BaseModel):
@@ -53,7 +52,7 @@ def _put(path: Path, text: str | None) -> None:
         path.unlink()
         sync_folder(path.parent)
     else:
-        with_room(path, partial(saving.save, path, files.encoded(text)))
+        saving.save(path, files.encoded(text))
 
 
 class EditLog:
@@ -104,8 +103,9 @@ class EditLog:
 
     def apply(self, edit: Edit, before: str | None, after: str | None) -> None:
         """It is noted as unfinished before the file changes, so that no edit can be missed or left half done."""
-        self._keep(edit, before, after)
-        replace_file(self._unfinished, edit.model_dump_json())
+        with without_waiting():
+            self._keep(edit, before, after)
+            replace_file(self._unfinished, edit.model_dump_json())
         try:
             _put(Path(edit.path), after)
         except OSError:

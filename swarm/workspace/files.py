@@ -94,11 +94,15 @@ def encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def _is_legacy(text: str) -> bool:
+    return not text.isascii() and bool(_UNDECODED.search(text))
+
+
 def _check_encoding(before: str, written: str, *, keeps_the_rest: bool) -> None:
     """What is written is UTF-8. ASCII is the same in the encodings that an edit can match, so that much is safe."""
     if "\0" in before[:8192]:
         raise SwarmError("The file is binary, or in UTF-16, and writing UTF-8 would damage it. Nothing was changed.")
-    if not (keeps_the_rest and written.isascii()) and not before.isascii() and _UNDECODED.search(before):
+    if not (keeps_the_rest and written.isascii()) and _is_legacy(before):
         raise SwarmError(
             "The file is not UTF-8, and this change would damage its encoding, so nothing was changed. Use Edit with "
             "only ASCII in both strings, which keeps every other byte, or a command that knows the encoding (iconv)."
@@ -130,6 +134,11 @@ def edited(before: str | None, old: str, new: str, *, everywhere: bool) -> str:
         raise SwarmError("old_string and new_string are the same.")
     _check_encoding(before, old + new, keeps_the_rest=True)
     pattern = r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old)))
+    if old[0] != new[:1] and old[0] >= "0" and _is_legacy(before) and re.search(rf"[^\x00-\x7f{BOM}]{pattern}", before):
+        raise SwarmError(
+            "The file is not UTF-8, and old_string directly follows a byte that may begin a character of two, as in "
+            "Shift-JIS. Nothing was changed. Quote more, so that it matches only where you mean it to."
+        )
     is_literal = "\r" not in before + old or "\n" not in old
     found = before.count(old) if is_literal else sum(1 for _ in re.finditer(pattern, before))
     if not found:

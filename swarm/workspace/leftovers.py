@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from swarm.workspace import submodules
+from swarm.workspace.checkouts import unwatched
 from swarm.workspace.git import attempt, git, git_path, has_commit, listing
 from swarm_teamfiles.files import replace_file
 from swarm_teamfiles.schema import Worktree
@@ -31,12 +32,6 @@ def _files_in(path: Path) -> Iterator[Path]:
     elif path.is_dir():
         for child in sorted(path.iterdir()):
             yield from _files_in(child)
-
-
-def unwatched(folder: Path) -> list[str]:
-    """Tracked files that git was told not to look at, with `update-index`."""
-    rows = listing(folder, "ls-files", "-v", "-z")
-    return [row[2:] for row in rows if (row[0].islower() or row[0] == "S") and (folder / row[2:]).is_file()]
 
 
 def in_empty_submodules(folder: Path) -> list[Path]:
@@ -77,9 +72,19 @@ def files(tree: Worktree, written: Collection[str] = ()) -> list[str]:
 
 
 def _left_detached(folder: Path) -> list[str]:
-    """The commits that HEAD was at when it was switched away from them, if no ref has them or their changes."""
-    moves = attempt(folder, "log", "--walk-reflogs", "--format=%gs", "HEAD").stdout
-    left = dict.fromkeys(re.findall(r"^checkout: moving from ([0-9a-f]{40,64}) to ", moves, re.MULTILINE))
+    """The commits that a detached HEAD was switched away from, if no ref has them or their changes."""
+    branches = git(folder, "for-each-ref", "--format=%(refname:strip=2)", "refs/heads").split()
+    entries = attempt(folder, "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD").stdout
+    left: dict[str, None] = {}
+    head, is_detached = "", False
+    for now, _, move in (entry.partition(" ") for entry in reversed(entries.splitlines())):
+        if switch := re.fullmatch(r"checkout: moving from (\S+) to (.*)", move):
+            if switch[1] == head:
+                left[head] = None
+            is_detached = switch[2] not in branches
+        elif is_detached and re.match(r"(rebase|pull).*: checkout ", move):
+            left[head], is_detached = None, False
+        head = now
     return [
         commit
         for commit in left
@@ -95,9 +100,9 @@ def commits(tree: Worktree) -> list[str]:
     for folder, source in submodules.repositories(Path(tree.path), Path(tree.checkout)):
         tips = _left_detached(folder)
         if folder != Path(tree.path):
-            refs = git(
-                folder, "for-each-ref", "--format=%(objectname)", "refs/heads", "refs/stash", "refs/swarm/undone"
-            )
+            # With no counterpart it was cloned from its origin, whose tags need not be on any branch.
+            kinds = ["heads", "stash", "swarm/undone", *(["tags"] if submodules.is_checked_out(source) else [])]
+            refs = git(folder, "for-each-ref", "--format=%(objectname)", *(f"refs/{kind}" for kind in kinds))
             tips = [
                 tip
                 for tip in dict.fromkeys([*tips, git(folder, "rev-parse", "HEAD"), *refs.split()])

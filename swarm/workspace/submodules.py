@@ -89,7 +89,11 @@ def hand_over(folder: Path, source: Path, old: str, new: str, branch: str) -> li
             if git(clone, "rev-list", "-1", commit, "--not", "--remotes"):
                 raise SwarmError(
                     f"The submodule {clone} has commits of its own, and your checkout has nowhere to keep them. "
-                    f"Push them, or run `git submodule update --init {name}` in {source}."
+                    + (
+                        f"Run `git submodule update --init {name}` in {source}."
+                        if name in before
+                        else "Push them first."
+                    )
                 )
             continue
         if not (has_commit(original, commit) and git(original, "for-each-ref", "--count=1", "--contains", commit)):

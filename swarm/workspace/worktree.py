@@ -6,18 +6,28 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from swarm.workspace import diffs, files, leftovers, submodules
+from swarm.workspace import checkouts, diffs, files, leftovers, submodules
 from swarm.workspace.git import attempt, git, git_path, has_commit, identity_for, is_ancestor, listing, succeeds
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.schema import Worktree
+from swarm_teamfiles.space import DiskFull
 from swarm_teamfiles.text import storable
+
+_LARGEST_DIFFED = "16m"  # git takes a larger file for a binary one
 
 
 def add_worktree(checkout: Path, path: Path, branch: str) -> Worktree:
     if succeeds(checkout, "rev-parse", "--verify", f"refs/heads/{branch}"):
         branch = f"{branch}-{new_id('')}"
-    git(checkout, "worktree", "add", "--quiet", "-b", branch, str(path), "HEAD")
+    try:
+        git(checkout, "worktree", "add", "--quiet", "-b", branch, str(path), "HEAD")
+    except SwarmError:
+        attempt(checkout, "branch", "-D", branch)
+        sizes = [row.split()[3] for row in listing(checkout, "ls-tree", "-r", "-l", "-z", "HEAD")]
+        if (needed := sum(int(size) + 4096 for size in sizes if size != "-")) > shutil.disk_usage(path.parent).free:
+            raise DiskFull(f"The disk of {path} is too full: a worktree takes {needed / 1e6:.1f} MB.") from None
+        raise
     return Worktree(path=str(path), branch=branch, checkout=str(checkout), start=git(path, "rev-parse", "HEAD"))
 
 
@@ -38,7 +48,12 @@ def snapshot(folder: Path, also: Sequence[str] = ()) -> str:
         env = {"GIT_INDEX_FILE": f"{draft}/index"}
         if index.exists():
             shutil.copy2(index, env["GIT_INDEX_FILE"])
-        attempt(folder, "add", "--all", "--ignore-errors", env=env)  # an empty nested repository is one
+        added = attempt(folder, "add", "--all", "--ignore-errors", env=env)
+        if added.returncode:
+            missed = git(folder, "ls-files", "-z", "--others", "--exclude-standard", env=env).split("\0")[:-1]
+            is_stale = attempt(folder, "diff-files", "--quiet", "--ignore-submodules", env=env).returncode
+            if is_stale or not all(name.endswith("/") for name in missed):  # which is a repository with no commit
+                raise SwarmError(storable(f"git cannot store the work in {folder}: {' '.join(added.stderr.split())}"))
         for action in ("--force-remove", "--add") if also else ():
             git(folder, "update-index", action, "-z", "--stdin", stdin="\0".join(also) + "\0", env=env)
         return git(folder, "write-tree", env=env)
@@ -76,7 +91,17 @@ def changed_files(tree: Worktree) -> dict[str, str]:
 def _changed_since(folder: Path, base: str, prefix: str) -> dict[str, str]:
     now = snapshot(folder)
     plainly = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--ignore-submodules=none")
-    span = ("diff", *plainly, "--submodule=short", f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", base, now)
+    span = (
+        "-c",
+        f"core.bigFileThreshold={_LARGEST_DIFFED}",
+        "diff",
+        *plainly,
+        "--submodule=short",
+        f"--src-prefix=a/{prefix}",
+        f"--dst-prefix=b/{prefix}",
+        base,
+        now,
+    )
     names = listing(folder, *span, "--name-only", "-z")
     patches = re.split(r"^(?=diff --git )", git(folder, *span), flags=re.MULTILINE)[1:]
     if len(patches) != len(names):  # a file that became a link has two
@@ -128,7 +153,7 @@ def discard_work(tree: Worktree) -> str:
 def _discard(folder: Path, source: Path, base: str, kept: str, *, is_clone: bool) -> None:
     # The reset also overwrites what git has stopped watching, and what it was told to ignore since the base.
     dropped = listing(folder, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", base, snapshot(folder))
-    now = snapshot(folder, [name for name in dropped if (folder / name).is_file()] + leftovers.unwatched(folder))
+    now = snapshot(folder, checkouts.in_the_way(folder, dropped) + checkouts.unwatched(folder))
     if not is_clone or now != git(folder, "rev-parse", f"{base}^{{tree}}") or not is_ancestor(folder, "HEAD", base):
         commit = git(folder, "commit-tree", now, "-p", "HEAD", "-m", "Undone work", env=identity_for(folder))
         git(folder, "update-ref", kept, commit)

@@ -3,8 +3,9 @@
 import errno
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -29,6 +30,7 @@ class Pauses(Protocol):
 
 _pauses: Pauses | None = None
 _seconds_paused = 0.0
+_may_wait = ContextVar("may_wait", default=True)
 
 
 def wait_for_room_from_now_on(pauses: Pauses) -> None:
@@ -46,7 +48,7 @@ def working_time() -> float:
 
 
 def is_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return isinstance(error, DiskFull) or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT))
 
 
 def write_failure(path: Path, error: OSError) -> SwarmError:
@@ -55,22 +57,35 @@ def write_failure(path: Path, error: OSError) -> SwarmError:
     return SwarmError(f"Could not write {path}: {error.strerror}.")
 
 
-def with_room(path: Path, write: Callable[[], Result]) -> Result:
+@contextmanager
+def without_waiting() -> Iterator[None]:
+    """For writes under a lock that others need. The caller lets go of it, and then waits."""
+    token = _may_wait.set(False)
+    try:
+        yield
+    finally:
+        _may_wait.reset(token)
+
+
+def with_room(path: Path, write: Callable[[], Result], cancelled: threading.Event | None = None) -> Result:
     """Do a write that leaves nothing behind when it fails, waiting for room if this process does that."""
     global _seconds_paused
+    began = time.monotonic()
     try:
         return write()
-    except OSError as error:
-        if _pauses is None or not is_full(error):
+    except (OSError, DiskFull) as error:
+        if _pauses is None or not (is_full(error) and _may_wait.get()):
             raise
+    pause = min(max(RETRY_EVERY, 4 * (time.monotonic() - began)), 5)  # a large write is not tried without a break
     with _pauses.pause(path) as before_retry:
         while True:
-            time.sleep(RETRY_EVERY)
+            if (cancelled or threading.Event()).wait(pause):
+                raise DiskFull(f"There was no room for {path}.")
             if threading.current_thread() is threading.main_thread():
-                _seconds_paused += RETRY_EVERY
+                _seconds_paused += pause
             before_retry()
             try:
                 return write()
-            except OSError as error:
+            except (OSError, DiskFull) as error:
                 if not is_full(error):
                     raise

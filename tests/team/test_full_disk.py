@@ -89,6 +89,33 @@ def test_an_edit_waits_for_room_in_the_project(world):
     assert world.calls("alice", 2).new == "Updated a." and (world.project / "a").read_text() == LONG
 
 
+def test_an_edit_that_waits_holds_nobody_else_up_and_can_be_interrupted(world):
+    disk = world.disk("project")
+    disk.fill()
+    world.model.script("alice", call("Write", file_path="a", content=LONG))
+    world.model.script("bob", call("Write", file_path=str(world.folder / "scratch/b"), content="b"))
+    world.warm("create", "--no-console", "--mode", "acceptEdits")
+    world.team.spawn("alice", "Go")
+    until(lambda: str(world.project / "a") in world.team.status().disk_full)
+    assert str(world.project / "a") in world.warm("doctor", status=1).stdout
+    world.team.spawn("bob", "Go")
+    assert world.calls("bob", 2).new.startswith("Created")
+    world.team.send("alice", "Leave it", interrupt=True)
+    assert "Leave it" in world.calls("alice", 2).new and not (world.project / "a").exists()
+
+
+def test_a_worktree_waits_for_room(world):
+    disk = world.disk()
+    world.repository({"big": os.urandom(3_000_000)})
+    world.model.script("alice", call("Agent", prompt="Go", isolation="worktree"))
+    world.warm("create", "--no-console")
+    disk.fill(leaving=1_000_000)
+    world.team.spawn("alice", "Go")
+    until(lambda: world.team.status().disk_full)
+    disk.free()
+    assert not world.calls("alice", 2).results[0].get("is_error") and len(world.git("branch").splitlines()) == 2
+
+
 def test_force_stops_the_team_and_it_resumes_when_there_is_room(world):
     disk = paused_team(world, "alice")
     assert "--force` works even so" in world.error("shutdown")

@@ -20,6 +20,7 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import locked, make_private_folder
 from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.schema import Member, Worktree
+from swarm_teamfiles.space import with_room
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline, some_of
 
@@ -38,8 +39,12 @@ def provide(store: Store, name: str, folder: Path, setup: str | None) -> tuple[W
     """A worktree of the commit that a folder is at, set up, and the same folder within it."""
     checkout = git.checkout_of(folder)
     make_private_folder(store.paths.worktrees)
-    with _git_lock(store):
-        tree = worktree.add_worktree(checkout, store.paths.worktrees / name, f"swarm/{store.name}/{name}")
+
+    def add() -> Worktree:
+        with _git_lock(store):
+            return worktree.add_worktree(checkout, store.paths.worktrees / name, f"swarm/{store.name}/{name}")
+
+    tree = with_room(store.paths.worktrees / name, add)
     cwd = Path(tree.path) / folder.relative_to(checkout)
     cwd.mkdir(parents=True, exist_ok=True)
     try:
@@ -81,6 +86,7 @@ def owner_of_worktree(store: Store, by: Member, name: str) -> tuple[Member, Work
     require_power_over(team, by, member, "merge the work of")
     if not Path(member.worktree.path).is_dir():
         raise SwarmError(f"The worktree {member.worktree.path} is gone. Its commits are on {member.worktree.branch}.")
+    edit_log(store).recover()  # or what a killed edit left would count as work
     return member, member.worktree
 
 
@@ -88,7 +94,8 @@ def merge(store: Store, by: Member, name: str) -> str | None:
     """Gives the merge commit, or None if there was nothing to merge."""
     member, tree = owner_of_worktree(store, by, name)
     presence = presence_of(store, member)
-    has_mail = presence.state == "idle" and inbox_of(store, member.name).count(presence.offset)
+    inbox = inbox_of(store, member.name)
+    has_mail = presence.state == "idle" and inbox.count(inbox.locate(presence.bookmark).offset)
     if merging.is_resolving(tree) and (presence.state in ("starting", "working", "waiting") or has_mail):
         raise SwarmError(f"{member.name} is still resolving a conflict. Merge when it has reported.")
     subject = headline(member.description or f"Work of {member.name}", 60)
@@ -127,14 +134,20 @@ def left_behind(store: Store, tree: Worktree) -> str:
     return " ".join(sentences)
 
 
+def all_left_behind(store: Store, name: str | None) -> list[str]:
+    members = [anyone(store, store.read(), name)] if name else everyone(store)
+    return [text for member in members if member.worktree and (text := left_behind(store, member.worktree))]
+
+
 def check_merged(store: Store) -> None:
     trees = {member.name: member.worktree for member in everyone(store) if member.worktree}
     faults = []
+    edit_log(store).recover()
     if unmerged := [name for name, tree in trees.items() if worktree.has_unmerged_work(tree)]:
         faults.append(
             f"The worktree of {', '.join(unmerged)} holds work that is not merged. Bring it in with `swarm merge NAME`."
         )
-    faults += filter(None, (left_behind(store, tree) for tree in trees.values()))
+    faults += all_left_behind(store, None)
     if faults:
         raise SwarmError("\n".join([*faults, "`swarm delete --force` discards all that."]))
 

@@ -1,6 +1,8 @@
 """Mail is seen once and whole, whatever becomes of the inbox file and however full the conversation is."""
 
+import os
 import re
+import signal
 from threading import Event
 
 import pytest
@@ -105,6 +107,26 @@ def test_a_script_reads_each_message_once_through_any_edits(team, monkeypatch, s
             team.send("ben", text) if step == "send" else echo(path, text)
             unread.append(text)
             may_drop = step == "echo"
+
+
+@pytest.mark.parametrize(("is_by_hand", "kept"), [(False, slice(4)), (True, slice(1, None))])
+def test_a_trimmed_inbox_repeats_nothing(team, is_by_hand, kept):
+    path = team.path / "inboxes/ben.jsonl"
+    for number in range(30):
+        echo(path, f"text {number}") if is_by_hand else team.send("ben", f"text {number}")
+    list(team.receive("ben"))
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[kept]))
+    team.send("ben", "new")
+    assert [message.text for message in team.receive("ben")] == ["new"]
+
+
+def test_wait_sees_new_mail_in_an_inbox_that_was_emptied(world):
+    world.warm("create", "--no-console")
+    world.team.spawn("alice", "A long first message " * 50)
+    world.settle()
+    os.kill(world.member("alice").pid, signal.SIGSTOP)
+    (world.folder / "inboxes/alice.jsonl").write_bytes(ECHO % b"new")
+    assert "alice" in world.error("wait", "--timeout", "0", status=124)
 
 
 def test_a_follower_shows_nothing_twice_after_an_edit(world, team):

@@ -217,3 +217,70 @@ def test_undo_keeps_a_file_that_was_untracked_or_unwatched_and_then_changed(worl
     hire(world, "alice", f"{hide} && echo hers | tee a b")
     kept = world.json("undo", "alice")["kept_in"]
     assert [world.git("show", f"{kept}:{name}") for name in "ab"] == ["hers\n"] * 2
+
+
+@pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
+def test_a_merge_leaves_the_persons_unwatched_edit_and_its_flag(world, flag):
+    world.repository(IGNORED)
+    hire(world, "alice", "echo hers > config")
+    world.git("update-index", flag, "config")
+    world.write({"config": "mine\n"})
+    flags = world.git("ls-files", "-v")
+    assert "overwritten: config" in world.error("merge", "alice")
+    assert (world.project / "config").read_text() == "mine\n" and world.git("ls-files", "-v") == flags
+
+
+def test_a_rename_of_case_does_not_take_the_persons_own_file(world):
+    world.repository({"Notes": "notes\n"})
+    hire(world, "alice", "git mv Notes notes")
+    world.write({"notes": "mine\n"})
+    world.error("merge", "alice")
+    assert (world.project / "notes").read_text() == "mine\n"
+
+
+def test_a_file_that_arrives_does_not_replace_a_folder_of_ignored_results(world):
+    world.repository(IGNORED)
+    tree = hire(world, "alice", "mkdir out && echo result > out/r.csv && echo hers > config")
+    (world.project / "out").symlink_to("elsewhere")
+    world.git("add", "out")
+    world.git("commit", "-qm", "A link")
+    assert "out/r.csv" in world.error("merge", "alice") and (tree / "out/r.csv").exists()
+
+
+def test_undo_keeps_ignored_files_in_a_folder_that_replaced_a_file(world):
+    world.repository(IGNORED)
+    hire(world, "alice", "rm config && mkdir config && echo result > config/run.log")
+    assert world.git("show", f"{world.json('undo', 'alice')['kept_in']}:config/run.log") == "result\n"
+
+
+def test_a_link_that_becomes_a_folder_is_merged(world):
+    (world.project / "data").symlink_to("real")
+    world.repository({"real/x": "x\n"})
+    hire(world, "alice", "rm data && mkdir data && echo own > data/x")
+    world.warm("merge", "alice")
+    assert [(world.project / name).read_text() for name in ("data/x", "real/x")] == ["own\n", "x\n"]
+
+
+def test_a_commit_that_a_rebase_left_behind_stops_the_delete(world):
+    world.repository({"a": "a\n"})
+    hire(world, "alice", f"{DETACHED} && git rebase -q main swarm/project/alice")
+    assert "(Detached)" in world.error("delete")
+
+
+def test_a_tag_in_a_submodule_is_not_deleted(world, lib):
+    hire(world, "alice", "cd lib && git commit -q --allow-empty -m Tagged && git tag v1 && git reset -q --hard HEAD~")
+    assert "(Tagged) in lib" in world.error("delete")
+
+
+def test_changes_names_what_no_merge_brings_in(world):
+    world.repository(IGNORED)
+    hire(world, "alice", "mkdir out && echo result > out/r.csv")
+    assert "out/r.csv" in world.warm("changes").stderr
+
+
+def test_work_that_git_has_no_room_for_is_not_called_no_changes(world):
+    disk = world.disk("project")
+    world.repository({"a": "a\n"})
+    hire(world, "alice", "head -c 2000000 /dev/urandom > big")
+    disk.fill(leaving=500_000)
+    assert "cannot store" in world.error("changes") and "cannot store" in world.error("undo", "alice")

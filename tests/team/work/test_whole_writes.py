@@ -64,6 +64,16 @@ def test_a_torn_file_that_the_person_has_rewritten_is_left_alone(world):
     assert (world.project / "big").read_text() == "mine\n" + NEW
 
 
+def test_a_merge_does_not_bring_in_what_a_killed_edit_left(world):
+    world.repository({"big": OLD})
+    world.model.script("lead", call("Agent", name="alice", prompt="Go", isolation="worktree"))
+    world.model.script("alice", call("Write", file_path="done", content="x"))
+    world.model.script("alice", call("Edit", file_path="big", old_string="old", new_string="newer", replace_all=True))
+    subprocess.run([sys.executable, "-c", DIES.format(1)], stdin=subprocess.DEVNULL, capture_output=True)
+    world.warm("merge", "alice", "-t", "project")
+    assert world.git("ls-files") == "big\ndone\n"
+
+
 def test_an_edit_keeps_the_mode_the_owner_and_the_attributes(world):
     world.write({"a": "old"})
     path, owner = world.project / "a", 1234 if os.geteuid() == 0 else os.geteuid()
@@ -130,6 +140,11 @@ LEGACY = "größe = 1\nx = 2\n".encode("cp1252")
         (LEGACY, call("Write", file_path="a", content="gr??e = 2\n"), "not UTF-8"),
         (LEGACY, call("Edit", file_path="a", old_string="x", new_string="höhe"), "not UTF-8"),
         (LEGACY, call("Edit", file_path="a", old_string="gr\ufffd\ufffde", new_string="size"), "not UTF-8"),
+        (
+            "アイ A".encode("sjis"),
+            call("Edit", file_path="a", old_string="A", new_string="x", replace_all=True),
+            "UTF-8",
+        ),
         ("x = 2\n".encode("utf-16"), call("Edit", file_path="a", old_string="x", new_string="size"), "UTF-16"),
     ],
 )
