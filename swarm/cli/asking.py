@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from swarm.cli import completion
-from swarm.cli.options import Allow, As, Deny, Json, TeamName, enter, text_or_stdin
+from swarm.cli.options import Allow, As, Ask, Deny, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import paint, report, say, say_json, table
 from swarm.team.authority import in_agents_command
 from swarm.team.consent import answers, policy
@@ -90,6 +90,7 @@ def mode(
 
 def rules(
     allow: Allow = None,
+    ask: Ask = None,
     deny: Deny = None,
     remove: Annotated[list[str] | None, Option("--remove", metavar="RULE", help="Take one of the team's away.")] = None,
     team: TeamName = None,
@@ -97,8 +98,8 @@ def rules(
 ) -> None:
     """List the rules in force and where each is from; add or remove the team's own."""
     store, by = enter(team)
-    if allow or deny or remove:
-        policy.change_rules(store, by, allow=allow or [], deny=deny or [], remove=remove or [])
+    if allow or ask or deny or remove:
+        policy.change_rules(store, by, {"allow": allow or [], "ask": ask or [], "deny": deny or []}, remove or [])
     found = policy.rules_in_force(store.read(), store.paths.home)
     listing = table([["EFFECT", "RULE", "FROM"], *([r.effect, r.rule, r.source] for r in found)])
     report(as_json, [vars(rule) for rule in found], listing or "No rules.")

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from swarm.cli.options import CliName, EffortLevel, Json, ModelName, ModeName, TeamName, enter, text_or_stdin
-from swarm.cli.output import report
+from swarm.cli.output import report, warn
 from swarm.team.members import hiring
 from swarm.team.members.terms import Hire
 from swarm.team.status import member_status
@@ -65,6 +65,8 @@ def spawn(
         cli=cli,
         program=program or None,
     )
+    if definition and definition.unheld:
+        warn(f"swarm does not apply this from {definition.name}: {', '.join(definition.unheld)}.")
     member = hiring.hire(store, by, wanted)
     status = member_status(store, store.read(), member)
     where = (

@@ -28,6 +28,7 @@ CliName = Annotated[Cli | None, Option("--cli", help="Run that program in the pa
 Allow = Annotated[
     list[str] | None, Option("--allow", metavar="RULE", help="Run unasked, as 'Bash(npm test *)'. Repeatable.")
 ]
+Ask = Annotated[list[str] | None, Option("--ask", metavar="RULE", help="Always ask, in any mode. Repeatable.")]
 Deny = Annotated[list[str] | None, Option("--deny", metavar="RULE", help="Never allow, in any mode. Repeatable.")]
 
 

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from swarm.cli.options import Json, text_or_stdin
 from swarm.cli.output import report
 from swarm.cli.settings import with_settings
-from swarm.cli.starting import Coordinator, Goal, NewTeam
+from swarm.cli.starting import Coordinator, Goal, NewTeam, mention_unheld
 from swarm.servers.loading import load
 from swarm.team import founding
 from swarm.team.members import hiring
@@ -63,6 +63,7 @@ def workflow(
 
 
 def _see_through(store: Store, name: str, settings: Settings, as_json: bool) -> None:
+    mention_unheld(store)
     try:
         ending = asyncio.run(load("swarm.servers.runner").run_team(store, name))
     except SwarmError:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Option
 
-from swarm.cli.options import Allow, Deny, EffortLevel, ModelName, ModeName
+from swarm.cli.options import Allow, Ask, Deny, EffortLevel, ModelName, ModeName
 from swarm.team.settings import Settings
 from swarm_teamfiles.schema import Layout
 
@@ -18,6 +18,7 @@ _OPTIONS = {
     "effort": EffortLevel,
     "mode": ModeName,
     "allow": Allow,
+    "ask": Ask,
     "deny": Deny,
     "sandbox": Annotated[bool, Option("--sandbox", help="Run commands unasked, confined to the working folder.")],
     "budget": Annotated[float | None, Option(metavar="USD", help="Pause and ask when this is spent (25).")],

@@ -8,11 +8,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from swarm.cli.options import CliName, Json, TeamName, enter, text_or_stdin
-from swarm.cli.output import has_terminal, report, say
+from swarm.cli.output import has_terminal, report, say, warn
 from swarm.cli.settings import with_settings
 from swarm.cli.terminal import end_with, show, terminal_size
 from swarm.servers.loading import load
 from swarm.team import founding, resuming, screens
+from swarm.team.consent.policy import unheld_restrictions
 from swarm.team.settings import Settings
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.lookup import is_live, teams_here
@@ -30,7 +31,13 @@ def _mention_dormant(store: Store) -> str:
     )
 
 
+def mention_unheld(store: Store) -> None:
+    for text in unheld_restrictions(store.read()):
+        warn(text)
+
+
 def _announce(store: Store, as_json: bool) -> None:
+    mention_unheld(store)
     team, inboxes = store.read(), store.paths.inboxes
     attach = f"swarm attach -t {team.name}"
     fields = {"team": team.name, "name": team.name, "mode": team.mode, "inboxes": str(inboxes), "attach": attach}
@@ -104,6 +111,7 @@ def resume(
     screens.require_tmux()
     leaving = resuming.still_leaving(store)
     results = resuming.resume(store, by, settings, from_summary=from_summary, size=terminal_size())
+    mention_unheld(store)
     resumed = [name for name, error in results.items() if not error]
     leaving = [name for name in leaving if name not in results]
     lines = [f"Resumed {', '.join(resumed)}."] if resumed else []

@@ -15,6 +15,7 @@ from swarm.runtime.seat import Seat
 from swarm.team.mail.post import inbox_of
 from swarm.team.members.terms import Hire
 from swarm.team.work.checkpoints import Checkpoint
+from swarm.team.written.definitions import GENERAL_PURPOSE
 from swarm.team.written.workflows import Step, load_workflow
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.names import derived_id
@@ -75,7 +76,9 @@ async def _perform(seat: Seat, dispatcher: Dispatcher[Any], step: Step, inputs: 
         ]
         prompt = "\n\n".join([str(step.agent), *results])
         hire = Hire(prompt=prompt, role="subagent", description=f"step {step.id}", model=step.model, background=False)
-        action = Action(f"Agent(step {step.id})", Uses("Agent"), lambda _: delegate(seat, hire))
+        action = Action(
+            f"Agent(step {step.id})", Uses("Agent", subject=GENERAL_PURPOSE), lambda _: delegate(seat, hire)
+        )
     try:
         return await dispatcher.perform(ToolCall(step.id, action.access.tool, step.model_dump()), action)
     except (SwarmError, OSError) as error:

@@ -49,7 +49,8 @@ class Uses:
 
     tool: str
     harmless: bool = True
-    destination: str | None = None  # of mail that would leave the team
+    subject: str = ""  # what a rule's pattern is matched against: an address, a kind of agent, `domain:HOST`
+    leaves_team: bool = False
 
 
 Access = Reads | Writes | Runs | Uses
@@ -72,6 +73,8 @@ class Policy:
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     sandbox: bool = False
+    ask: tuple[str, ...] = ()
+    limits: tuple[tuple[str, ...], ...] = ()  # from each agent definition: the only calls of some tools that it gives
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,89 @@
-"""The verdict on any access: deny rules first, then the access itself, then the mode."""
+"""The verdict on any access: deny rules first, then the access itself, then ask rules, then the mode."""
 
 from dataclasses import replace
 
 from swarm.permissions.access import Access, Place, Policy, Reads, Runs, Uses, Verdict, Writes
 from swarm.permissions.paths import PathJudge
+from swarm.permissions.rules import BadRule, Rule, escape_command, parse_rule
 from swarm.permissions.shell.denying import find_denial
-from swarm.permissions.shell.judging import CLASSIFIER, judge_command
+from swarm.permissions.shell.judging import CLASSIFIER, judge_command, stays_within
 
 _PLAN_FIRST = "Nothing may change before your plan is approved. Read, then call ExitPlanMode."
 
 
 def judge(access: Access, policy: Policy, place: Place) -> Verdict:
     paths = PathJudge(policy, place)
+    if denial := _denial(access, paths) or _beyond_limits(access, paths):
+        return denial
+    verdict = _in_mode(_on_its_merits(access, paths), access, policy)
+    if verdict.outcome != "deny" and policy.ask and (asker := _denial(access, paths.with_ask_rules_denying)):
+        verdict = replace(verdict, outcome="ask", by="", reason=f"{asker.by} always asks", rules=())
+    if verdict.outcome == "ask" and policy.mode == "dontAsk":
+        return Verdict("deny", "mode dontAsk", f"This needs approval ({verdict.reason}), and this mode never asks.")
+    return verdict if all(map(_would_load, verdict.rules)) else replace(verdict, rules=())
+
+
+def _would_load(rule: str) -> bool:
+    """One that did not would stop every agent, once "always" had stored it."""
+    try:
+        parse_rule(rule)
+    except BadRule:
+        return False
+    return True
+
+
+def _denial(access: Access, paths: PathJudge) -> Verdict | None:
     for rule in paths.deny:
         if rule.pattern is None and rule.names(access.tool):
             return Verdict("deny", f"the rule {rule.text}", f"{access.tool} may not be used.")
     match access:
         case Reads():
-            verdict = paths.read(access.tool, access.target)
+            return paths.denial(access.tool, access.target)
         case Writes():
-            verdict = paths.write(access.tool, access.target)
+            return paths.write_denial(access.tool, access.target)
         case Runs():
-            verdict = _run(access, paths)
-        case Uses(destination=str()):
-            return _leave_team(str(access.destination), paths)
+            return find_denial(access.command, paths)
         case Uses():
-            verdict = _use(access, paths)
-    return _in_mode(verdict, access, policy)
+            found = _rule_on_subject(access, paths.deny)
+            return Verdict("deny", f"the rule {found.text}", f"It covers {access.subject}.") if found else None
+
+
+def _rule_on_subject(access: Uses, rules: list[Rule]) -> Rule | None:
+    return next((r for r in rules if r.names(access.tool) and r.pattern and r.matches_subject(access.subject)), None)
+
+
+def _beyond_limits(access: Access, paths: PathJudge) -> Verdict | None:
+    """An agent definition that lists `Bash(git *)` gives that much of Bash, and no more."""
+    for limit in paths.policy.limits:
+        rules = [rule for rule in map(parse_rule, limit) if rule.tool == access.tool]
+        if rules and not _is_within(access, rules, paths):
+            return Verdict("deny", "your agent definition", f"You have only {', '.join(rule.text for rule in rules)}.")
+    return None
+
+
+def _is_within(access: Access, rules: list[Rule], paths: PathJudge) -> bool:
+    match access:
+        case Runs():
+            return stays_within(access.command, rules, paths)
+        case Uses():
+            return _rule_on_subject(access, rules) is not None
+        case Reads() | Writes():
+            return any(rule.matches_path(access.target.real, paths.place.cwd, generously=False) for rule in rules)
+
+
+def _on_its_merits(access: Access, paths: PathJudge) -> Verdict:
+    match access:
+        case Reads():
+            return paths.read(access.tool, access.target)
+        case Writes():
+            return paths.write(access.tool, access.target)
+        case Runs():
+            return _run(access, paths)
+        case Uses():
+            return _use(access, paths)
 
 
 def _run(access: Runs, paths: PathJudge) -> Verdict:
-    if denial := find_denial(access.command, paths):
-        return denial
     policy = paths.policy
     if policy.mode == "plan":
         return replace(judge_command(access.command, paths, use_rules=False), sandboxed=policy.sandbox)
@@ -45,35 +97,22 @@ def _run(access: Runs, paths: PathJudge) -> Verdict:
 
 
 def _use(access: Uses, paths: PathJudge) -> Verdict:
-    if access.harmless:
+    if access.harmless and not access.leaves_team:
         return Verdict("allow", "default")
-    if rule := next((rule for rule in paths.allow if rule.names(access.tool)), None):
+    # Mail leaves the team only by a rule that names where it goes.
+    for_any = (rule for rule in paths.allow if rule.names(access.tool) and not (rule.pattern or access.leaves_team))
+    if rule := _rule_on_subject(access, paths.allow) or next(for_any, None):
         return Verdict("allow", f"the rule {rule.text}")
-    return Verdict("ask", "", "its effects are unknown", rules=(access.tool,))
-
-
-def _leave_team(destination: str, paths: PathJudge) -> Verdict:
-    """No mode stands in for the person's consent. Only a rule that names the destination does."""
-    for outcome, rules in (("deny", paths.deny), ("allow", paths.allow)):
-        if rule := next(
-            (r for r in rules if r.tool == "SendMessage" and r.pattern and r.matches_command(destination)), None
-        ):
-            return Verdict(
-                "deny" if outcome == "deny" else "allow", f"the rule {rule.text}", f"It covers {destination}."
-            )
-    if paths.policy.mode == "dontAsk":
-        return Verdict("deny", "mode dontAsk", "Mail that leaves the team needs consent, and this mode never asks.")
-    return Verdict("ask", "", "it leaves the team", rules=(f"SendMessage({destination})",))
+    suggestion = f"{access.tool}({escape_command(access.subject)})" if access.subject else access.tool
+    return Verdict("ask", "", "it leaves the team" if access.leaves_team else "its effects are unknown", (suggestion,))
 
 
 def _in_mode(verdict: Verdict, access: Access, policy: Policy) -> Verdict:
-    if verdict.outcome == "deny":
-        return verdict
+    if verdict.outcome == "deny" or (isinstance(access, Uses) and access.leaves_team):
+        return verdict  # no mode stands in for the person's consent
     changes_nothing = isinstance(access, Reads) or verdict.by in (CLASSIFIER, "scratch", "default")
     if policy.mode == "plan" and not changes_nothing:
         return Verdict("deny", "mode plan", _PLAN_FIRST)
-    if verdict.outcome == "ask" and policy.mode == "dontAsk":
-        return Verdict("deny", "mode dontAsk", f"This needs approval ({verdict.reason}), and this mode never asks.")
     # Whoever asks for a sandbox wants it to hold, so leaving it asks even in this mode.
     if verdict.outcome == "ask" and policy.mode == "bypassPermissions" and not isinstance(access, Runs):
         return Verdict("allow", "mode bypassPermissions")

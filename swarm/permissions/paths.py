@@ -1,6 +1,8 @@
 """Judging a read or a write of one path."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from wcmatch import glob
@@ -21,16 +23,35 @@ class PathJudge:
         self.policy, self.place = policy, place
         self.allow = [parse_rule(rule) for rule in policy.allow]
         self.deny = [parse_rule(rule) for rule in policy.deny]
-        self._swarm_home = str(place.swarm_home)
-        self.hides_files = any(rule.names("Read") for rule in self.deny)
+        self._swarm_home = str(place.swarm_home).casefold()
+        self.hides_files = any(parse_rule(rule).names("Read") for rule in policy.deny + policy.ask)
+
+    @cached_property
+    def with_ask_rules_denying(self) -> "PathJudge":
+        """An ask rule covers whatever it would as a deny rule."""
+        return PathJudge(replace(self.policy, deny=self.policy.ask, ask=()), self.place)
+
+    def once_approved(self, tool: str, target: Target) -> "PathJudge":
+        """For a search of a folder that an ask rule covers, which would otherwise pass over all that is in it."""
+        covering = [
+            rule for rule in self.policy.ask if PathJudge(Policy(deny=(rule,)), self.place).denial(tool, target)
+        ]
+        return PathJudge(replace(self.policy, ask=tuple(r for r in self.policy.ask if r not in covering)), self.place)
+
+    def _must_ask(self, tool: str, target: Target) -> bool:
+        return bool(self.policy.ask and self.with_ask_rules_denying.denial(tool, target, by_path_only=True))
+
+    def is_in_working_folder(self, path: Path) -> bool:
+        return _within(path, self.place.cwd) and not self.is_swarms(path) and not _within(path, self.place.scratch)
 
     def is_inside(self, path: Path) -> bool:
         """In the working folder or in scratch, and none of swarm's own files."""
-        return _within(path, self.place.scratch) or (_within(path, self.place.cwd) and not self.is_swarms(path))
+        return _within(path, self.place.scratch) or self.is_in_working_folder(path)
 
     def is_swarms(self, path: Path | str) -> bool:
         place = self.place
-        if not _within(path, place.swarm_home) or _within(path, place.scratch):
+        # In any case, which is all one on a Mac.
+        if not _within(str(path).casefold(), Path(self._swarm_home)) or _within(path, place.scratch):
             return False
         return not (_within(place.cwd, place.swarm_home / "worktrees") and _within(path, place.cwd))
 
@@ -39,10 +60,10 @@ class PathJudge:
 
     def is_guarded(self, path: Path | str, tool: str = "Read") -> bool:
         """Whether a file met inside a folder that may be searched must be passed over. It is not a link."""
-        if not (self.hides_files or is_secret(path) or str(path).startswith(self._swarm_home)):
+        if not (self.hides_files or is_secret(path) or str(path).casefold().startswith(self._swarm_home)):
             return False
         target = Target(Path(path), Path(path))
-        if self.denial(tool, target):
+        if self.denial(tool, target) or self._must_ask(tool, target):
             return True
         return (is_secret(path) or self.is_swarms(path)) and self.read(tool, target).outcome != "allow"
 
@@ -60,6 +81,8 @@ class PathJudge:
     def read(self, tool: str, target: Target) -> Verdict:
         if denial := self.denial(tool, target):
             return denial
+        if self._must_ask(tool, target):
+            return Verdict("ask", "", "an ask rule covers it")
         path = target.real
         if is_secret(path) or is_secret(target.given):
             return self._by_rule(tool, target, "it may hold secrets", is_secret)
@@ -67,12 +90,15 @@ class PathJudge:
             return Verdict("allow", "the project's bounds")
         return self._by_rule(tool, target, "it is outside the project")
 
+    def write_denial(self, tool: str, target: Target) -> Verdict | None:
+        # An edit would show the file's content in its errors, so what may not be read may not be written.
+        return self.denial(tool, target) or self.denial("Read", target, by_path_only=True)
+
     def write(self, tool: str, target: Target) -> Verdict:
         path, cwd = target.real, self.place.cwd
         if self.is_swarms(path):
             return Verdict("deny", "swarm", f"The team's own files are not for editing. Use {self.place.scratch}.")
-        # An edit would show the file's content in its errors, so what may not be read may not be written.
-        if denial := self.denial(tool, target) or self.denial("Read", target, by_path_only=True):
+        if denial := self.write_denial(tool, target):
             return denial
         if _within(path, self.place.scratch):
             return Verdict("allow", "scratch")
@@ -97,7 +123,7 @@ class PathJudge:
         cwd = self.place.cwd
 
         def opens(rule: Rule) -> bool:
-            if not rule.names(tool) or not (
+            if not rule.opens(tool) or not (
                 rule.pattern is None or rule.matches_path(target.real, cwd, generously=False)
             ):
                 return False
@@ -107,6 +133,9 @@ class PathJudge:
             return Verdict("allow", f"the rule {rule.text}")
         inside = _within(target.real, cwd) and target.real != cwd
         spelt = f"./{target.real.relative_to(cwd)}" if inside else f"/{target.real}"
-        family = "Edit" if tool in ("Edit", "Write") else "Read"
+        # A rule for a folder covers all that is in it, which only a search has shown to the person.
+        if (target.real.is_dir() and tool not in ("Glob", "Grep")) or spelt != spelt.strip():
+            return Verdict("ask", "", why)
+        family = "Edit" if tool == "Write" else tool
         pattern = "".join(glob.escape(c) if c in "*?[]{}\\" else c for c in spelt)
         return Verdict("ask", "", why, rules=(f"{family}({pattern})",))

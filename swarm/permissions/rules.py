@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -19,6 +20,24 @@ _PLAIN_TOOLS = (
     *("TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
 )
 TOOLS = ("Bash", *READERS, *WRITERS, *_PLAIN_TOOLS)
+# A `claude` member has these besides. Rules can name them, and swarm's own agents have nothing that they cover.
+CLAUDE_TOOLS = (
+    *("WebFetch", "WebSearch", "Skill", "SlashCommand", "TodoWrite", "TodoRead", "ToolSearch", "AskUserQuestion"),
+    *("EnterPlanMode", "EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup"),
+    *("Monitor", "ListAgents", "ReportFindings", "LSP", "PowerShell", "ListMcpResourcesTool", "ReadMcpResourceTool"),
+)
+OTHER_NAMES = {
+    "Task": "Agent",
+    "MultiEdit": "Edit",
+    "NotebookEdit": "Edit",
+    "NotebookRead": "Read",
+    "LS": "Glob",
+    "BashOutput": "TaskOutput",
+    "KillShell": "TaskStop",
+    "KillBash": "TaskStop",
+}
+KNOWN_NAMES = {name.lower(): name for name in (*TOOLS, *CLAUDE_TOOLS, *OTHER_NAMES)}
+_TAKE_PATTERNS = ("Bash", "SendMessage", "Agent", *READERS, *WRITERS, *CLAUDE_TOOLS)
 _FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
 
 
@@ -43,15 +62,31 @@ class Rule:
         family = READERS if tool in READERS else WRITERS if tool in WRITERS else (tool,)
         return self.tool == tool or (self.tool in family and (self.tool == family[0] or self.pattern is not None))
 
+    def opens(self, tool: str) -> bool:
+        """As an allow rule. One for listing or searching a folder does not let its files be read."""
+        return self.names(tool) and (self.tool == tool or self.tool not in ("Glob", "Grep"))
+
+    @property
+    def has_wildcard(self) -> bool:
+        return "*" in re.findall(r"\\[*\\]|.", self.pattern or "")
+
+    def matches_subject(self, subject: str) -> bool:
+        """`Agent(a, b)` names two kinds of agent."""
+        if self.pattern is None or not subject:
+            return self.pattern is None
+        if self.tool == "SendMessage":
+            return self.matches_command(subject)
+        return any(_command_pattern(one.strip().lower()).fullmatch(subject.lower()) for one in self.pattern.split(","))
+
     def matches_command(self, command: str) -> bool:
         return self.pattern is None or _command_pattern(self.pattern).fullmatch(command) is not None
 
     def matches_path(self, path: Path, cwd: Path, *, generously: bool) -> bool:
-        """A deny rule is read generously: in any case, through links, and `/x` as absolute too."""
+        """A deny rule is read generously: in any case or Unicode form, through links, and `/x` as absolute too."""
         assert self.pattern is not None
         if generously:
             patterns = _generous_patterns(self.pattern, cwd)
-            return _path_matcher(patterns, _FLAGS | glob.IGNORECASE).match(str(path))
+            return _path_matcher(patterns, _FLAGS | glob.IGNORECASE).match(_composed(str(path)))
         return _path_matcher((_anchored(self.pattern, cwd),), _FLAGS).match(str(path))
 
     def fixed_start(self, cwd: Path) -> Path:
@@ -65,23 +100,28 @@ def parse_rule(text: str) -> Rule:
     if parts is None:
         raise BadRule("write a tool's name, or Tool(pattern) as in Bash(npm test *)")
     tool, pattern = parts[1], parts[2] and parts[2].strip()
-    takes_pattern = ("Bash", "SendMessage", *READERS, *WRITERS)
-    if tool not in TOOLS and not tool.startswith("mcp__"):
-        spelt = next((known for known in TOOLS if known.lower() == tool.lower()), None)
-        if spelt:
+    if tool not in KNOWN_NAMES.values() and not tool.startswith("mcp__"):
+        if spelt := KNOWN_NAMES.get(tool.lower()):
             raise BadRule(f"the tool is spelt {spelt}")
         raise UnknownTool(f"there is no tool {tool}; rules usually name Bash, Read, Edit or mcp__server__tool")
-    if pattern is not None and tool not in takes_pattern:
+    if tool.startswith("Notebook") and pattern is None:
+        pattern = "*.ipynb"
+    tool = OTHER_NAMES.get(tool, tool)
+    if pattern == "*" and tool not in (*READERS, *WRITERS, "SendMessage"):
+        pattern = None
+    if pattern is not None and tool not in _TAKE_PATTERNS:
         raise UnknownTool(f"{tool} takes no pattern")
+    if tool == "Agent" and re.match(r"(model|isolation|mode|name):", pattern or ""):
+        raise UnknownTool("the pattern of Agent is the name of a kind of agent")
     if pattern == "":
         raise BadRule(f"the pattern is empty; {tool} alone means every call")
-    if pattern and re.search(r"\)\s*,?\s*(Bash|Read|Edit|Write)\(", pattern):
+    if pattern and re.match(r"[^()]*\)\s*,?\s*(Bash|Read|Edit|Write)\(", pattern):
         raise BadRule("it holds several rules; give each separately")
     if storable(text) != text or "\0" in text:
         raise BadRule("it is not valid text")
     if pattern and tool in (*READERS, *WRITERS):
         compile_glob(pattern, BadRule)
-    return Rule(text.strip(), tool, None if pattern == "*" and tool == "Bash" else pattern)
+    return Rule(text.strip(), tool, pattern)
 
 
 def compile_glob(pattern: str, fault: type[SwarmError] = SwarmError) -> "glob.WcMatcher[str]":
@@ -135,11 +175,16 @@ def _anchored(pattern: str, cwd: Path) -> tuple[Path, str]:
     return Path(os.path.normpath(base)), "/".join(parts)
 
 
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
 def _generous_patterns(pattern: str, cwd: Path) -> tuple[tuple[Path, str], ...]:
     readings = [_anchored(pattern, cwd)]
     if pattern.startswith("/"):
         readings.append(_anchored("/" + pattern, cwd))
-    return (*readings, *((Path(os.path.realpath(base)), rest) for base, rest in readings))
+    readings += [(Path(os.path.realpath(base)), rest) for base, rest in readings]
+    return tuple((Path(_composed(str(base))), _composed(rest)) for base, rest in readings)
 
 
 @lru_cache(maxsize=4096)

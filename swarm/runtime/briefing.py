@@ -46,9 +46,8 @@ def birth_record(seat: Seat, role: Role) -> Start:
     place = seat.place
     shared = [role.prompt, *([] if seat.link else project_instructions(seat.desk.paths()))]
     if any(tool.name == "Agent" for tool in seat.tools()):
-        kinds = [
-            f"- {one.name}: {headline(one.description, 200)}" for one in definitions(place.project or place.cwd)[:100]
-        ]
+        usable = [one for one in definitions(place.project or place.cwd) if not one.fault]
+        kinds = [f"- {one.name}: {headline(one.description, 200)}" for one in usable[:100]]
         shared.append("\n".join(["# The values of subagent_type\n", *kinds]))
     cached = text_block(storable("\n\n".join(shared))) | {"cache_control": {"type": "ephemeral"}}
     return Start(system=[cached, text_block(identity(seat))], tools=[tool.definition for tool in seat.tools()])

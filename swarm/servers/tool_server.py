@@ -9,7 +9,7 @@ import stat
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ from swarm.agent.tool import Action
 from swarm.kinds.link import HEARTBEAT, MAX_LINE
 from swarm.permissions.access import Place, Policy, Runs, Verdict
 from swarm.permissions.judge import judge
-from swarm.team.consent.policy import project_denials
+from swarm.team.consent.policy import claude_rules, with_rules
 from swarm.team.hosts import PROTOCOL, frame
 from swarm.tools.files import EDIT, READ, WRITE
 from swarm.tools.search import GLOB, GREP
@@ -65,7 +65,7 @@ def _site(call: Call) -> _Site:
     if not cwd.is_dir():
         raise SwarmError(f"there is no folder {cwd}. Choose one with --on HOST:DIR.")
     make_private_folder(scratch := home / "remote/scratch")
-    policy = replace(call.policy, deny=(*call.policy.deny, *(rule.rule for rule in project_denials(cwd))))
+    policy = with_rules(call.policy, claude_rules(cwd))
     log = EditLog(home / "remote/history", home / "edits.lock")
     return _Site(Desk(call.agent, None, Place(cwd, home, scratch), lambda: policy, call.seen, log, lambda: None))
 

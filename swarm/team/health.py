@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from swarm.launcher.sockets import socket_folder
-from swarm.team.consent.policy import config_rules, project_denials, team_rules
+from swarm.team.consent.policy import claude_rules, config_rules, team_rules, unheld_restrictions
 from swarm.team.founding import require_credentials
 from swarm.team.mail.post import inbox_of
 from swarm.team.screens import require_tmux
+from swarm.team.status import disk_pause
 from swarm.team.work.items import read_board
 from swarm.transcript.log import damaged_lines
 from swarm.workspace.sandbox import check_sandbox
@@ -71,9 +72,11 @@ def _disk() -> None:
 
 
 def _team_files(store: Store) -> None:
-    list(project_denials(Path(store.read().cwd)))
+    claude_rules(Path(store.read().cwd))
     team_rules(store.read())
     read_board(store)
+    if text := disk_pause(store):
+        raise SwarmError(text)
 
 
 def _team_lines(store: Store) -> None:
@@ -109,3 +112,5 @@ def findings() -> Iterator[Finding]:
     for store in all_teams():
         files = _check(f"team {store.name}", "problem", partial(_team_files, store))
         yield files if files.level != "ok" else _check(files.check, "warning", partial(_team_lines, store))
+        for text in unheld_restrictions(store.read()) if files.level == "ok" else ():
+            yield Finding(files.check, "warning", text)

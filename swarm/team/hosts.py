@@ -13,7 +13,7 @@ from swarm.team.written.config import HostConfig, load_config
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import headline
 
-PROTOCOL = 1
+PROTOCOL = 2
 _SSH = ["ssh", "-T", "-oBatchMode=yes", "-oConnectTimeout=6", "-oServerAliveInterval=10", "-oServerAliveCountMax=3"]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from swarm.team.consent.policy import add_rules, apply_team_mode, rules_in_force
+from swarm.team.consent.policy import EFFECTS, add_rules, apply_team_mode, rules_in_force
 from swarm.team.members.terms import refuse_for_claude
 from swarm.team.written.mcp_config import load_mcp_servers
 from swarm.workspace.sandbox import check_sandbox
@@ -32,6 +32,7 @@ class Settings:
     mcp_config: Path | None = None
     dream: bool = False
     layout: Layout | None = None
+    ask: Sequence[str] | None = None
 
     def apply(self, team: TeamFile) -> None:
         if self.budget is not None:
@@ -52,7 +53,8 @@ class Settings:
         if self.mcp_config:
             load_mcp_servers(self.mcp_config)
             team.mcp_config = str(self.mcp_config.resolve())
-        add_rules(team, self.allow or (), self.deny or ())
+        for effect in EFFECTS:
+            add_rules(team, effect, getattr(self, effect) or ())
         try:
             TeamFile.model_validate(team.model_dump(warnings=False))
         except ValidationError as error:

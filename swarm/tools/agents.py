@@ -13,7 +13,7 @@ from swarm.permissions.access import Uses, Verdict
 from swarm.runtime.seat import Seat
 from swarm.team.members import hiring
 from swarm.team.members.terms import Hire
-from swarm.team.written.definitions import find_definition
+from swarm.team.written.definitions import GENERAL_PURPOSE, find_definition
 from swarm.team.written.workflows import load_workflow
 from swarm.tools.files import target_of
 from swarm_teamfiles.errors import SwarmError
@@ -81,6 +81,10 @@ def hire_from(arguments: Delegation, store: Store, call_id: str | None) -> Hire:
     )
 
 
+def _access(wanted: Hire) -> Uses:
+    return Uses("Agent", subject=wanted.definition.name if wanted.definition else GENERAL_PURPOSE)
+
+
 def _title(arguments: Delegation) -> str:
     return f"Agent({': '.join(filter(None, [arguments.name, arguments.description or arguments.prompt]))})"
 
@@ -99,12 +103,12 @@ async def _agent(arguments: Agent, seat: Seat, call_id: str) -> Action:
             seat, replace(wanted, role="subagent", background=background, may_ask=not background, inherits=inherits)
         )
 
-    return Action(_title(arguments), Uses("Agent"), perform)
+    return Action(_title(arguments), _access(wanted), perform)
 
 
 async def _worker(arguments: Worker, seat: Seat, call_id: str) -> Action:
     wanted = replace(hire_from(arguments, seat.store, call_id), role="worker")
-    return Action(_title(arguments), Uses("Agent"), lambda _: delegate(seat, wanted))
+    return Action(_title(arguments), _access(wanted), lambda _: delegate(seat, wanted))
 
 
 async def _workflow(arguments: Workflow, seat: Seat, call_id: str) -> Action:

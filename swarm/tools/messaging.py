@@ -94,7 +94,7 @@ async def _send(arguments: SendMessage, seat: Seat, call_id: str) -> Action:
     title = f"SendMessage({destination})" if destination else f"SendMessage({arguments.to}: {about})"
     return Action(
         title,
-        Uses("SendMessage", destination=destination),
+        Uses("SendMessage", subject=destination or "", leaves_team=leaves),
         perform,
         lambda: f"{arguments.summary or ''}\n{message}".strip(),
     )

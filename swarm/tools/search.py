@@ -72,7 +72,7 @@ async def _grep(arguments: Grep, at: AtDesk, _: str) -> Action:
 
     async def perform(_: Verdict) -> Output:
         check_unmoved(target)
-        paths = at.desk.paths()
+        paths = at.desk.paths().once_approved("Grep", target)
 
         def readable(path: Path) -> bool:
             return path == target.real or not paths.is_guarded(path, "Grep")

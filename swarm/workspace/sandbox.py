@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from swarm.model.credentials import profile_folder
 from swarm.permissions.access import Target
 from swarm.permissions.paths import PathJudge
-from swarm.permissions.sensitive import CREDENTIAL_FOLDERS, is_configuration_name
+from swarm.permissions.rules import parse_rule
+from swarm.permissions.sensitive import CREDENTIAL_FOLDERS, is_configuration_entry
 from swarm.workspace.git import common_folder
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.paths import folders_up_to_git_root
@@ -41,7 +43,10 @@ def check_sandbox() -> str:
 
 def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str]) -> list[str]:
     """Later mounts cover earlier ones: hide, bring back what is needed, then cover what is guarded in that."""
-    place, home = paths.place, Path.home().resolve()
+    place, home, policy = paths.place, Path.home().resolve(), paths.policy
+    # A command cannot stop to ask about a file, so what an ask rule covers is closed to it too.
+    by_path = tuple(rule for rule in policy.ask if parse_rule(rule).pattern)
+    paths = PathJudge(replace(policy, deny=policy.deny + by_path, ask=()), place)
     named = (env.get(name) for name in ("TMPDIR", "TMUX_TMPDIR", "XDG_RUNTIME_DIR"))
     hidden = _existing([*_SHARED_FOLDERS, *filter(None, named), home, place.swarm_home])
     hidden = [folder for folder in hidden if folder != Path("/")]
@@ -113,6 +118,7 @@ def _guarded(paths: PathJudge, cwd: Path) -> Iterator[tuple[str, Path]]:
     pending = [(str(cwd), False)]
     while pending:
         folder, frozen = pending.pop()
+        folder_name = os.path.basename(folder)
         try:
             entries = [entry for entry in os.scandir(folder) if not entry.is_symlink()]
         except OSError:
@@ -125,7 +131,7 @@ def _guarded(paths: PathJudge, cwd: Path) -> Iterator[tuple[str, Path]]:
                 yield "hide", Path(entry.path)
                 continue
             freeze = not frozen and (
-                (is_configuration_name(entry.name) and "/node_modules/" not in entry.path)
+                (is_configuration_entry(folder_name, entry.name) and "/node_modules/" not in entry.path)
                 or (denies_edits and paths.denial("Edit", Target.of(entry.path, cwd), by_path_only=True) is not None)
             )
             if freeze:

@@ -16,7 +16,7 @@ DEFAULT_MODEL = "claude-sonnet-5-6"
 DEFAULT_BUDGET = 25.0
 DEFAULT_MAX_AGENTS = 32
 COLORS = ("cyan", "green", "yellow", "magenta", "blue", "red")
-_FOR_TEAMWORK = ("SendMessage", "ExitPlanMode", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
+FOR_TEAMWORK = ("SendMessage", "ExitPlanMode", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
 
 # From narrowest to widest.
 Mode = Literal["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"]
@@ -78,6 +78,8 @@ class Member(Stored):
     coordinates: bool = False
     tools: list[str] | None = None  # None is all of its role's
     without: list[str] = []
+    deny: list[str] = []  # rules of its own, from agent definitions
+    limits: list[list[str]] = []  # from each definition, the only calls of some tools that it gives
     instructions: str = ""
     cwd: str | None = None  # None is the team's
     worktree: Worktree | None = None
@@ -112,14 +114,16 @@ class Member(Stored):
 
     def has_tool(self, name: str) -> bool:
         """A list of tools narrows what a member can do, but never cuts it off from its team."""
-        listed = self.tools is None or any(
-            fnmatchcase(name, tool) or name.startswith(f"{tool}__") for tool in self.tools
-        )
-        return name in _FOR_TEAMWORK or (listed and not any(fnmatchcase(name, tool) for tool in self.without))
+
+        def is_among(tools: list[str]) -> bool:
+            return any(fnmatchcase(name, tool) or name.startswith(f"{tool}__") for tool in tools)
+
+        return name in FOR_TEAMWORK or ((self.tools is None or is_among(self.tools)) and not is_among(self.without))
 
 
 class Rules(Stored):
     allow: list[str] = []
+    ask: list[str] = []
     deny: list[str] = []
 
 

@@ -45,12 +45,12 @@ def test_the_bridge_delivers_once_even_if_the_link_is_cut_in_mid_send(world, tea
 
 def test_a_bad_host_is_a_clear_error_and_leaves_no_member(world, team):
     start_sshd(world)
-    world.write({"newer.py": 'print(\'{"swarm": 2, "error": "x"}\')'})
+    world.write({"newer.py": 'print(\'{"swarm": 99, "error": "x"}\')'})
     configure(world, f'hosts.bare.swarm = "no-swarm"\nhosts.newer.swarm = "{sys.executable} {world.project}/newer.py"')
     cases = {
         "nowhere": "refused",
         "bare": "Install it",
-        "newer": "protocol 2",
+        "newer": "protocol 99",
         "far:/no/such": "no folder",
         "-x": "not a host",
     }

@@ -110,7 +110,7 @@ def test_rules_come_from_flags_config_and_the_projects_denials(world):
         "Bsh(ls)",
         "",
         "Bash(a), Bash(b)",
-        "Agent(x)",
+        "Merge(x)",
         "Read(a/{1..5000})",
         "Read(\udcff)",
     ],

@@ -11,11 +11,13 @@ import shlex
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from tree_sitter import Node
 
 from swarm.permissions.access import Target, Verdict
 from swarm.permissions.paths import PathJudge
+from swarm.permissions.rules import READERS, WRITERS, Rule
 from swarm.permissions.shell.expansion import MAX_MATCHES
 from swarm.permissions.shell.syntax import parser
 
@@ -30,6 +32,11 @@ _SUBSTITUTED = re.compile(r"`([^`]*)`|\$\(([^()]*)\)")
 _DEPTH = 4
 
 
+class _Command(NamedTuple):
+    words: list[str]
+    is_piped_into: bool = False
+
+
 def _text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
@@ -41,7 +48,7 @@ def _split(text: str) -> list[str]:
         return text.split()
 
 
-def _commands(source: str, depth: int = 0) -> Iterator[list[str]]:
+def _commands(source: str, depth: int = 0) -> Iterator[_Command]:
     """Every simple command as its words. A redirect is given as a command named `>` or `<`."""
     source = source.replace("\\\n", "")
     root = parser().parse(source.encode()).root_node
@@ -54,15 +61,23 @@ def _commands(source: str, depth: int = 0) -> Iterator[list[str]]:
         stack += reversed(node.children)
         if node.type == "file_redirect":
             files = [word for child in node.children_by_field_name("destination") for word in _split(_text(child))]
-            yield ["<" if _text(node).lstrip("0123456789").startswith("<") else ">", *files[:1]]
+            yield _Command(["<" if _text(node).lstrip("0123456789").startswith("<") else ">", *files[:1]])
         elif node.type in ("command", "declaration_command", "unset_command"):
             for words in _unwrapped(_words(node)):
-                yield words
+                yield _Command(words, _is_piped_into(node))
                 if words[0] in _SHELLS:
                     inner += [" ".join(words[1:]), *(word for word in words[1:] if " " in word or words[1][0] == "-")]
                     inner += _fed_to(node)
     for script in dict.fromkeys(inner) if depth < _DEPTH else ():
         yield from _commands(script, depth + 1)
+
+
+def _is_piped_into(node: Node) -> bool:
+    while node.parent:
+        if node.prev_sibling and node.prev_sibling.type in ("|", "|&"):
+            return True
+        node = node.parent
+    return False
 
 
 def _words(command: Node) -> list[str]:
@@ -90,25 +105,53 @@ def _fed_to(shell: Node) -> list[str]:
 
 def _unwrapped(words: list[str]) -> Iterator[list[str]]:
     words = [word for word in words if word]
-    wrapped = bool(words) and os.path.basename(words[0]) in _WRAPPERS
+    wrapped = bool(words) and _program(words[0]) in _WRAPPERS
     for start in range(min(len(words), 50) if wrapped else min(len(words), 1)):
         yield words[start:]
-        if "/" in words[start]:
-            yield [os.path.basename(words[start]), *words[start + 1 :]]
+        if _program(words[start]) not in (words[start], ""):
+            yield [_program(words[start]), *words[start + 1 :]]
+
+
+def _program(word: str) -> str:
+    """On a Mac, RM runs rm."""
+    return os.path.basename(word).lower()
+
+
+def changes_its_files(words: list[str]) -> bool:
+    return words[0] in (">", *_CHANGERS) or (words[0] in ("sed", "perl") and any(w.startswith("-i") for w in words))
+
+
+def _matches(rule: Rule, words: list[str]) -> bool:
+    text = " ".join(words)
+    return any(map(rule.matches_command, {text, shlex.join(words), _GIT_OPTIONS.sub("git", text)}))
+
+
+def _has_in_order(rule: Rule, commands: list[_Command]) -> bool:
+    """For a rule of several commands, such as `curl * | sh`: each of them, whatever stands around and between."""
+    first, *rest = re.split(r"\s*(\|\||&&|[|;]|>>?|<)\s*", rule.pattern or "")
+    remaining = iter(commands)
+    for joint, step in zip(["", *rest[::2]], [first, *rest[1::2]], strict=True):
+        pattern = f"{joint[0]} {step}" if joint in (">", ">>", "<") else step
+        forms = [Rule(rule.text, "Bash", pattern), Rule(rule.text, "Bash", f"{pattern} *")]
+        candidates = (command for command in remaining if command.is_piped_into or joint != "|")
+        if step and not any(_matches(form, command.words) for command in candidates for form in forms):
+            return False
+    return bool(rest and (first or any(rest[1::2])))
 
 
 def find_denial(command: str, paths: PathJudge) -> Verdict | None:
     rules = [rule for rule in paths.deny if rule.tool == "Bash"]
     # A rule that turns a file tool off, and names no path, says nothing about commands.
-    guards_files = any(rule.pattern and rule.tool != "Bash" for rule in paths.deny)
+    guards_files = any(rule.pattern and rule.tool in READERS + WRITERS for rule in paths.deny)
     if not rules and not guards_files:
         return None
     folders = [paths.place.cwd]
-    for words in [[command.strip()], *_commands(command)]:
-        text = " ".join(words)
-        for rule in rules:
-            if any(map(rule.matches_command, {text, shlex.join(words), _GIT_OPTIONS.sub("git", text)})):
-                return Verdict("deny", f"the rule {rule.text}", f"`{text}` may not be run.")
+    commands = [*_commands(command)]
+    if rule := next((rule for rule in rules if _has_in_order(rule, commands)), None):
+        return Verdict("deny", f"the rule {rule.text}", "Those commands may not be run together.")
+    for words, _ in [_Command([command.strip()]), *commands]:
+        if rule := next((rule for rule in rules if _matches(rule, words)), None):
+            return Verdict("deny", f"the rule {rule.text}", f"`{' '.join(words)}` may not be run.")
         if guards_files and words[0] not in ("echo", "printf") and (denial := _denied_file(words, folders, paths)):
             return denial
         if words[0] == "cd" and len(folders) < 16:
@@ -117,7 +160,7 @@ def find_denial(command: str, paths: PathJudge) -> Verdict | None:
 
 
 def _denied_file(words: list[str], folders: list[Path], paths: PathJudge) -> Verdict | None:
-    writes = words[0] in (">", *_CHANGERS) or (words[0] in ("sed", "perl") and any(w.startswith("-i") for w in words))
+    writes = changes_its_files(words)
     for position, word in enumerate(words[1:], 2):
         only_read = words[0] == "cp" and position < len(words)
         for spelling in {os.path.expanduser(word), re.split("[=:@]", word)[-1]} - {""}:

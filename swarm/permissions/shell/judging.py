@@ -5,13 +5,16 @@ from pathlib import Path
 
 from swarm.permissions.access import Target, Verdict
 from swarm.permissions.paths import PathJudge
-from swarm.permissions.shell import git, reading
+from swarm.permissions.rules import BadRule, Rule, parse_rule
+from swarm.permissions.shell import git, reading, wildcards
 from swarm.permissions.shell.expansion import expand
-from swarm.permissions.shell.suggesting import exact_rule, rule_for
+from swarm.permissions.shell.suggesting import exact_rule, rules_for
 from swarm.permissions.shell.syntax import NotPlain, Part, Word, parse_plain
 
 CLASSIFIER = "the classifier"
 _UNPROVEN = "it is not provably read-only"
+_MAY_CHANGE_FOLDER = ("pushd", "popd", "builtin", "command", "eval")
+_CHANGE_THE_SHELL = (*_MAY_CHANGE_FOLDER, *"source . set shopt alias exec trap umask read hash enable printf".split())
 
 
 def judge_command(command: str, paths: PathJudge, *, use_rules: bool) -> Verdict:
@@ -19,18 +22,36 @@ def judge_command(command: str, paths: PathJudge, *, use_rules: bool) -> Verdict
     rules = [rule for rule in paths.allow if rule.tool == "Bash" and use_rules]
     whole = next((rule for rule in rules if rule.pattern is None or rule.text == exact_rule(command)), None)
     try:
-        verdict = _Parts(command, paths, use_rules).judge()
+        verdict = _Parts(command, paths, rules).judge()
     except NotPlain:
         verdict = Verdict("ask", "", _UNPROVEN, rules=(exact_rule(command),))
     return Verdict("allow", f"the rule {whole.text}") if whole and verdict.outcome == "ask" else verdict
 
 
+def stays_within(command: str, rules: list[Rule], paths: PathJudge) -> bool:
+    """Whether each part is one that the rules name, or a filter of what such a part prints."""
+
+    def is_named(part: Part) -> bool:
+        if part.outputs:
+            return False
+        if part.words[0].raw == "cd" or any(rule.matches_command(part.text) for rule in rules):
+            return True
+        return part.after == "|" and not part.inputs and not reading.Reading(paths, paths.place.cwd).prove(part)
+
+    try:
+        return any(rule.text == exact_rule(command) for rule in rules) or all(map(is_named, parse_plain(command)))
+    except NotPlain:
+        return False
+
+
 class _Parts:
-    def __init__(self, command: str, paths: PathJudge, use_rules: bool) -> None:
-        self._command, self._paths, self._use_rules = command, paths, use_rules
+    def __init__(self, command: str, paths: PathJudge, rules: list[Rule]) -> None:
+        self._command, self._paths, self._rules = command, paths, rules
         self._granted_by: list[str] = []
         self._missing: list[str] = []
         self._gits: list[Word] = []
+        self._files_may_differ = False  # an earlier part may have changed what a proof would look at
+        self._folder_is_unknown = False
 
     def judge(self) -> Verdict:
         parts = parse_plain(self._command)
@@ -47,7 +68,7 @@ class _Parts:
             else:
                 there = {self._destination(part, folder) for folder in here}
                 certain = part.after == ";" and not part.inputs and all(os.access(f, os.X_OK) for f in there)
-                anywhere = there if certain and not part.outputs else anywhere | there
+                anywhere = there if certain and not (part.outputs or self._files_may_differ) else anywhere | there
                 here = anywhere if part.after == "||" else there
         if self._missing:
             return Verdict("ask", "", _UNPROVEN, rules=tuple(dict.fromkeys(self._missing)))
@@ -55,26 +76,59 @@ class _Parts:
 
     def _part(self, part: Part, folders: set[Path]) -> None:
         try:
-            for folder in folders:
-                reading.Reading(self._paths, folder).prove(part)
-            self._gits += [word for word in part.words[:1] if word.raw == "git"]
+            looks_at_files = any([reading.Reading(self._paths, folder).prove(part) for folder in folders])  # noqa: C419
         except NotPlain:
-            rules = (rule for rule in self._paths.allow if rule.tool == "Bash" and self._use_rules)
-            if rule := next((rule for rule in rules if rule.matches_command(part.text)), None):
-                self._granted_by.append(f"the rule {rule.text}")
-            else:
-                self._missing.append(rule_for(part))
+            self._by_rule(part, folders, may_suggest=True)
+            self._files_may_differ = True
+            self._folder_is_unknown |= part.words[0].value in _MAY_CHANGE_FOLDER
+            return
+        if looks_at_files and self._files_may_differ:
+            self._by_rule(part, folders, may_suggest=False)
+        self._gits += [word for word in part.words[:1] if word.raw == "git"]
+        self._files_may_differ |= bool(part.outputs)
+
+    def _by_rule(self, part: Part, folders: set[Path], *, may_suggest: bool) -> None:
+        """A part gets a rule of its own only if it would mean the same alone. Otherwise the whole command gets one."""
+        if rule := next((rule for rule in self._rules if self._covers(rule, part, folders)), None):
+            self._granted_by.append(f"the rule {rule.text}")
+        elif may_suggest and self._stands_alone(part, folders) and part.words[0].value not in _CHANGE_THE_SHELL:
+            fitting = (text for text in rules_for(part) if self._covers(_parsed(text), part, folders))
+            self._missing.append(next(fitting, exact_rule(part.text)))
+        else:
+            raise NotPlain
+
+    def _stands_alone(self, part: Part, folders: set[Path]) -> bool:
+        return (
+            part.after != "|" and not part.inputs and folders == {self._paths.place.cwd} and not self._folder_is_unknown
+        )
+
+    def _covers(self, rule: Rule, part: Part, folders: set[Path]) -> bool:
+        if not rule.matches_command(part.text):
+            return False
+        if rule.pattern is None:
+            return True
+        if not rule.has_wildcard:
+            return self._stands_alone(part, folders)
+        try:
+            for folder in folders:
+                wildcards.check_arguments(rule, part, folder, self._paths)
+        except NotPlain:
+            return False
+        return not self._folder_is_unknown
 
     def _redirects(self, part: Part, folders: set[Path]) -> None:
+        if part.inputs and self._files_may_differ:
+            raise NotPlain
         for folder in folders:
             for word in part.inputs:
-                if not all(self._paths.may_read(Path(file), folder) for file in expand(word, folder)):
+                files = [Target.of(file, folder) for file in expand(word, folder)]
+                if not all(self._paths.read("Read", file).outcome == "allow" for file in files):
                     raise NotPlain
             for word in part.outputs:
                 verdicts = [self._paths.write("Edit", Target.of(file, folder)) for file in expand(word, folder)]
                 # Writing is never the classifier's to allow: it takes a rule for the command, and a free file.
-                ruled = any(rule.tool == "Bash" and rule.matches_command(part.text) for rule in self._paths.allow)
-                if not (self._use_rules and ruled and all(verdict.outcome == "allow" for verdict in verdicts)):
+                ruled = any(rule.matches_command(part.text) for rule in self._rules)
+                if not (ruled and all(verdict.outcome == "allow" for verdict in verdicts)):
                     raise NotPlain
                 self._granted_by += [verdict.by for verdict in verdicts]
 
@@ -93,3 +147,10 @@ class _Parts:
         for word in reversed(self._gits):
             source = source[: word.start] + git.STAND_IN.encode() + source[word.start + len("git") :]
         return reading.PREAMBLE + git.PREAMBLE * bool(self._gits) + source.decode()
+
+
+def _parsed(suggestion: str) -> Rule:
+    try:
+        return parse_rule(suggestion)
+    except BadRule:
+        raise NotPlain from None

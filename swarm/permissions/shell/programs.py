@@ -38,14 +38,15 @@ class Invocation:
         return [value for flag, value in self.flags if flag in names and value is not None]
 
 
-def read_arguments(program: Program, arguments: list[str]) -> Invocation:
+def read_arguments(program: Program, arguments: list[str], *, flags_come_first: bool = False) -> Invocation:
+    """GNU's programs take a flag anywhere. To Apple's, all that follows the first operand is an operand."""
     call = Invocation()
     rest = iter(arguments)
     for argument in rest:
         if argument == "--":
             call.operands += rest
         elif argument == "-" or not argument.startswith("-"):
-            call.operands.append(argument)
+            call.operands += [argument, *rest] if flags_come_first else [argument]
         elif not (program.counts and re.fullmatch(r"-[0-9]+", argument)):
             call.flags += _flags(program, argument, rest)
     if len(call.operands) > (0 if program.operands == "none" else program.most_operands or len(arguments)):

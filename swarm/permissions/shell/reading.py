@@ -1,5 +1,6 @@
 """Proving that one simple command only reads, and only what may be read."""
 
+import glob
 import os
 import shutil
 import subprocess
@@ -34,21 +35,18 @@ class Reading:
 
     def __init__(self, paths: PathJudge, cwd: Path) -> None:
         self._paths, self._cwd = paths, cwd
+        self._looked_at_files = False
 
-    def prove(self, part: Part) -> None:
+    def prove(self, part: Part) -> bool:
+        """Says whether the proof rests on any file, or holds whatever the files are."""
         name = part.words[0].raw
         expanded = [expand(word, self._cwd) for word in part.words[1:]]
         arguments = [argument for words in expanded for argument in words]
+        self._looked_at_files = name in ("find", "git") or any(glob.has_magic(word.unquoted) for word in part.words)
         if name == "echo":
-            self._names(
-                [
-                    match
-                    for words, word in zip(expanded, part.words[1:], strict=True)
-                    for match in words
-                    if match != word.value
-                ]
-            )
-            return
+            pairs = zip(expanded, part.words[1:], strict=True)
+            self._names([match for words, word in pairs for match in words if match != word.value])
+            return self._looked_at_files
         if name not in ("find", "git", *PROGRAMS):
             raise NotPlain
         self._check_program(name)
@@ -57,9 +55,13 @@ class Reading:
         elif name == "git":
             git.prove(arguments, self._cwd, self._paths)
         else:
-            call = read_arguments(PROGRAMS[name], arguments)
-            # The locale decides which match of a glob comes first, so each may end up as a file.
-            self._listed(name, call, [match for words in expanded if len(words) > 1 for match in words])
+            calls = [read_arguments(PROGRAMS[name], arguments)]
+            if name != "rg":  # which reads its flags alike everywhere
+                calls.append(read_arguments(PROGRAMS[name], arguments, flags_come_first=True))
+            for call in calls[:1] if calls[0] == calls[-1] else calls:
+                # The locale decides which match of a glob comes first, so each may end up as a file.
+                self._listed(name, call, [match for words in expanded if len(words) > 1 for match in words])
+        return self._looked_at_files
 
     def _listed(self, name: str, call: Invocation, matches: list[str]) -> None:
         kind, files = PROGRAMS[name].operands, call.operands
@@ -81,7 +83,7 @@ class Reading:
                 self._contents(name, call, file, recursive=recursive)
 
     def _contents(self, name: str, call: Invocation, file: str, *, recursive: bool) -> None:
-        target = Target.of(file, self._cwd)
+        target, self._looked_at_files = Target.of(file, self._cwd), True
         if not self._paths.may_read(target.given) or not self._paths.may_read(Path(file), self._cwd):
             raise NotPlain
         if not target.real.is_dir():
@@ -96,7 +98,7 @@ class Reading:
 
     def _names(self, files: list[str]) -> None:
         for file in files:
-            target = Target.of(file, self._cwd)
+            target, self._looked_at_files = Target.of(file, self._cwd), True
             if self._paths.denial("Read", target) or not (
                 self._paths.is_inside(target.real) or self._paths.may_read(target.real)
             ):

@@ -5,7 +5,7 @@ import re
 from swarm.permissions.rules import escape_command
 from swarm.permissions.shell.syntax import Part
 
-# Only these are widened to any arguments. For the rest, other arguments could do something else entirely.
+# Only these are widened to other arguments. For the rest, other arguments could do something else entirely.
 _ROUTINE = re.compile(
     r"""( (uv\ run\ |poetry\ run\ |python3?\ -m\ )? (pytest|unittest|mypy|pyright|ruff\ (check|format))
         | (npm|pnpm|yarn|bun)\ (test|run\ [\w:-]+)
@@ -20,6 +20,7 @@ def exact_rule(command: str) -> str:
     return f"Bash({escape_command(command.strip())})"
 
 
-def rule_for(part: Part) -> str:
+def rules_for(part: Part) -> list[str]:
+    """The most useful first."""
     routine = _ROUTINE.match(part.text)
-    return f"Bash({routine[0]} *)" if routine else exact_rule(part.text)
+    return [f"Bash({routine[0]} *)", exact_rule(part.text)] if routine else [exact_rule(part.text)]

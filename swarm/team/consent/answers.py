@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from swarm.permissions.modes import narrowest
 from swarm.team.authority import require_person
 from swarm.team.consent import pace
+from swarm.team.consent.policy import add_rules
 from swarm.team.consent.requests import Request, find_request, open_requests, remove, request_lock
 from swarm.team.mail.routing import deliver
 from swarm_mailbox.message import Message, check_text
@@ -52,7 +53,7 @@ def answer(
             pace.decide(store, request.hold, go_on=approve)
         elif approve and (request.is_plan or always):
             with store.edit() as team:
-                team.rules.allow += [rule for rule in request.rules if rule not in team.rules.allow]
+                add_rules(team, "allow", request.rules)
                 if request.is_plan:
                     _leave_plan_mode(team, team.member(request.sender), by)
         deliver(store, _response(request, by, approve, reason))

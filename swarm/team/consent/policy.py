@@ -1,29 +1,28 @@
 """The modes and rules in force, and changing them."""
 
-import json
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from swarm.permissions.access import Policy
 from swarm.permissions.modes import is_wider, narrowest
-from swarm.permissions.rules import UnknownTool, check_rule, parse_rule
+from swarm.permissions.rules import check_rule
 from swarm.team.authority import require_person
-from swarm.team.written.checking import read_text
-from swarm.team.written.config import load_config
+from swarm.team.written import claude_settings
+from swarm.team.written.config import Config, load_config
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.paths import folders_up_to_git_root
-from swarm_teamfiles.schema import Member, Mode, TeamFile
+from swarm_teamfiles.schema import Member, Mode, Rules, TeamFile
 from swarm_teamfiles.store import Store
 
 TEAM = "the team"
+Effect = Literal["allow", "ask", "deny"]
+EFFECTS: tuple[Effect, ...] = ("allow", "ask", "deny")
 
 
 @dataclass(frozen=True)
 class SourcedRule:
-    effect: Literal["allow", "deny"]
+    effect: Effect
     rule: str
     source: str
 
@@ -31,78 +30,64 @@ class SourcedRule:
 def rules_in_force(team: TeamFile, home: Path) -> list[SourcedRule]:
     """Read anew for each call, so an edit takes effect at once. A broken source stops every call."""
     own = [] if team.kind == "demo" else config_rules(home)
-    return [*team_rules(team), *own, *project_denials(Path(team.cwd))]
+    return [*team_rules(team), *own, *claude_rules(Path(team.cwd), with_persons=team.kind != "demo")]
 
 
 def team_rules(team: TeamFile) -> list[SourcedRule]:
-    return _checked(TEAM, team.rules.allow, team.rules.deny)
+    return _checked(TEAM, team.rules)
 
 
 def config_rules(home: Path) -> list[SourcedRule]:
-    config = load_config(home)
-    return _checked(str(home / "config.toml"), config.allow, config.deny)
+    return _checked(str(home / "config.toml"), load_config(home))
 
 
-def _checked(source: str, allow: list[str], deny: list[str]) -> list[SourcedRule]:
-    allowed = [SourcedRule("allow", check_rule(rule, source), source) for rule in allow]
-    return allowed + [SourcedRule("deny", check_rule(rule, source), source) for rule in deny]
+def _checked(source: str, rules: Rules | Config) -> list[SourcedRule]:
+    return [
+        SourcedRule(effect, check_rule(rule, source), source) for effect in EFFECTS for rule in getattr(rules, effect)
+    ]
 
 
-def project_denials(cwd: Path) -> Iterator[SourcedRule]:
-    """A repository can take permissions away, and never grant one."""
-    for folder in folders_up_to_git_root(cwd):
-        for path in (folder / ".claude/settings.json", folder / ".claude/settings.local.json"):
-            for text in _denials_in(path) if path.is_file() else ():
-                try:
-                    rule = parse_rule(check_rule(text, str(path)))
-                except UnknownTool:
-                    continue  # it is about a tool that swarm does not have
-                pattern = rule.pattern or ""
-                if (
-                    folder != cwd
-                    and rule.tool not in ("Bash", "SendMessage")
-                    and "/" in pattern
-                    and not pattern.startswith(("//", "~/"))
-                ):
-                    text = f"{rule.tool}({os.path.relpath(folder, cwd)}/{pattern.removeprefix('./').lstrip('/')})"
-                yield SourcedRule("deny", text.strip(), str(path))
+def claude_rules(cwd: Path, *, with_persons: bool = True) -> list[SourcedRule]:
+    files = claude_settings.restrictions(cwd, with_persons=with_persons)
+    return [SourcedRule(effect, rule, str(file.path)) for file in files for effect, rule in file.rules]
 
 
-def _denials_in(path: Path) -> list[str]:
-    try:
-        deny = (json.loads(read_text(path).strip() or "{}").get("permissions") or {}).get("deny") or []
-    except ValueError as error:
-        raise SwarmError(f"{path} is not valid JSON, so its deny rules cannot be read: {error}.") from None
-    except AttributeError:
-        deny = None
-    if not isinstance(deny, list) or not all(isinstance(rule, str) for rule in deny):
-        raise SwarmError(f"{path}: permissions.deny must be a list of rules.")
-    return deny
+def unheld_restrictions(team: TeamFile) -> list[str]:
+    """What Claude Code would enforce here and swarm does not, to be said at the start."""
+    files = claude_settings.restrictions(Path(team.cwd), with_persons=team.kind != "demo")
+    return [f"swarm does not apply this from {file.path}: {', '.join(file.unheld)}." for file in files if file.unheld]
+
+
+def with_rules(policy: Policy, rules: list[SourcedRule]) -> Policy:
+    allow, ask, deny = (tuple(found.rule for found in rules if found.effect == effect) for effect in EFFECTS)
+    return replace(policy, allow=policy.allow + allow, ask=policy.ask + ask, deny=policy.deny + deny)
 
 
 def policy_of(store: Store, name: str) -> Policy:
     team = store.read()
-    rules = rules_in_force(team, store.paths.home)
-    allow, deny = (tuple(r.rule for r in rules if r.effect == effect) for effect in ("allow", "deny"))
-    return Policy(team.mode_of(team.member(name)), allow, deny, team.sandbox)
+    member = team.member(name)
+    own = Policy(
+        team.mode_of(member), deny=tuple(member.deny), sandbox=team.sandbox, limits=tuple(map(tuple, member.limits))
+    )
+    return with_rules(own, rules_in_force(team, store.paths.home))
 
 
-def add_rules(team: TeamFile, allow: Sequence[str], deny: Sequence[str]) -> None:
-    team.rules.allow = list(dict.fromkeys(team.rules.allow + [check_rule(rule, "--allow") for rule in allow]))
-    team.rules.deny = list(dict.fromkeys(team.rules.deny + [check_rule(rule, "--deny") for rule in deny]))
+def add_rules(team: TeamFile, effect: Effect, rules: Sequence[str]) -> None:
+    added = [check_rule(rule, f"--{effect}") for rule in rules]
+    setattr(team.rules, effect, list(dict.fromkeys(getattr(team.rules, effect) + added)))
 
 
-def change_rules(store: Store, by: Member, *, allow: list[str], deny: list[str], remove: list[str]) -> None:
+def change_rules(store: Store, by: Member, add: dict[Effect, list[str]], remove: list[str]) -> None:
     require_person(by, "change the rules")
     with store.edit() as team:
         for text in remove:
-            if text not in team.rules.allow + team.rules.deny:
+            if text not in team.rules.allow + team.rules.ask + team.rules.deny:
                 source = next((r.source for r in rules_in_force(team, store.paths.home) if r.rule == text), None)
                 where = f"It comes from {source}; remove it there." if source else "See `swarm rules`."
                 raise SwarmError(f"The team has no rule {text!r} of its own. {where}")
-        team.rules.allow = [rule for rule in team.rules.allow if rule not in remove]
-        team.rules.deny = [rule for rule in team.rules.deny if rule not in remove]
-        add_rules(team, allow, deny)
+        for effect in EFFECTS:
+            setattr(team.rules, effect, [rule for rule in getattr(team.rules, effect) if rule not in remove])
+            add_rules(team, effect, add.get(effect, ()))
 
 
 def apply_team_mode(team: TeamFile, mode: Mode) -> None:

@@ -46,5 +46,8 @@ def send(
 def _require_rule(store: Store, sender: Member, to: str) -> None:
     paths = store.paths
     place = Place(paths.scratch, paths.home, paths.scratch)
-    if judge(Uses("SendMessage", destination=to), policy_of(store, sender.name), place).outcome != "allow":
+    if (
+        judge(Uses("SendMessage", subject=to, leaves_team=True), policy_of(store, sender.name), place).outcome
+        != "allow"
+    ):
         raise SwarmError(f"Writing to {to} needs the person's consent: `swarm rules --allow 'SendMessage({to})'`.")

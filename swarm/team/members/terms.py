@@ -91,18 +91,22 @@ def place_remotely(store: Store, team: TeamFile, member: Member, on: str) -> Non
 
 
 def with_definition(team: TeamFile, by: Member, wanted: Hire) -> Hire:
-    """What was asked for wins. A definition's mode can only narrow, unless it is the person's own and they hire."""
+    """A definition's mode can only narrow, unless it is the person's own and they hire. Their own choice wins."""
     if (definition := wanted.definition) is None:
         return wanted
     mode = definition.mode
     if mode and (definition.is_projects or by.name != USER):
         mode = narrowest(mode, team.mode_of(by))
+    if mode and wanted.mode and by.name != USER:  # an agent cannot hire its way out of a definition's mode
+        mode = narrowest(mode, wanted.mode)
+    elif wanted.mode:
+        mode = wanted.mode
     return replace(
         wanted,
         description=wanted.description or definition.name,
         model=wanted.model or definition.model,
         effort=wanted.effort or definition.effort,
-        mode=wanted.mode or mode,
+        mode=mode,
         tools=definition.tools if wanted.tools is None else wanted.tools,
         worktree=wanted.worktree or definition.worktree,
     )
@@ -122,6 +126,8 @@ def describe(team: TeamFile, by: Member, wanted: Hire) -> Member:
         if by.tools is None
         else [tool for tool in (by.tools if wanted.tools is None else wanted.tools) if tool in by.tools],
         without=by.without + (wanted.definition.without if wanted.definition else []),
+        deny=by.deny + (wanted.definition.deny if wanted.definition else []),
+        limits=by.limits + (wanted.definition.limits if wanted.definition else []),
         instructions=wanted.definition.instructions if wanted.definition else "",
         cwd=by.cwd,
         remote=by.remote or (Remote(host=wanted.on, dir="") if wanted.on else None),

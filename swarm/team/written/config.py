@@ -29,6 +29,7 @@ class Config(Written):
     hostname: str | None = None  # how other machines reach this one
     hosts: dict[str, HostConfig] = Field(default_factory=dict)
     allow: list[str] = Field(default_factory=list)
+    ask: list[str] = Field(default_factory=list)
     deny: list[str] = Field(default_factory=list)
 
 

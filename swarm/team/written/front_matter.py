@@ -1,24 +1,52 @@
 """The block at the top of an agent definition."""
 
 import re
+import textwrap
+from collections import defaultdict
 from contextlib import suppress
 
 import yaml
 
-_KEYS = "name|description|tools|disallowedTools|model|effort|permissionMode|isolation|color"
+_KNOWN = (
+    "name|description|tools|(?:dis)?allowed[-_ ]?tools|model|effort|permission[-_ ]?mode|isolation|color|hooks|"
+    "max[-_ ]?turns"
+)
+_KEY = re.compile(
+    rf"""^(?P<indent>[^\S\n]*)["']?(?P<key>{_KNOWN})["']?[^\S\n]*[:\uff1a=]""", re.MULTILINE | re.IGNORECASE
+)
 
 
-def read_front_matter(text: str) -> dict[str, object]:
-    """Many real files are not YAML, mostly for a colon in the description. Those are read key by key."""
+def _plain_key(key: str) -> str:
+    return re.sub("[^a-z]", "", key.lower())
+
+
+def read_front_matter(text: str) -> dict[str, list[object]]:
+    """Each value of each key, by the key's letters in lower case. A key may be there twice.
+
+    Many real files are not YAML, mostly for a colon in the description. Those are read key by key.
+    """
+    fields: dict[str, list[object]] = defaultdict(list)
     with suppress(yaml.YAMLError):
-        if isinstance(whole := yaml.load(text, yaml.BaseLoader), dict):
-            return whole
-    fields: dict[str, object] = {}
-    for key, value in re.findall(rf"(?ms)^({_KEYS}):(.*?)(?=^(?:{_KEYS}):|\Z)", text):
+        if isinstance(whole := yaml.compose(text, yaml.BaseLoader), yaml.MappingNode):
+            for key, value in whole.value:
+                fields[_plain_key(str(key.value))].append(yaml.BaseLoader("").construct_document(value))
+            # An open quote or bracket can swallow the lines after it, and still be YAML.
+            if all(_plain_key(found["key"]) in fields for found in _KEY.finditer(text) if not found["indent"]):
+                return fields
+    return _key_by_key(text)
+
+
+def _key_by_key(text: str) -> dict[str, list[object]]:
+    fields: dict[str, list[object]] = defaultdict(list)
+    at_margin = {_plain_key(found["key"]) for found in _KEY.finditer(text) if not found["indent"]}
+    keys = [found for found in _KEY.finditer(text) if not (found["indent"] and _plain_key(found["key"]) in at_margin)]
+    for found, end in zip(keys, [*(following.start() for following in keys[1:]), len(text)], strict=False):
+        key, value = _plain_key(found["key"]), text[found.end() : end]
         if key != "description":  # only that runs on over lines that look like keys
             value = re.split(r"\n[\w-]+:", value)[0]
-        fields[key] = value.strip()
+        parsed: object = value.strip()
         with suppress(yaml.YAMLError):
-            if isinstance(parsed := yaml.load(value, yaml.BaseLoader), str | list):
-                fields[key] = parsed
+            loaded = yaml.load(textwrap.dedent(value.expandtabs(2)), yaml.BaseLoader)
+            parsed = loaded if isinstance(loaded, str | list) or (loaded and key != "description") else parsed
+        fields[key].append(parsed)
     return fields

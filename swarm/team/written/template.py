@@ -68,6 +68,7 @@ class Template(Written):
     mode: Mode | None = None
     budget: float | None = Field(default=None, gt=0)
     allow: list[str] = Field(default_factory=list)
+    ask: list[str] = Field(default_factory=list)
     deny: list[str] = Field(default_factory=list)
     worktree_setup: str | None = None
     hooks: Hooks = Field(default_factory=Hooks)
@@ -105,7 +106,7 @@ def load_template(name: str) -> Template:
     if not path.is_file():
         raise SwarmError(f"There is no template {name}. Give a file, or one of: {', '.join(shipped)}.")
     template = parse_toml(read_text(path), path, Template)
-    for rule in template.allow + template.deny:
+    for rule in template.allow + template.ask + template.deny:
         check_rule(rule, str(path))
     return template
 
@@ -118,7 +119,7 @@ def create_from(template: Template, name: str | None, settings: Settings, lead: 
     if any(member.worktree for member in template.members):
         checkout_of(Path.cwd())
     chosen = {key: getattr(settings, key) or getattr(template, key) for key in ("model", "effort", "mode", "budget")}
-    chosen |= {key: [*getattr(template, key), *(getattr(settings, key) or ())] for key in ("allow", "deny")}
+    chosen |= {key: [*getattr(template, key), *(getattr(settings, key) or ())] for key in ("allow", "ask", "deny")}
     hired = ", ".join(member.name for member in template.members)
     preface = f"These teammates are already hired, and have the goal and their parts: {hired}.\n" * bool(hired)
     store = founding.create_team(
