@@ -43,7 +43,9 @@ class Caller:
         while True:
             await self.may_spend()
             try:
-                return await self.model.answer(prompt, self)
+                answer = await self.model.answer(prompt, self)
+                self.model.connection.look_up(self.model.name)  # only now, so that it delays no first request
+                return answer
             except Transient as fault:
                 deadline = deadline or time.monotonic() + LONGEST_OUTAGE
                 if time.monotonic() > deadline:

@@ -1,7 +1,7 @@
 """Replacing a long conversation with a summary of it."""
 
-import asyncio
 import json
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.resources import files
@@ -11,8 +11,9 @@ from swarm.agent.caller import Caller
 from swarm.agent.events import Remark
 from swarm.agent.markup import MAX_RESULT, bounded, notice, tagged
 from swarm.model.blocks import Block, Prompt, Turn, text_block, text_of
-from swarm.model.client import MAX_OUTPUT_TOKENS, USUAL_WINDOW
-from swarm.model.faults import TooLong
+from swarm.model.client import USUAL_WINDOW
+from swarm.model.faults import Refused, TooLong
+from swarm.model.names import MAX_OUTPUT_TOKENS
 from swarm.transcript.records import Spent, Start
 
 _REQUEST = files(__package__).joinpath("summary.md").read_text(encoding="utf-8")
@@ -24,7 +25,8 @@ class MailRoom:
     """How much mail one request may bring."""
 
     characters: int
-    may_cut: bool  # the API has refused a message that was alone in a compacted conversation
+    may_cut: bool = False  # the API has refused a message that was alone in a compacted conversation
+    most_messages: float = math.inf
 
 
 class Compactor:
@@ -37,13 +39,12 @@ class Compactor:
 
     async def window(self) -> int:
         model = self._caller.model
-        lookup = model.connection.window(model.name)
-        return self.named_window or await asyncio.shield(lookup)
+        return self.named_window or await model.connection.window(model.name)
 
     def mail_room(self, squeeze: int = 1, *, may_cut: bool = False) -> MailRoom:
         """It does not wait for the window to be looked up, which would delay an agent's first request."""
         model = self._caller.model
-        window = self.named_window or model.connection.known_window(model.name) or USUAL_WINDOW
+        window = self.named_window or model.connection.traits(model.name).window or USUAL_WINDOW
         return MailRoom(window // 2 // squeeze, may_cut)
 
     async def is_due(self) -> bool:
@@ -90,8 +91,9 @@ class Compactor:
             try:
                 prompt = Prompt(self._history.system, self._history.tools, [*kept, ask], may_call_tools=False)
                 answer = await self._caller.answer(prompt)
-            except TooLong as fault:
-                self.named_window = fault.window or self.named_window
+            except (TooLong, Refused) as fault:
+                if isinstance(fault, TooLong):
+                    self.named_window = fault.window or self.named_window
                 # An odd count ends on a user message, so no call is parted from its result.
                 fewer = covered - 2 * rounds + (covered + 1) % 2
                 covered = max(fewer, 1) if covered > 1 else 0

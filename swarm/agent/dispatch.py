@@ -111,7 +111,7 @@ class Dispatcher(Generic[Context]):
         self.history.add(Result(call=call.id, content=content, is_error=output.is_error, saw=output.saw))
         self.emit(CallEnded(title, text, output.is_error, output.diff))
         this = (fingerprint(call), text)
-        self.repeats = self.repeats + 1 if this == self._last else 1
+        self.repeats = self.repeats + 1 if this == self._last and not output.is_wait else 1
         self._last = this
 
     def _count_images(self, output: Output) -> None:

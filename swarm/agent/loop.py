@@ -1,15 +1,16 @@
 """One turn of an agent: tool rounds until the model has finished."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from swarm.agent.caller import Caller
 from swarm.agent.compaction import Compactor, MailRoom
 from swarm.agent.dispatch import Dispatcher
+from swarm.agent.repair import Repairer
 from swarm.agent.replies import keep
 from swarm.model.client import Answer
-from swarm.model.faults import ModelFault, TooLong
+from swarm.model.faults import ModelFault, Refused, TooLong
 from swarm.transcript.history import History
 from swarm.transcript.records import Spent
 
@@ -24,6 +25,7 @@ class Agent:
     caller: Caller
     dispatcher: Dispatcher[Any]
     compactor: Compactor
+    repairer: Repairer
     take_mail: Callable[[MailRoom], None]  # adds what is waiting to the history, as far as it fits
     compaction_wanted: bool = False
 
@@ -49,26 +51,33 @@ class Agent:
         self.compaction_wanted = False
         await self.compactor.compact()
 
+    def mail_room(self, squeeze: int = 1, may_cut: bool = False) -> MailRoom:
+        room = self.compactor.mail_room(squeeze, may_cut=may_cut)
+        if self.repairer.holds_mail_back:
+            return replace(room, most_messages=0)
+        return replace(room, most_messages=1) if self.repairer.doubts_mail else room
+
     async def _answer(self) -> Answer:
-        room = self.compactor.mail_room()
-        for squeeze, may_cut in SQUEEZES:
+        squeezes, squeeze = iter(SQUEEZES), (1, False)
+        while True:
             try:
-                return await self._ask(room)
+                return await self._ask(self.mail_room(*squeeze))
+            except Refused as fault:
+                self.repairer.repair(fault)
             except TooLong as fault:
+                if (squeeze := next(squeezes, (0, False))) == (0, False):
+                    raise
                 self.compactor.named_window = fault.window or self.compactor.named_window
-                await self.compactor.compact(squeeze)
-                room = self.compactor.mail_room(squeeze, may_cut=may_cut)
-        return await self._ask(room)
+                await self.compactor.compact(squeeze[0])
 
     async def _ask(self, room: MailRoom) -> Answer:
         await self.caller.may_spend()  # before mail is taken, so that what comes during a pause is not left out
         self.take_mail(room)
-        model = self.caller.model
         answer = await self.caller.answer(self.history.prompt)
-        model.connection.window(model.name)  # looked up now, so that it delays no first request
         if answer.stop_reason in ("refusal", "model_context_window_exceeded"):
             self.history.add(Spent(spend=answer.spend, on=answer.stop_reason))
             if answer.stop_reason == "refusal":
-                raise ModelFault("The model refused to go on. Reword the request and send it again.")
+                raise Refused(f"The model refused it{f' (as {answer.refused_as})' if answer.refused_as else ''}.")
             raise TooLong("The reply did not fit the model's context window.")
+        self.repairer.note_answered()
         return answer

@@ -27,6 +27,7 @@ class Output:
     is_error: bool = False
     images: list[Block] = field(default_factory=list)
     saw: dict[str, str] = field(default_factory=dict)
+    is_wait: bool = False  # it waited for something that is still under way, so a repeat is no loop
     note: str = ""  # for the model, after the text
     diff: str = ""  # for the person; the model does not get it
 

@@ -2,8 +2,9 @@
 
 import math
 import os
+import re
 import resource
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import psutil
@@ -51,9 +52,10 @@ def command_action(seat: Seat, command: Command) -> Action:
         )
         output = seat.jobs.shelf.output_file(task.id)
         seat.jobs.start(task, _run(seat, command, verdict, output))
-        return (
-            in_background(seat, task) if command.background else await _attend(seat, task.id, command.timeout, output)
-        )
+        if command.background:
+            return in_background(seat, task)
+        result = await _attend(seat, task.id, command.timeout, output)
+        return replace(result, is_wait=bool(re.search(r"\bsleep [\d.]", command.text)) and _has_running_task(seat))
 
     access = Runs(command.text, command.outside_sandbox)
 
@@ -62,6 +64,11 @@ def command_action(seat: Seat, command: Command) -> Action:
         return Verdict(**await seat.link.call("judge", access=asdict(access), policy=asdict(policy)))
 
     return Action(f"Bash({command.text})", access, perform, lambda: command.text, judge_there if seat.link else None)
+
+
+def _has_running_task(seat: Seat) -> bool:
+    tasks = seat.jobs.shelf.open_tasks()
+    return any(task.owner == seat.name and task.type != "monitor_mcp" and not task.is_over for task in tasks)
 
 
 def _check_descriptors() -> None:

@@ -1,7 +1,10 @@
 """The tools of MCP servers, as one process's agents use them. Loaded only with --mcp-config."""
 
+import asyncio
+import base64
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +12,12 @@ from mcp import types
 from pydantic import RootModel
 
 from swarm.agent.events import Remark
+from swarm.agent.markup import tagged
 from swarm.agent.tool import Action, Output, Tool
+from swarm.kinds.mcp_schemas import ToolSchema
 from swarm.kinds.monitor import Monitor
-from swarm.model.blocks import Block, image_block
+from swarm.model.blocks import Block
+from swarm.model.images import fit_image
 from swarm.permissions.access import Uses, Verdict
 from swarm.runtime.seat import Seat
 from swarm.tasks.record import Task
@@ -22,11 +28,7 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, derived_id, new_id
 
 _Anything = RootModel[dict[str, Any]]
-_PLAIN = (
-    "type description enum const required pattern format default $ref "
-    "minimum maximum minLength maxLength minItems maxItems"
-).split()
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_LONGEST_INSTRUCTIONS = 8000
 
 
 def tool_name(server: str, tool: str) -> str:
@@ -36,32 +38,11 @@ def tool_name(server: str, tool: str) -> str:
     return name if plain == name and len(name) <= 64 else f"{plain[:57]}_{derived_id('', name, length=6)}"
 
 
-def standard_schema(schema: Any, *, top: bool = False) -> Any:
-    """Without the keywords that the API rejects. The server still checks its own arguments."""
-    if not isinstance(schema, dict):
-        return schema if isinstance(schema, bool) else {}
-    kept = {key: schema[key] for key in _PLAIN if key in schema}
-    for key in ("items", "additionalProperties"):
-        if key in schema:
-            kept[key] = standard_schema(schema[key])
-    for key, target in (("properties", "properties"), ("$defs", "$defs"), ("definitions", "$defs")):
-        if isinstance(schema.get(key), dict):
-            kept[target] = {name: standard_schema(inner) for name, inner in schema[key].items()}
-    if "$ref" in kept:
-        kept["$ref"] = str(kept["$ref"]).replace("#/definitions/", "#/$defs/")
-    for key in ("anyOf", "oneOf", "allOf"):
-        branches = [standard_schema(branch) for branch in schema.get(key, [])]
-        if branches and not top:
-            kept[key] = branches
-        for branch in branches if top else ():
-            kept["properties"] = branch.get("properties", {}) | kept.get("properties", {})
-    return kept | {"type": "object"} if top else kept
-
-
 class McpTools:
     def __init__(self, config: Path) -> None:
         self._servers = load_mcp_servers(config)
         self._monitors: list[Monitor] = []
+        self._tools: tuple[list[list[types.Tool]], list[Tool[Seat]]] = ([], [])  # the listings, and what they became
 
     async def start(self, seat: Seat) -> None:
         """A tool list is frozen at birth, so a newborn needs every server. A revived agent can wait for one."""
@@ -86,34 +67,63 @@ class McpTools:
         return f"MCP servers: {'; '.join(lost) or 'all are up'}."
 
     def tools(self) -> list[Tool[Seat]]:
-        return [_as_tool(monitor, listed) for monitor in self._monitors for listed in monitor.tools]
+        if (listings := [monitor.tools for monitor in self._monitors]) != self._tools[0]:
+            tools = (_as_tool(monitor, listed) for monitor in self._monitors for listed in monitor.tools)
+            self._tools = (listings, [*{tool.name: tool for tool in tools}.values()])
+        return self._tools[1]
+
+    def instructions(self) -> list[str]:
+        return [
+            tagged("mcp-server-instructions", monitor.instructions[:_LONGEST_INSTRUCTIONS], {"server": monitor.name})
+            for monitor in self._monitors
+            if monitor.instructions.strip()
+        ]
 
 
 def _as_tool(monitor: Monitor, listed: types.Tool) -> Tool[Seat]:
-    name = tool_name(monitor.name, listed.name)
+    name, schema = tool_name(monitor.name, listed.name), ToolSchema(listed.input_schema)
 
     async def prepare(arguments: _Anything, _seat: Seat, _id: str) -> Action:
+        given = schema.arguments_for_server(arguments.root)
+
         async def perform(_: Verdict) -> Output:
-            return _output(await monitor.call(listed.name, arguments.root))
+            return await asyncio.to_thread(_output, await monitor.call(listed.name, given))
 
         return Action(
-            name, Uses(name, harmless=False), perform, lambda: json.dumps(arguments.root, indent=2, ensure_ascii=False)
+            name, Uses(name, harmless=False), perform, lambda: json.dumps(given, indent=2, ensure_ascii=False)
         )
 
-    schema = standard_schema(listed.input_schema, top=True)
-    return Tool(
-        _Anything, prepare, given={"name": name, "description": listed.description or name, "input_schema": schema}
-    )
+    definition = {"name": name, "description": listed.description or name, "input_schema": schema.standard}
+    return Tool(_Anything, prepare, given=definition)
 
 
 def _output(result: types.CallToolResult) -> Output:
     texts: list[str] = []
     images: list[Block] = []
     for part in result.content:
-        if part.type == "image" and part.mime_type in _IMAGE_TYPES:
-            images.append(image_block(part.mime_type, part.data))
-        else:
+        if part.type != "image":
             texts.append(part.text if part.type == "text" else part.model_dump_json(exclude_none=True))
-    if not texts and result.structured_content is not None:
+            continue
+        try:
+            image, note = fit_image(base64.b64decode(part.data))
+            images.append(image)
+            texts += [note] if note else []
+        except (SwarmError, ValueError) as error:
+            texts.append(f"[An image is left out. {error}]")
+    if result.structured_content is not None and not _repeats(result.structured_content, texts):
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return Output("\n".join(texts), is_error=result.is_error, images=images)
+
+
+def _repeats(structured: object, texts: list[str]) -> bool:
+    """Most servers give the same as text, and many wrap a plain value as {"result": ...}."""
+    forms = (
+        [structured, structured["result"]]
+        if isinstance(structured, dict) and [*structured] == ["result"]
+        else [structured]
+    )
+    values: list[object] = []
+    for text in texts:
+        with suppress(ValueError):
+            values.append(json.loads(text))
+    return any(form in (*texts, *values) or (texts and form in (texts, values)) for form in forms)

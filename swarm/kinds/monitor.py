@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -22,6 +23,15 @@ from swarm_teamfiles.errors import SwarmError, explain
 
 PING_EVERY = 5.0
 PATIENCE = 30.0
+# What a server needs to find the network, its certificates and its toolchain. Tokens are not among them.
+_INHERITED = re.compile(
+    r"""(https?|all|no)_proxy | SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE | NODE_(EXTRA_CA_CERTS|USE_\w+|PATH)
+    | LANG(UAGE)? | LC_\w+ | TZ | TMPDIR | XDG_\w+ | PATH | VIRTUAL_ENV | CONDA_(PREFIX|DEFAULT_ENV)
+    | PYTHON(PATH|HOME|UTF8) | (PYENV|ASDF|MISE|RBENV)_(ROOT|VERSION|DIR|DATA_DIR) | NVM_(DIR|BIN) | GO(PATH|ROOT)
+    | (JAVA|CARGO|RUSTUP|VOLTA)_HOME | UV_(CACHE_DIR|NATIVE_TLS|PYTHON) | PIP_CERT
+    | npm_config_(cafile|cache|prefix)""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def _cause(error: BaseException) -> str:
@@ -36,11 +46,13 @@ class Monitor:
     ) -> None:
         self.name = name
         self.tools: list[types.Tool] = []
+        self.instructions = ""
         self.trouble = "it has not started"  # empty while the server is up
         self.tried = asyncio.Event()
         self._server, self._cwd, self._env, self._report = server, cwd, env, report
         self._client: mcp.Client | None = None
         self._check_now = asyncio.Event()
+        self._calls = 0  # in flight
 
     async def run(self) -> Outcome:
         attempt = 0
@@ -64,11 +76,14 @@ class Monitor:
     async def call(self, tool: str, arguments: dict[str, object]) -> types.CallToolResult:
         if self._client is None:
             raise SwarmError(f"The MCP server {self.name} is down: {self.trouble}.")
+        self._calls += 1
         try:
             return await self._client.call_tool(tool, arguments, read_timeout_seconds=3600)
         except Exception as error:
             self._check_now.set()
             raise SwarmError(f"The call to the MCP server {self.name} failed: {_cause(error)}") from error
+        finally:
+            self._calls -= 1
 
     async def _watch(self, client: mcp.Client) -> None:
         if self.tried.is_set():
@@ -79,18 +94,31 @@ class Monitor:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._check_now.wait(), PING_EVERY)
             self._check_now.clear()
-            await self._check(client)
+            try:
+                await self._check(client)
+            except TimeoutError:
+                if not self._calls:  # many servers do one thing at a time
+                    raise
 
     async def _check(self, client: mcp.Client) -> None:
         """The protocol has dropped its ping, and every server answers a listing."""
         tools, cursor = [], None
+        self.instructions = client.instructions or ""
         async with asyncio.timeout(PATIENCE):
             while True:
-                page = await client.list_tools(cursor=cursor, cache_mode="bypass")
+                try:
+                    page = await client.list_tools(cursor=cursor, cache_mode="bypass")
+                except mcp.MCPError as error:
+                    if error.code == types.METHOD_NOT_FOUND:  # it has only resources or prompts
+                        break
+                    if error.code == types.REQUEST_TIMEOUT:
+                        raise TimeoutError from error
+                    raise
                 tools += page.tools
                 if not (cursor := page.next_cursor):
                     break
-        self.tools = tools
+        if tools != self.tools:
+            self.tools = tools
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[mcp.Client]:
@@ -99,8 +127,9 @@ class Monitor:
         async with httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(PATIENCE, read=3600)) as http:
             if server.command:
                 argv = [expand_variables(word) for word in (server.command, *server.args)]
-                env = self._env | {name: expand_variables(value) for name, value in server.env.items()}
-                processes.require_program(argv[0], self._cwd, {"PATH": os.environ.get("PATH", "")} | env)
+                env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)} | self._env
+                env |= {name: expand_variables(value) for name, value in server.env.items()}
+                processes.require_program(argv[0], self._cwd, env)
                 command, *arguments = processes.tagged(argv, env[processes.MARKER])
                 parameters = mcp.StdioServerParameters(command=command, args=arguments, env=env, cwd=self._cwd)
                 transport = stdio_client(parameters, sys.stderr)

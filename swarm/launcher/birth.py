@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from swarm.launcher.sockets import Ask, Told, encode
-from swarm.launcher.standby import ENTRY
+from swarm.launcher.standby import ENTRY, can_fork, receive_descriptors, send_descriptors
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.lease import Lease
 from swarm_teamfiles.paths import TeamPaths
@@ -31,10 +31,6 @@ class Newborn:
 
 
 Entry = Callable[[Newborn], None]
-
-
-def can_fork() -> bool:
-    return sys.platform == "linux" and os.environ.get("SWARM_FORK") != "0"
 
 
 def pane_command(address: Path, token: str) -> list[str]:
@@ -78,7 +74,7 @@ def fork(job: Job, lease: Lease, terminal: int, stub: socket.socket, entry: Entr
 
 
 def hand_over(job: Job, lease: Lease, fresh: socket.socket) -> None:
-    socket.send_fds(fresh, [b"!"], [lease.fd])
+    send_descriptors(fresh, b"", [lease.fd])
     fresh.sendall(json.dumps(vars(job)).encode() + b"\n")
 
 
@@ -87,8 +83,7 @@ def start_fresh(address: str, greeting: str, entry: Entry) -> None:
     launcher = socket.socket(socket.AF_UNIX)
     launcher.connect(address)
     launcher.sendall(greeting.replace("$TERM", os.environ.get("TERM", "screen")).encode() + b"\n")
-    _, (lease,), _, _ = socket.recv_fds(launcher, 1, 1)
-    os.set_inheritable(lease, False)
+    _, (lease,) = receive_descriptors(launcher, 1, 1)
     with launcher.makefile("rb") as lines:
         job = Job(**json.loads(lines.readline()))
     with open(TeamPaths(Path(job.root)).log, "ab") as log:

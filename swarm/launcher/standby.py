@@ -8,16 +8,42 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 from swarm.model.credentials import without_credentials
 
 ENTRY = "swarm.servers.launcher"
 _OF_ONE_MEMBER = ("SWARM_LIFE", "SWARM_MEMBER", "SWARM_TEAM")
+_CONFIRM = b"?"
 _standing_by: list[socket.socket] = []
 
 
 def own_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _OF_ONE_MEMBER}
+
+
+def can_fork() -> bool:
+    """Otherwise swarm works as it does on macOS."""
+    return sys.platform == "linux" and os.environ.get("SWARM_FORK") != "0"
+
+
+def send_descriptors(connection: socket.socket, data: bytes, fds: list[int]) -> None:
+    """macOS may drop a descriptor that the sender closes before it has been received, so that is waited for there."""
+    socket.send_fds(connection, [(b"." if can_fork() else _CONFIRM) + data], fds)
+    if not can_fork():
+        connection.settimeout(60)
+        connection.recv(1)
+        connection.settimeout(None)
+
+
+def receive_descriptors(connection: socket.socket, size: int, count: int) -> tuple[bytes, list[int]]:
+    data, fds, _, _ = socket.recv_fds(connection, size, count)
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    if data.startswith(_CONFIRM):
+        with suppress(OSError):  # the sender has gone
+            connection.sendall(_CONFIRM)
+    return data[1:], fds
 
 
 def stand_by() -> None:
@@ -41,13 +67,11 @@ def assign(root: str, fds: list[int]) -> None:
     if not _standing_by:
         stand_by()
     with _standing_by.pop() as launcher:
-        socket.send_fds(launcher, [os.fsencode(root)], fds)
+        send_descriptors(launcher, os.fsencode(root), fds)
 
 
 def assignment() -> tuple[str, list[int]]:
     """The other end of `assign`."""
     with socket.socket(fileno=os.dup(0)) as starter:
-        root, fds, _, _ = socket.recv_fds(starter, 4096, 3)
-    for fd in fds:
-        os.set_inheritable(fd, False)
+        root, fds = receive_descriptors(starter, 4096, 3)
     return os.fsdecode(root), fds

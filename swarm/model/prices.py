@@ -5,12 +5,15 @@ from decimal import Decimal
 from genai_prices import Usage, calc_price, extract_usage
 
 from swarm.model.blocks import Block
+from swarm.model.names import listed_name
 from swarm.model.spend import Spend
 from swarm_teamfiles.schema import DEFAULT_MODEL
 
 
 def _usd(model: str, usage: Block) -> Decimal:
-    return extract_usage({"model": model, "usage": usage}, provider_id="anthropic").calc_price().total_price
+    return (
+        extract_usage({"model": listed_name(model), "usage": usage}, provider_id="anthropic").calc_price().total_price
+    )
 
 
 def price(model: str, usage: Block) -> Spend:
@@ -30,6 +33,6 @@ def price(model: str, usage: Block) -> Spend:
 
 def listed_window(model: str) -> int | None:
     try:
-        return calc_price(Usage(input_tokens=0), model, provider_id="anthropic").model.context_window
+        return calc_price(Usage(input_tokens=0), listed_name(model), provider_id="anthropic").model.context_window
     except LookupError:
         return None

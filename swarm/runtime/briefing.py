@@ -35,6 +35,7 @@ _WORKTREE = (
     "The working folder is a git worktree and branch of your own, so nobody sees your changes until they are "
     "merged for you. You need not commit.\n\n"
 )
+NO_ANSWER = "You stopped without an answer. If work is left, go on with it. Then give your result."
 _MORE_MAIL = "More mail is waiting, and comes with your next round. It may change what this mail asks of you."
 _TASK_TAGS = ("task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage")
 # These are answers to a tool call, or orders to the runtime. They are not conversation.
@@ -49,6 +50,8 @@ def birth_record(seat: Seat, role: Role) -> Start:
         usable = [one for one in definitions(place.project or place.cwd) if not one.fault]
         kinds = [f"- {one.name}: {headline(one.description, 200)}" for one in usable[:100]]
         shared.append("\n".join(["# The values of subagent_type\n", *kinds]))
+    if seat.extras:
+        shared += seat.extras.instructions()
     cached = text_block(storable("\n\n".join(shared))) | {"cache_control": {"type": "ephemeral"}}
     return Start(system=[cached, text_block(identity(seat))], tools=[tool.definition for tool in seat.tools()])
 
@@ -114,15 +117,16 @@ def _next_mail(seat: Seat, room: MailRoom | None) -> tuple[int, list[Message], l
 
     A request has room for its first message however long that is. What does not fit behind it waits.
     """
-    in_hand = [block["text"] for block in seat.history.unanswered_mail if not block["text"].startswith("<notice>")]
-    used = sum(map(len, in_hand)) if seat.history.standing.in_turn else 0
+    in_hand = seat.history.unanswered_messages if seat.history.standing.in_turn else []
+    used = sum(map(len, in_hand))
     shown: list[Message] = []
     envelopes: list[str] = []
     for count, entry in enumerate(seat.feed.unread):
         if not (entry.message and is_shown(seat, entry.message)):
             continue
         message = entry.message
-        if room and used and used + len(message.text) > room.characters:
+        is_too_long = room and used and used + len(message.text) > room.characters
+        if is_too_long or (room and len(in_hand) + len(shown) >= room.most_messages):
             return count, shown, envelopes
         shown.append(message)
         if room and room.may_cut:

@@ -10,13 +10,15 @@ from swarm.agent.dispatch import Dispatcher
 from swarm.agent.events import Remark
 from swarm.agent.loop import Agent
 from swarm.agent.markup import notice
+from swarm.agent.repair import Repairer
 from swarm.kinds import dream
 from swarm.model.blocks import text_block
 from swarm.model.client import Connection, Model
+from swarm.model.names import resolve_model
 from swarm.runtime import briefing, gate
 from swarm.runtime.idle_check import IdleCheck
 from swarm.runtime.leaving import Farewell
-from swarm.runtime.reporting import report_turn, wind_up
+from swarm.runtime.reporting import report_turn, report_withdrawn, wind_up
 from swarm.runtime.seat import Role, Seat
 from swarm.team.consent import pace, requests
 from swarm.team.members.presence import State
@@ -48,13 +50,19 @@ class Life:
 
     @cached_property
     def _agent(self) -> Agent:
-        seat, team = self.seat, self.seat.store.read()
-        model = Model(self._connection(), seat.member.model or team.model, seat.member.effort or team.effort)
-        caller = Caller(model, seat.history, seat.display.emit, self._before_call)
-        compactor = Compactor(
-            caller, seat.store.paths.outputs, lambda: seat.feed.rewind(seat.history.standing.bookmark)
-        )
-        return Agent(seat.history, caller, self._dispatcher, compactor, self._take_mail)
+        seat = self.seat
+
+        def reread_mail() -> None:
+            seat.feed.rewind(seat.history.standing.bookmark)
+
+        caller = Caller(self._model(), seat.history, seat.display.emit, self._before_call)
+        compactor = Compactor(caller, seat.store.paths.outputs, reread_mail)
+        repairer = Repairer(seat.history, seat.display.emit, reread_mail, partial(report_withdrawn, seat))
+        return Agent(seat.history, caller, self._dispatcher, compactor, repairer, self._take_mail)
+
+    def _model(self) -> Model:
+        team, member = self.seat.store.read(), self.seat.member
+        return Model(self._connection(), resolve_model(member.model or team.model), member.effort or team.effort)
 
     async def run(self) -> Farewell:
         """Live until it is decided that the member leaves."""
@@ -162,11 +170,15 @@ class Life:
         if seat.member.role == "dream":
             dream.check_budget(seat)
         await gate.may_spend(seat)
+        if (model := self._model()) != self._agent.caller.model:  # `resume --model` on a live team
+            self._agent.caller.model, self._agent.compactor.named_window = model, None
 
     async def _turn(self) -> None:
         seat, script = self.seat, self._role.script
         if not seat.history.standing.in_turn:
-            briefing.take_mail(seat, None if script else self._agent.compactor.mail_room())
+            if not script:
+                self._agent.repairer.holds_mail_back = False
+            briefing.take_mail(seat, None if script else self._agent.mail_room())
         seat.display.show("working", error="")
         try:
             text = await (script(seat, self._dispatcher) if script else self._satisfy_hook())
@@ -178,9 +190,17 @@ class Life:
     async def _satisfy_hook(self) -> str:
         """A turn, kept open for as long as the teammate_idle hook objects, within its limit."""
         check = IdleCheck(self.seat)
-        while objection := await check.objection(text := await self._agent.turn()):
+        while objection := await check.objection(text := await self._turn_with_result()):
             self.seat.history.add(Input(content=[text_block(notice(objection))]))
         return check.report(text)
+
+    async def _turn_with_result(self) -> str:
+        """A subagent's last text is its result, so one that stops without a word after its calls is asked once."""
+        text, history = await self._agent.turn(), self.seat.history
+        if text or not (history.standing.acted and self._is_finished()):
+            return text
+        history.add(Input(content=[text_block(notice(briefing.NO_ANSWER))]))
+        return await self._agent.turn()
 
     async def _compact(self) -> None:
         try:

@@ -3,6 +3,7 @@
 import asyncio
 
 from swarm.kinds import dream
+from swarm.runtime.briefing import is_conversation
 from swarm.runtime.leaving import HUNG_UP, Farewell
 from swarm.runtime.seat import Seat
 from swarm.tasks.record import Ending
@@ -15,7 +16,7 @@ from swarm.team.work import board
 from swarm.team.work.task_ends import abandon_tasks, end_task
 from swarm.workspace.processes import end_descendants
 from swarm_mailbox.message import Message, fit
-from swarm_teamfiles.names import USER
+from swarm_teamfiles.names import USER, derived_id
 from swarm_teamfiles.text import headline
 
 
@@ -35,6 +36,21 @@ def report_turn(seat: Seat, text: str, error: str | None) -> None:
         seat.feed.refresh()
         unseen = {message.request_id for message in seat.feed.messages}
         _press_plans(seat, unseen, remind_first=not error)
+
+
+def report_withdrawn(seat: Seat, start: int, end: int, why: str) -> None:
+    """Tell who wrote the mail in a stretch of the inbox. It is not quoted, since their model would refuse it too."""
+    store = seat.store
+    for entry in inbox_of(store, seat.name).read(start):
+        message = entry.message
+        if entry.end > end:
+            break
+        if message and is_conversation(message) and message.type != "notice" and store.read().find(message.sender):
+            text = (
+                f"Your message {message.id} never reached {seat.name}, and was withdrawn. {why} Reword it to try again."
+            )
+            id = derived_id("m", message.id, "withdrawn")
+            deliver(store, Message(id=id, sender=seat.name, to=message.sender, type="notice", text=text))
 
 
 def _press_plans(seat: Seat, skipped: set[str | None], *, remind_first: bool) -> None:

@@ -1,5 +1,6 @@
 """One agent's place in a team: what its tools work with."""
 
+import asyncio
 import math
 import os
 from collections.abc import Awaitable, Callable
@@ -52,6 +53,8 @@ class Extras(Protocol):
 
     def tools(self) -> "list[Tool[Seat]]": ...
 
+    def instructions(self) -> list[str]: ...
+
     def news(self) -> str: ...
 
 
@@ -73,6 +76,7 @@ class Seat:
         self.revived = bool(self.history.standing.steps)
         self.has_delegated = self.revived
         self.ran_commands = False
+        self.withdraws_on_cancel = False  # otherwise a question stands, for the run that follows
         self.link = Link(paths.home, remote) if (remote := self.member.remote) else None
         self.unconfirmed: dict[tuple[str, str], str] = {}
 
@@ -133,7 +137,12 @@ class Seat:
                 if not (standing and mailed) and not self.leaving.decided:
                     requests.put(store, request)
                 mailed = True
-                await self.feed.changed(math.inf)
+                try:
+                    await self.feed.changed(math.inf)
+                except asyncio.CancelledError:
+                    if self.withdraws_on_cancel:
+                        requests.withdraw(store, request.id)
+                    raise
 
     def _response_to(self, request: Request) -> Message | None:
         if request.hold:

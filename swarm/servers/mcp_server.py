@@ -28,7 +28,9 @@ from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.parsing import problems
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import headline
 
+_MORE = "There is more. Call ReadInbox again."
 _ONE_READING = 60_000  # clients cut longer results, and what they cut would be lost
 
 
@@ -115,11 +117,18 @@ class McpSeat:
 
     def _take(self) -> str:
         parts: list[str] = []
-        room = _ONE_READING
+        room = _ONE_READING - len(_MORE)
         for message in take_unread(inbox_of(self._store, self._member.name)):
             if is_conversation(message):
-                part = envelope(message.model_copy(update={"text": bounded(message.text, self._store.paths.outputs)}))
-                if parts and (room := room - len(part)) < 0:
-                    return "\n".join([*parts, "There is more. Call ReadInbox again."])
-                parts.append(part)
+                if parts and len(envelope(message)) >= room:
+                    return "\n".join([*parts, _MORE])
+                parts.append(self._fitted(message, room - 1))
+                room -= len(parts[-1]) + 1
         return "\n".join(parts)
+
+    def _fitted(self, message: Message, room: int) -> str:
+        """Only one that does not fit a reading by itself is cut. Escaping may make a text five times as long."""
+        if len(whole := envelope(message)) <= room:
+            return whole
+        text = bounded(message.text, self._store.paths.outputs, room // 6)
+        return envelope(message.model_copy(update={"text": text, "summary": headline(message.summary or "", 500)}))

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from swarm.launcher.client import note_machine
 from swarm.launcher.sockets import peer_address
 from swarm.roles.table import role_of
+from swarm.runtime.briefing import NO_ANSWER
 from swarm.runtime.host import Host
 from swarm.runtime.listening import listening
 from swarm.servers.member import connect, on_signals
 from swarm.team.consent import pace
 from swarm.team.disk_pauses import DiskPauses
 from swarm.team.mail import peers
+from swarm.team.mail.routing import deliver
 from swarm.team.members import lives
 from swarm.team.members.presence import stored_presence
 from swarm.team.quiet import wait_until_quiet
@@ -23,8 +25,9 @@ from swarm.team.shutdown import shut_down
 from swarm.ui.console import Console
 from swarm.ui.output import TerminalOutput
 from swarm.ui.progress import progress_of
-from swarm_mailbox.message import MAX_ENCODED
+from swarm_mailbox.message import MAX_ENCODED, Message
 from swarm_teamfiles.errors import TimedOut
+from swarm_teamfiles.names import LEAD
 from swarm_teamfiles.space import wait_for_room_from_now_on
 from swarm_teamfiles.store import Store
 
@@ -52,11 +55,21 @@ async def run_team(store: Store, name: str) -> Ending:
         signal.signal(number, pauses.give_up)  # the loop still hears of it, but not while it waits for room
     showing = connect(console, host) if console else None
 
-    def end_when_quiet() -> bool:
+    def await_quiet() -> None:
         wait_until_quiet(store, math.inf, commands=False)
         with suppress(TimedOut):
             wait_until_quiet(store, COMMAND_PATIENCE)
         wait_until_quiet(store, math.inf, commands=False)
+
+    def owes_answer() -> bool:
+        standing = host.seat.history.standing
+        return name == LEAD and not (standing.answer_is_final or standing.error)
+
+    def end_when_quiet() -> bool:
+        await_quiet()
+        if owes_answer() and not host.seat.leaving.decided:
+            deliver(store, Message(sender=name, to=name, type="notice", text=NO_ANSWER))
+            await_quiet()
         finished = not host.seat.leaving.decided or host.seat.leaving.decided.finished
         shut_down(store, store.read().person, [], timeout=0, force=True)
         return finished
@@ -81,5 +94,7 @@ async def run_team(store: Store, name: str) -> Ending:
     finished = await endings[0]
     hold = pace.current_hold(store)
     failure = stored_presence(store, name).error or (hold.cause if hold and hold.declined else "")
+    if not failure and owes_answer():
+        failure = "The lead ended without an answer, also when it was asked for one."
     unasked = sum(stored_presence(store, path.stem).unasked for path in store.paths.members.glob("*.json"))
     return Ending(host.seat.history.standing.answer, failure if finished else "The run was stopped.", unasked)

@@ -69,6 +69,11 @@ def resume(
     require_this_machine(store.paths)
     restore_socket(store)
     wanted = _resumable(store)
+    fixed = [m.name for m in store.read().agents if m.cli and is_alive(store, m.name) and not (m.model and m.effort)]
+    if fixed and (settings.model or settings.effort):
+        raise SwarmError(
+            f"{', '.join(fixed)} runs claude, whose model is set when it starts. Shut the team down first."
+        )
     keyless = any(member.needs_credentials for member in wanted) and not has_credentials(os.environ)
     if keyless and not any(is_alive(store, m.name) for m in store.read().members):
         raise NoCredentials

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from swarm.model.names import resolve_model
 from swarm.team.consent.policy import EFFECTS, add_rules, apply_team_mode, rules_in_force
 from swarm.team.members.terms import refuse_for_claude
 from swarm.team.written.mcp_config import load_mcp_servers
@@ -43,7 +44,7 @@ class Settings:
             raise UsageError("--max-agents must be at least 1.")
         if self.mode:
             apply_team_mode(team, self.mode)
-        team.model, team.effort = self.model or team.model, self.effort or team.effort
+        team.model, team.effort = resolve_model(self.model or team.model), self.effort or team.effort
         team.max_agents = self.max_agents or team.max_agents
         team.sandbox |= self.sandbox
         team.dream |= self.dream

@@ -7,11 +7,12 @@ import time
 from collections import defaultdict, deque
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 from swarm.model.blocks import Block
 from swarm.model.wire import event, stream_events
 from swarm.testing.script import Reply, Request, Step, fail, say
-from swarm.testing.strictness import objections, prefixes
+from swarm.testing.strictness import image_error, is_model, model_info, objections, prefixes, setting_objections
 from swarm_teamfiles.names import new_id
 
 MAX_BODY = 32_000_000
@@ -34,6 +35,8 @@ class ScriptedServer:
         self._steps: dict[str, deque[Step]] = defaultdict(deque)
         self._cached: set[str] = set()
         self._paused: set[str] = set()
+        self._refused: set[str] = set()
+        self.models: dict[str, Block] = {}  # in place of what the Models API would say
         self._http = _Listener(self)
         self.url = f"http://127.0.0.1:{self._http.server_port}"
         self.env = {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": "scripted-dummy-key", "no_proxy": "127.0.0.1"}
@@ -54,18 +57,36 @@ class ScriptedServer:
     def seen(self, agent: str) -> list[Request]:
         return [request for request in self.requests if request.agent == agent]
 
-    def respond(self, request: Request) -> Reply:
-        if self.strict and (objection := next(objections(request.body, paused=request.agent in self._paused), None)):
-            self.rejected.append(f"{request.agent}: {objection}")
+    def describe(self, model: str) -> Block:
+        return model_info(model, self.window) | self.models.get(model, {})
+
+    def _rejection(self, request: Request) -> Reply | None:
+        body = request.body
+        if objection := next(objections(body, paused=request.agent in self._paused), None):
             return fail(400, "invalid_request_error", objection)
+        if not is_model(body["model"]):
+            return fail(404, "not_found_error", f"model: {body['model']}")
+        if objection := next(setting_objections(body, self.describe(body["model"])), None):
+            return fail(400, "invalid_request_error", objection)
+        return Reply(status=400, error=error) if (error := image_error(body)) else None
+
+    def respond(self, request: Request) -> Reply:
+        if self.strict and (rejection := self._rejection(request)) and rejection.error:
+            self.rejected.append(f"{request.agent}: {rejection.error['message']}")
+            return rejection
         chain = list(prefixes(request.body))
         _, digest, tokens = chain[-1]
         if tokens > self.window:
             return fail(400, "invalid_request_error", f"prompt is too long: {tokens} tokens > {self.window} maximum")
         self.requests.append(request)
         steps = self._steps[request.agent]
-        step = self.summary if request.wants_summary else steps.popleft() if steps else self.default
+        if self.strict and any(prefix in self._refused for _, prefix, _ in chain):
+            step: Step = Reply(stop_reason="refusal")  # a conversation that holds a refused turn stays refused
+        else:
+            step = self.summary if request.wants_summary else steps.popleft() if steps else self.default
         reply = step if isinstance(step, Reply) else step(request)
+        if reply.stop_reason == "refusal":
+            self._refused.add(digest)
         if reply.stop_reason == "pause_turn":
             self._paused.add(request.agent)
         thought = {"type": "thinking", "thinking": "", "signature": digest}
@@ -106,8 +127,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if not self.path.startswith("/v1/models/"):
             return self._refuse(fail(404, "not_found_error", "Not found"))
-        model = {"type": "model", "id": self.path.rpartition("/")[2], "max_input_tokens": self.server.owner.window}
-        return self._send_json(200, model, {})
+        return self._send_json(200, self.server.owner.describe(unquote(self.path.removeprefix("/v1/models/"))), {})
 
     def do_POST(self) -> None:
         length = int(self.headers.get("content-length", 0))

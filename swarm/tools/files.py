@@ -71,7 +71,7 @@ async def _read(arguments: Read, at: AtDesk, _: str) -> Action:
         # Taken first, so that a change during the read counts as one since it.
         saw = {str(target.real): digest_of_file(target.real)} if files.is_editable(target.real) else {}
         if image:
-            return Output(f"The image {shown}.", images=[image], saw=saw)
+            return Output(f"The image {shown}. {image[1]}".strip(), images=[image[0]], saw=saw)
         return Output(
             files.numbered_lines(target.real, max(arguments.offset, 1), arguments.limit, MAX_RESULT - 100), saw=saw
         )

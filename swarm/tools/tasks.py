@@ -48,7 +48,8 @@ async def _output(arguments: TaskOutput, seat: Seat, _: str) -> Action:
         finally:
             if mine:
                 jobs.let_go(task.id, saw_end=task.is_over)
-        return Output(_describe(seat, task_control.as_it_stands(seat.store, task), mine))
+        is_wait = arguments.block and arguments.timeout > 0 and not task.is_over
+        return Output(_describe(seat, task_control.as_it_stands(seat.store, task), mine), is_wait=is_wait)
 
     return Action(f"TaskOutput({arguments.task_id})", Uses("TaskOutput"), perform)
 

@@ -43,6 +43,11 @@ class History:
     def open_calls(self) -> list[ToolCall]:
         return [call for call in self._calls if call.id not in self._results]
 
+    @property
+    def unanswered_messages(self) -> list[str]:
+        """The unanswered mail, without the notices that came with it."""
+        return [block["text"] for block in self.unanswered_mail if not block["text"].startswith("<notice>")]
+
     def _begin(self, start: Start) -> None:
         self.system, self.tools = start.system, start.tools
         self.standing: Standing = start.standing.model_copy(deep=True)
@@ -120,6 +125,8 @@ class History:
         standing.acted |= bool(self._calls)
         text = self._cut_text + text_of(reply.content)
         standing.answer = text or standing.answer
+        if text:
+            standing.answer_is_final = not self._calls
         unfinished = reply.follow_up or reply.stop_reason == "pause_turn"
         self._cut_text = text if unfinished else ""
         if reply.follow_up:
@@ -132,8 +139,12 @@ class History:
         blocks = []
         for call in self._calls:
             result = self._results.get(call.id) or Result(call=call.id, content="Result lost.", is_error=True)
-            block = {"type": "tool_result", "tool_use_id": call.id, "content": result.content}
-            blocks.append({**block, "is_error": True} if result.is_error else block)
+            block: Block = {"type": "tool_result", "tool_use_id": call.id, "content": result.content}
+            if result.is_error and isinstance(result.content, list):  # the API takes only text in an error
+                block["content"] = [text_block("The call failed."), *result.content]
+            elif result.is_error:
+                block["is_error"] = True
+            blocks.append(block)
         self._append("user", blocks)
         self._calls, self._results, self.started = [], {}, set()
 

@@ -19,6 +19,7 @@ class Standing(BaseModel):
     spend: Spend = Spend()
     compactions: int = 0
     answer: str = ""  # the last text that the agent wrote
+    answer_is_final: bool = False  # it ended a turn, and was no remark before a call
     error: str = ""  # why the last turn did not finish
     in_turn: bool = False
     acted: bool = False  # this turn has called a tool

@@ -5,6 +5,8 @@ const COLORS = ["cyan", "green", "yellow", "magenta", "blue", "red"];
 const HIDDEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]/g;
 const KEPT_MESSAGES = 500;
 const SHOWN_CHARACTERS = 2000;
+const SETTLING = 600; // milliseconds for which a card that has appeared or moved takes no click
+const LINGERING = 4000; // for which an answered card stays, and longer while the pointer could be aiming at another
 
 // Text only ever becomes text nodes, with control and bidirectional characters spelt out.
 function make(tag, className, ...children) {
@@ -31,7 +33,13 @@ function requestCard(request) {
   const lines = request.text.split("\n").map((line) => make("span", (isDiff && { "+": "green", "-": "red" }[line[0]]) || "", line + "\n"));
   const reason = Object.assign(make("input", ""), { placeholder: "Reason, if you deny", ariaLabel: "Reason" });
   const button = (label, answer) => {
-    const onclick = () => post(`/requests/${request.id}`, { ...answer, reason: reason.value || null });
+    const onclick = async (event) => {
+      if (event.detail > 1) return;
+      controls.inert = true;
+      const isTaken = await post(`/requests/${request.id}`, { ...answer, reason: reason.value || null });
+      if (isTaken) showAnswered(controls, answer.approve ? "Approved." : "Denied.");
+      controls.inert = false;
+    };
     return Object.assign(make("button", "", label), { onclick });
   };
   const always = request.rules.length ? [button(`Always: ${request.rules.join(", ")}`, { approve: true, always: true })] : [];
@@ -41,6 +49,30 @@ function requestCard(request) {
   for (const line of lines) text.append(line);
   return Object.assign(make("div", "request", named(request.from), what, text, controls), { id: request.id });
 }
+
+// A card keeps its place and its height, so that the next one never slides under the pointer.
+function showAnswered(controls, outcome) {
+  controls.style.height = `${controls.getBoundingClientRect().height}px`;
+  controls.replaceChildren(make("span", "dim", outcome));
+  controls.parentElement.classList.add("answered");
+}
+
+function settle(card) {
+  const buttons = card.querySelectorAll("button");
+  for (const button of buttons) button.disabled = true;
+  clearTimeout(card.settling);
+  card.settling = setTimeout(() => buttons.forEach((button) => (button.disabled = false)), SETTLING);
+}
+
+function clearAnswered() {
+  const cards = [...byId("requests").children];
+  const mayMove = !cards.some((card) => card.id) || !byId("asking").matches(":hover, :focus-within");
+  const stale = cards.filter((card) => !card.id && mayMove && performance.now() - card.closed > LINGERING);
+  for (const card of stale) card.remove();
+  if (stale.length) [...byId("requests").children].forEach(settle);
+  byId("asking").hidden = !byId("requests").children.length;
+}
+setInterval(clearAnswered, 500);
 
 function showStatus(status) {
   document.title = (status.requests.length ? `(${status.requests.length}) ` : "") + `${status.team} · swarm`;
@@ -55,9 +87,14 @@ function showStatus(status) {
   )));
   // Cards and choices that stay are left in place, so that nothing being typed is lost.
   const open = new Set(status.requests.map((request) => request.id));
-  for (const card of [...byId("requests").children]) if (!open.has(card.id)) card.remove();
-  for (const request of status.requests) if (!byId(request.id)) byId("requests").append(requestCard(request));
-  byId("asking").hidden = !open.size;
+  for (const card of byId("requests").children) {
+    if (!card.id || open.has(card.id)) continue;
+    if (!card.classList.contains("answered")) showAnswered(card.lastChild, "No longer open.");
+    card.removeAttribute("id");
+    card.closed = performance.now();
+  }
+  for (const request of status.requests) if (!byId(request.id)) settle(byId("requests").appendChild(requestCard(request)));
+  byId("asking").hidden = !byId("requests").children.length;
   const known = new Set([...compose.to.options].map((option) => option.value));
   const names = [...status.members.map((m) => m.name).filter((name) => name !== "user"), "all"];
   compose.to.append(...names.filter((name) => !known.has(name)).map((name) => new Option(name, name)));
@@ -89,9 +126,16 @@ function showMail(message) {
   if (following) timeline.scrollTop = timeline.scrollHeight;
 }
 
+// A draft keeps its id until it is edited or sent, so a second click, or a retry, delivers nothing twice.
+let draftId = crypto.randomUUID();
+compose.oninput = () => (draftId = crypto.randomUUID());
 compose.onsubmit = async (event) => {
   event.preventDefault();
-  if (await post("/send", { to: compose.to.value, text: compose.text.value })) compose.text.value = "";
+  const id = draftId;
+  if ((await post("/send", { to: compose.to.value, text: compose.text.value, id })) && id === draftId) {
+    compose.text.value = "";
+    draftId = crypto.randomUUID();
+  }
 };
 compose.text.onkeydown = (event) => {
   if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {

@@ -32,6 +32,7 @@ Body = TypeVar("Body", bound=BaseModel)
 class _Mail(BaseModel):
     to: str
     text: str
+    id: str | None = None  # a repeat is dropped
 
 
 class _Answer(BaseModel):
@@ -87,7 +88,7 @@ def build(store: Store, token: str, is_over: Callable[[], bool]) -> ASGIApp:
     timeline, person = Timeline(store), store.read().person
 
     def send(mail: _Mail, _: Request) -> str:
-        return "\n".join(map(str, routing.send(store, person, mail.to, mail.text)))
+        return "\n".join(map(str, routing.send(store, person, mail.to, mail.text, id=mail.id)))
 
     def answer(given: _Answer, request: Request) -> str:
         return str(answers.answer(store, person, request.path_params["id"], **given.model_dump()))

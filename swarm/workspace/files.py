@@ -1,6 +1,5 @@
 """Reading and changing files for a model, without disturbing a byte that it did not touch."""
 
-import base64
 import re
 import stat
 from collections.abc import Iterator
@@ -8,21 +7,16 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from swarm.model.blocks import Block, image_block
+from swarm.model.blocks import Block
 from swarm_teamfiles.errors import SwarmError
 
 MAX_EDITED_BYTES = 32 * 1024 * 1024
-MAX_IMAGE_BYTES = 3_750_000  # 5 MB once encoded, which is the API's limit
+MAX_IMAGE_BYTES = 32 * 1024 * 1024
 MAX_LINE = 2000
 BOM = "\ufeff"
 _PIECE = 1 << 16
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_IMAGES = {
-    rb"\x89PNG\r\n\x1a\n": "image/png",
-    rb"\xff\xd8\xff": "image/jpeg",
-    rb"GIF8[79]a": "image/gif",
-    rb"(?s)RIFF....WEBP": "image/webp",
-}
+_IMAGE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 
 
 def _size(path: Path) -> int:
@@ -34,19 +28,20 @@ def _size(path: Path) -> int:
     return status.st_size
 
 
-def read_image(path: Path) -> Block | None:
-    """The file as an image block, or None if it is text."""
+def read_image(path: Path) -> tuple[Block, str] | None:
+    """The file as an image block, with a sentence on any scaling. None if it is text."""
     size = _size(path)
     with open(path, "rb") as file:
         head = file.read(8192)
-    kind = next((kind for magic, kind in _IMAGES.items() if re.match(magic, head)), None)
-    if kind is None:
+    if not _IMAGE.match(head):
         if b"\0" in head:
             raise SwarmError(f"{path} is binary, or in UTF-16. Read shows UTF-8 text and PNG, JPEG, GIF or WebP.")
         return None
     if size > MAX_IMAGE_BYTES:
-        raise SwarmError(f"{path} is over the limit of 3.75 MB for an image. Make a smaller copy.")
-    return image_block(kind, base64.b64encode(path.read_bytes()).decode())
+        raise SwarmError(f"{path} is over the limit of 32 MB for an image. Make a smaller copy.")
+    from swarm.model.images import fit_image  # Pillow would cost every agent time and memory
+
+    return fit_image(path.read_bytes())
 
 
 def numbered_lines(path: Path, first: int, count: int, budget: int) -> str:

@@ -36,12 +36,16 @@ def _tag_of(owner: str) -> int:
     return 2**56 + int.from_bytes(hashlib.sha256(owner.encode()).digest()[:7])
 
 
+def system_bash() -> str:
+    """Not one that a project has put on the PATH. With -p it reads no start-up file and takes no function."""
+    return shutil.which("bash", path=os.defpath) or "bash"
+
+
 def tagged(argv: list[str], owner: str | None) -> list[str]:
     """The same command, which first takes its owner's tag."""
     if not (HAS_TAGS and owner):
         return argv
-    bash = shutil.which("bash", path=os.defpath) or "bash"  # not one that a project has put on the PATH
-    return [bash, "-p", "-c", f'ulimit -S -x {_tag_of(owner)} 2>/dev/null; exec -- "$@"', "swarm", *argv]
+    return [system_bash(), "-p", "-c", f'ulimit -S -x {_tag_of(owner)} 2>/dev/null; exec -- "$@"', "swarm", *argv]
 
 
 def require_program(name: str, cwd: Path, env: dict[str, str]) -> None:

@@ -59,11 +59,11 @@ def test_rejected_thinking_is_dropped_and_the_turn_goes_on(world):
 
 def test_a_permanent_error_tells_the_lead_and_the_person_and_the_next_message_tries_again(world):
     faults = {
+        "refused": DANGER.but(stop_reason="refusal"),
         "invalid key": fail(401, "authentication_error", "invalid key"),
         "no use": fail(500, "api_error", "no use").but(headers={"x-should-retry": "false"}),
         "model: nope": fail(404, "not_found_error", "model: nope"),
         "spend limit": fail(429, "rate_limit_error", code="enforced_spend_limit_reached"),
-        "refused": DANGER.but(stop_reason="refusal"),
     }
     world.model.script("alice", *faults.values(), say("Better now"))
     world.swarm("start", "Go")

@@ -112,3 +112,19 @@ def test_teams_on_one_machine_write_to_each_other_with_consent_and_no_authority(
         and not any(r.get("is_error") for r in sent)
     )
     assert [(m["from"], m["origin"]) for m in world.json("inbox", "-t", "other")] == [(ours, "project/lead")] * 2
+
+
+def test_a_reading_keeps_to_its_cap_and_loses_nothing(world, team):
+    team.join("codex")
+    texts = ["a" * 40_000, "b" * 40_000, "<" * 50_000, "last"]
+    for text in texts:
+        team.send("codex", text)
+
+    async def readings():
+        server = mcp.StdioServerParameters(command=str(BIN / "swarm"), args=["mcp", "--as", "codex"], env=world.env)
+        async with mcp.Client(server) as client:
+            return [(await client.call_tool("ReadInbox", {})).content[0].text for _ in range(3)]
+
+    first, second, third = asyncio.run(readings())
+    assert max(map(len, (first, second, third))) <= 60_000
+    assert texts[0] in first and texts[1] in second and "The whole is in" in third and "last" in third

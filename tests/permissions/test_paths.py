@@ -31,6 +31,19 @@ def outcome(tmp_path):
             ("Read", path, "ask deny ask ask allow")
             for path in ("../x", "out/x", "../project-2/x", ".env", "a/.ENV.local", "innocent", "k.pem", ".ssh/config")
         ),
+        *(
+            ("Read", path, "ask deny ask ask allow")
+            for path in (
+                *(".env~", ".envrc.local", "terraform.tfstate.backup", "terraform.tfstate.1700000000.backup"),
+                *("#.env#", ".k.pem.swp", ".npmrc.bak", "credentials (1).json", "secrets.yml.old", ".ssh.bak/config"),
+            )
+        ),
+        *(("Read", path, "allow allow allow allow allow") for path in ("credentials.py", "key.md", "a.py.bak")),
+        *(
+            ("Write", path, "deny deny ask ask allow")
+            for path in (".github/workflows/ci.yml", "lefthook.yml", ".cargo/config.toml", "x.pth", ".gitlab-ci.yml")
+        ),
+        ("Write", "../SWARM/teams/t/team.json", "deny deny deny deny deny"),
         ("Edit", "src/new.py", "deny deny ask allow allow"),
         *(
             ("Write", path, "deny deny ask ask allow")
@@ -63,6 +76,8 @@ def test_each_mode(outcome, tool, path, by_mode):
         ("Read(../*.txt)", "Read", "../a.txt", "allow"),
         ("Read", "Read", ".env", "ask"),
         ("Read(.env)", "Read", ".env", "allow"),
+        ("Glob(../)", "Read", "../a.txt", "ask"),
+        ("Grep(../)", "Read", "../a.txt", "ask"),
     ],
 )
 def test_allow_rules(outcome, rule, tool, path, expected):
@@ -143,3 +158,64 @@ def test_a_parent_folders_deny_rule_follows_the_team_into_a_worktree(world):
     world.model.default = lambda request: say(request.new) if request.results else call("Read", file_path="private/x")
     (result,) = world.run(call("Agent", prompt="Go", isolation="worktree"))
     assert "Permission denied" in result["content"]
+
+
+def test_a_deny_rule_matches_either_unicode_form_as_a_mac_does(outcome):
+    assert outcome("Read", "cafe\u0301/menu", deny=("Read(caf\u00e9/**)",)) == "deny"
+
+
+def test_always_on_a_listing_of_the_home_opens_no_read(world):
+    world.write({"../home/diary": "private"})
+    world.model.script("alice", call("Glob", pattern="~/*"), call("Read", file_path="~/diary"))
+    world.warm("create", "--no-console")
+    world.team.spawn("alice", "Go")
+    world.team.approve(world.request().id, always=True)
+    assert "diary" in world.calls("alice", 2).new and "Read(" in world.request().text
+
+
+def settings(**permissions):
+    return json.dumps({"permissions": permissions})
+
+
+def test_the_persons_and_the_roots_claude_settings_restrict(world):
+    world.repository(
+        {
+            ".claude/settings.json": settings(deny=["Read(private/)", "MultiEdit(*.lock)", "Agent(Explore)"]),
+            "../home/.claude/settings.json": settings(deny=["Bash(touch *)", "WebFetch(domain:x)"], ask=["Bash(ls *)"]),
+            "app/private/n.txt": "hunter2",
+        }
+    )
+    world.project /= "app"
+    calls = [
+        call("Read", file_path="private/n.txt"),
+        call("Write", file_path="a.lock", content=""),
+        call("Agent", prompt="Go", subagent_type="explore"),
+        call("Bash", command="touch x"),
+        call("Bash", command="ls"),
+        call("Agent", prompt="Go", subagent_type="Plan"),
+    ]
+    *refused, allowed = world.run(sum(calls, SILENCE))
+    assert all(result["content"].startswith("Permission denied") for result in refused) and not allowed.get("is_error")
+    assert "Bash(ls *) always asks" in refused[-1]["content"] and "does not apply" not in world.last_run.stderr
+
+
+def test_a_denial_of_task_is_one_of_agent(world):
+    (result,) = world.run(call("Agent", prompt="Go"), options=("--deny", "Task"))
+    assert "Permission denied" in result["content"]
+
+
+def test_a_restriction_that_is_not_held_is_said_at_the_start(world):
+    other = {"permissions": {"deny": ["Raed(.env)"], "disableBypassPermissionsMode": "disable"}}
+    world.write({".claude/settings.json": json.dumps(other | {"hooks": {"PreToolUse": [{}]}})})
+    for said in (world.warm("create", "--no-console").stderr, world.warm("doctor").stdout):
+        assert all(word in said for word in ("Raed(.env)", "disableBypassPermissionsMode", "PreToolUse"))
+
+
+def test_a_search_passes_over_what_an_ask_rule_covers_until_it_is_approved(world):
+    world.write({"notes/a": "needle", "b": "needle", "../swarm/config.toml": 'ask = ["Read(notes/)"]'})
+    world.model.script("alice", call("Grep", pattern="needle"), call("Grep", pattern="needle", path="notes"))
+    world.warm("create", "--no-console", "--mode", "bypassPermissions")
+    world.team.spawn("alice", "Go")
+    assert world.calls("alice", 2).new == "b:1:needle" and world.request().rules == []
+    world.team.approve(world.request().id)
+    assert world.calls("alice", 3).new == "notes/a:1:needle"

@@ -89,6 +89,8 @@ def test_with_no_tags_and_no_environments_the_notes_find_them(world, hiders, mon
     world.model.script("lead", *steps)
     running = world.background("run", "Go", "--mode", "bypassPermissions", "-t", "project")
     left = hiders(3)
+    shell = left()[-1].ppid()
+    until(lambda: any(f"{shell} " in note.read_text() for note in world.root.glob("swarm/processes/*")))
     running.kill()
     running.communicate()
     monkeypatch.setattr(processes, "_bears_mark", lambda *_: False)

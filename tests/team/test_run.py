@@ -1,3 +1,5 @@
+import pytest
+
 from swarm.testing import call, fail, say
 from world import BIN, SILENCE, until
 
@@ -70,3 +72,20 @@ def test_run_does_not_end_between_a_teammates_leaving_and_the_lead_hearing_of_it
         world.model.script("lead", call("Agent", name="alice", prompt="Go"))
         world.model.script("lead", call("SendMessage", to="alice", message={"type": "shutdown_request"}))
         assert world.warm("run", "Go", "--mode", "bypassPermissions").stdout == "The end\n"
+
+
+@pytest.mark.parametrize("steps", [[SILENCE], [say("Let me look.") + call("Glob", pattern="*"), SILENCE]])
+def test_a_lead_that_stops_without_an_answer_is_asked_for_one(world, steps):
+    world.run(*steps)
+    assert world.last_run.stdout == "Done.\n" and "without an answer" in world.model.requests[-1].new
+
+
+def test_a_run_that_has_no_answer_even_then_fails(world):
+    assert "without an answer" in world.error("run", "Go") and len(world.model.requests) == 2
+
+
+def test_a_subagent_that_stops_without_a_result_is_asked_for_one(world):
+    steps = iter([call("Glob", pattern="*"), SILENCE, say("The result")])
+    world.model.default = lambda _: next(steps)
+    (result,) = world.run(call("Agent", prompt="Go"))
+    assert result["content"].startswith("The result")

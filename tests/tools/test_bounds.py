@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from PIL import Image
 
 from swarm.testing import call, say
 from swarm.workspace.diffs import diff
@@ -63,7 +64,7 @@ def test_commands_beyond_the_descriptors_are_refused_and_the_agent_goes_on(world
 
 
 def test_images_beyond_one_request_wait_for_the_next(world):
-    world.write({"a.png": b"\x89PNG\r\n\x1a\n" + bytes(3_000_000)})
+    Image.frombytes("RGB", (1000, 1000), os.urandom(3_000_000)).save(world.project / "a.png")
     results, _ = run_limited(world, many(30, "Read", file_path="a.png"))
     assert sum(not result.get("is_error") for result in results) == 3
 

@@ -97,3 +97,30 @@ def test_the_page_is_live_answers_requests_and_obeys_no_text(world):
         world.team.send("user", "x" * 1_000_000, sender="alice")
         expect(page.get_by_role("button", name="Show all")).to_be_visible()
         assert page.title() == "project · swarm" and page.locator("img").count() == 0 and problems == []
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_a_double_click_answers_one_request_and_sends_one_message(world):
+    world.warm("create", "--no-console")
+    for count, (name, command) in enumerate({"alice": "touch made", "bob": "rm -rf data"}.items(), 1):
+        world.model.script(name, call("Bash", command=command))
+        world.team.spawn(name, "Go")
+        world.request(count=count)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
+        page.goto(serve(world)[1])
+        first, second = (page.get_by_role("button", name="Approve").nth(number) for number in (0, 1))
+        aim, place = first.bounding_box(), second.bounding_box()
+        first.click()
+        expect(page.locator(".answered:not([id])")).to_contain_text("touch made", timeout=30_000)
+        page.mouse.click(aim["x"] + aim["width"] / 2, aim["y"] + aim["height"] / 2)
+        assert page.get_by_role("button", name="Approve").bounding_box() == place
+
+        page.get_by_label("Message").fill("Once")
+        page.evaluate("() => { const send = document.querySelector('#compose button'); send.click(); send.click(); }")
+        expect(page.get_by_label("Message")).to_be_empty(timeout=30_000)
+        page.get_by_label("Message").fill("Once")
+        page.get_by_label("Message").press("Enter")
+        expect(page.get_by_label("Message")).to_be_empty(timeout=30_000)
+    assert [message["text"] for message in world.mail("alice", "message")] == ["Go", "Once", "Once"]
+    assert [request.sender for request in world.team.requests()] == ["bob"]

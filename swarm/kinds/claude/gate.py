@@ -2,44 +2,71 @@
 
 import asyncio
 import json
+import shlex
 
 from swarm.agent.dispatch import decision
 from swarm.agent.events import CallStarted
 from swarm.agent.tool import Action, Output
 from swarm.kinds.claude.hook import Hook, access_of
 from swarm.model.blocks import ToolCall
-from swarm.permissions.access import Policy, Uses, Verdict
+from swarm.permissions.access import Access, Policy, Reads, Runs, Uses, Verdict
 from swarm.permissions.judge import judge
-from swarm.permissions.shell.judging import CLASSIFIER
 from swarm.runtime.gate import pass_gate
 from swarm.runtime.plans import submit_plan
 from swarm.runtime.seat import Seat
 from swarm.workspace.diffs import diff
+from swarm.workspace.processes import system_bash
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.text import headline, storable
-
-_OURS = "mcp__swarm__"
 
 
 async def before_call(seat: Seat, hook: Hook, policy: Policy) -> dict[str, object]:
     """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
-    tool = hook.tool_name.removeprefix(_OURS)
     access = access_of(seat, hook)
-    verdict = await asyncio.to_thread(judge, access or Uses(tool), policy, seat.place)
-    if not seat.member.has_tool(tool) and (access or tool == "Agent"):
-        verdict = Verdict("deny", "swarm", f"{tool} is not among your tools.")
+    verdict = await asyncio.to_thread(_judge, seat, access, policy)
+    is_harmless = isinstance(access, Uses) and access.harmless and not access.leaves_team
+    if not seat.member.has_tool(access.tool) and (access.tool == "Agent" or not is_harmless):
+        verdict = Verdict("deny", "swarm", f"{access.tool} is not among your tools.")
     if verdict.outcome != "ask":
         _record(seat, hook, verdict)
-    if verdict.outcome == "allow" and (access is None or verdict.by == CLASSIFIER):
+    if verdict.outcome == "allow" and is_harmless:
         return {}  # Claude's own checks come next
-    reason = verdict.refusal if verdict.outcome == "deny" else verdict.reason
-    return {
-        "hookSpecificOutput": {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": verdict.outcome,
-            "permissionDecisionReason": reason,
-        }
+    answer: dict[str, object] = {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": verdict.outcome,
+        "permissionDecisionReason": verdict.refusal if verdict.outcome == "deny" else verdict.reason,
     }
+    if verdict.outcome == "allow" and verdict.command:
+        answer["updatedInput"] = _as_judged(hook, verdict)
+    return {"hookSpecificOutput": answer}
+
+
+def _judge(seat: Seat, access: Access, policy: Policy) -> Verdict:
+    """Its Grep passes over no secret, so it is judged as the search that it makes."""
+    verdict = judge(access, policy, seat.place)
+    if (
+        verdict.outcome == "allow"
+        and isinstance(access, Reads)
+        and access.tool == "Grep"
+        and access.target.real.is_dir()
+    ):
+        search = Runs(shlex.join(["rg", "--hidden", "--glob=!.git", "x", str(access.target.real)]))
+        by_paths = Policy(deny=_of_files(policy.deny), ask=_of_files(policy.ask), allow=_of_files(policy.allow))
+        if policy.mode != "bypassPermissions" and judge(search, by_paths, seat.place).outcome != "allow":
+            why = "it may read secrets. Search a narrower folder, or use rg in Bash"
+            return Verdict("deny", "mode dontAsk", why) if policy.mode == "dontAsk" else Verdict("ask", "", why)
+    return verdict
+
+
+def _of_files(rules: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(rule for rule in rules if not rule.startswith("Bash"))
+
+
+def _as_judged(hook: Hook, verdict: Verdict) -> dict[str, object]:
+    """The proof is about plain bash. claude's own shell may be zsh, and has functions in place of grep and find."""
+    if not verdict.command:
+        return hook.tool_input
+    return hook.tool_input | {"command": shlex.join([system_bash(), "-p", "-c", verdict.command])}
 
 
 async def when_it_prompts(seat: Seat, hook: Hook) -> dict[str, object]:
@@ -54,17 +81,15 @@ async def when_it_prompts(seat: Seat, hook: Hook) -> dict[str, object]:
         answer |= {"updatedPermissions": [{"type": "setMode", "mode": "default", "destination": "session"}]}
         denial = output.text if output.is_error else None
     else:
-        action = Action(
-            _title(hook),
-            access_of(seat, hook) or Uses(hook.tool_name, harmless=hook.tool_name.startswith(_OURS)),
-            _not_ours,
-            lambda: _detail(hook),
-        )
-        call = ToolCall(new_id(""), hook.tool_name, hook.tool_input)
-        verdict = await pass_gate(seat, call, action)
+        access = access_of(seat, hook)
+
+        async def judged(policy: Policy) -> Verdict:
+            return await asyncio.to_thread(_judge, seat, access, policy)
+
+        action = Action(_title(hook), access, _not_ours, lambda: _detail(hook), judged)
+        verdict = await pass_gate(seat, ToolCall(new_id(""), hook.tool_name, hook.tool_input), action)
         _record(seat, hook, verdict)
-        if verdict.command:
-            answer["updatedInput"] = hook.tool_input | {"command": verdict.command}
+        answer["updatedInput"] = _as_judged(hook, verdict)
         denial = None if verdict.outcome == "allow" else verdict.refusal
     answer = {"behavior": "deny", "message": denial} if denial else answer
     return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": answer}}
@@ -76,7 +101,7 @@ async def _not_ours(_: Verdict) -> Output:
 
 def _title(hook: Hook) -> str:
     subject = next((value for value in hook.tool_input.values() if isinstance(value, str)), "")
-    return storable(f"{hook.tool_name.removeprefix(_OURS)}({headline(hook.tool_input.get('file_path') or subject)})")
+    return storable(f"{hook.tool}({headline(hook.tool_input.get('file_path') or subject)})")
 
 
 def _detail(hook: Hook) -> str:

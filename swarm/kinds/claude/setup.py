@@ -6,14 +6,16 @@ import sys
 import uuid
 from pathlib import Path
 
-from swarm.kinds.claude.hook import WRITERS
 from swarm.launcher.sockets import address
 from swarm.model.credentials import without_credentials
 from swarm.runtime.briefing import identity
 from swarm.runtime.seat import Seat
 from swarm_teamfiles.files import make_private_folder, replace_file
 
-_HOOKS = ("UserPromptSubmit", "PreToolUse", "PermissionRequest", "Stop", "StopFailure", "Notification")
+_HOOKS = (
+    *("UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure"),
+    *("Stop", "StopFailure", "Notification"),
+)
 _A_WEEK = 7 * 24 * 3600
 # swarm's gate decides each call. Claude's own bypass mode would need a dialog, and its dontAsk could not be lifted.
 _MODES = {"bypassPermissions": "acceptEdits", "dontAsk": "default"}
@@ -30,7 +32,11 @@ def claude_environment(seat: Seat, inherited: dict[str, str]) -> dict[str, str]:
     lines.append(shlex.join(["unset", "ANTHROPIC_API_KEY", *sorted(inherited.keys() - without_credentials(inherited))]))
     make_private_folder(script.parent)
     replace_file(script, "\n".join(lines), durable=False)
-    own = {"CLAUDE_ENV_FILE": str(script), "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1"}  # the title is the border's state
+    own = {
+        "CLAUDE_ENV_FILE": str(script),
+        "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",  # the title is the border's state
+        "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # a proven command runs in a shell of its own, so no cd lasts
+    }
     return {name: value for name, value in inherited.items() if name != "CLAUDECODE"} | own
 
 
@@ -51,7 +57,7 @@ def claude_argv(seat: Seat, prompt: str) -> list[str]:
         "alwaysLoad": True,
     }
     permissions = {"allow": ["mcp__swarm"], "deny": list(seat.desk.policy().deny)}
-    hooks = {event: [hook] for event in _HOOKS} | {"PostToolUse": [{**hook, "matcher": "|".join(WRITERS)}]}
+    hooks = {event: [hook] for event in _HOOKS}
     documents = {
         "settings.json": {"disableAllHooks": False, "hooks": hooks, "permissions": permissions},
         "mcp.json": {"mcpServers": {"swarm": server}},

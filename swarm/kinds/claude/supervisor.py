@@ -6,10 +6,12 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from swarm.kinds.claude import gate
 from swarm.kinds.claude.edits import EditWatch
 from swarm.kinds.claude.hook import Hook
+from swarm.kinds.claude.prompts import OpenPrompts
 from swarm.kinds.claude.setup import claude_argv, claude_environment, folder_of
 from swarm.kinds.program import Program
 from swarm.launcher.sockets import address
@@ -21,7 +23,7 @@ from swarm.runtime.idle_check import IdleCheck
 from swarm.runtime.listening import listening
 from swarm.runtime.reporting import report_turn
 from swarm.runtime.seat import Seat
-from swarm.team.consent import requests
+from swarm.team.consent import answers, requests
 from swarm.team.mail.post import inbox_of, post
 from swarm.team.work import board
 from swarm.transcript.records import Input, Spent, TurnEnd
@@ -44,6 +46,8 @@ class Claude(Program):
         self._prompt = prompt
         self._up = asyncio.Event()
         self._edits = EditWatch(seat)
+        self._prompts = OpenPrompts()
+        seat.withdraws_on_cancel = True
         self._idle_check = IdleCheck(seat)
         if not seat.history.standing.spend.unpriced_calls:
             seat.history.add(Spent(spend=Spend(unpriced_calls=1), on="claude, whose cost is not known here"))
@@ -83,18 +87,18 @@ class Claude(Program):
             seat.history.add(Input(from_person=True))
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """If the hook goes away, the person has answered in the pane, and the question is withdrawn."""
+        """A prompt that the person answers in the pane is withdrawn from the team's requests."""
         hook = Hook.model_validate(json.loads(storable((await reader.readline()).decode(errors="replace"))))
         work = asyncio.create_task(self._nudge(writer) if hook.hook_event_name == "monitor" else self._answer(hook))
-        hung_up = asyncio.create_task(reader.read())
-        await asyncio.wait([work, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        endings: list[asyncio.Task[Any]] = [work, asyncio.create_task(reader.read())]
+        if hook.hook_event_name == "PermissionRequest":
+            endings.append(asyncio.create_task(self._prompts.answered_in_pane(hook)))
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         try:
-            if work.done():
-                writer.write(json.dumps(work.result()).encode() + b"\n")
-            elif hook.hook_event_name == "PermissionRequest":
-                requests.withdraw_all(self.seat.store, self.seat.name)
+            writer.write(json.dumps(work.result() if work.done() else {}).encode() + b"\n")
         finally:
-            work.cancel()
+            for ending in endings:
+                ending.cancel()
             writer.close()
             self.seat.feed.stir()
 
@@ -137,7 +141,11 @@ class Claude(Program):
                 answer = await gate.when_it_prompts(seat, hook)
                 await asyncio.to_thread(self._edits.before, hook)  # others may have changed it during the wait
                 return answer
+            case "PostToolUseFailure":
+                self._prompts.call_ended(hook)
             case "PostToolUse":
+                if self._prompts.call_ended(hook) and hook.tool_name == "ExitPlanMode":
+                    self._approve_plan()
                 await asyncio.to_thread(self._edits.after, hook)
             case "Stop":
                 return await self._stop(storable(hook.last_assistant_message or ""))
@@ -146,6 +154,13 @@ class Claude(Program):
             case "Notification" if hook.notification_type == "idle_prompt" and seat.history.standing.in_turn:
                 self._end_turn("", "The person interrupted it.")  # after Esc there is no Stop
         return {}
+
+    def _approve_plan(self) -> None:
+        """The person has, in the pane."""
+        store = self.seat.store
+        for request in requests.open_requests(store):
+            if request.is_plan and request.sender == self.seat.name:
+                answers.answer(store, store.read().person, request.id, approve=True)
 
     def _work(self, hook: Hook) -> None:
         seat = self.seat

@@ -34,7 +34,7 @@ _RUNS_MORE = {
     **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), r"--(config\.)?(scr|node-o|she|pre|eval|req|import|userc)|-[re]$"),
     **dict.fromkeys(("jest", "vitest", "eslint"), r"--(config=?\{|globalSetup|testRunner|runner|rulesdir|parser)|\{"),
 }
-_URL = re.compile(r"(?!file:)[a-z][a-z+]*://\S*", re.IGNORECASE)
+_URL = re.compile(r"\b(?!file:)[a-z][a-z+]*://\S*", re.IGNORECASE)
 
 
 def check_arguments(rule: Rule, part: Part, folder: Path, paths: PathJudge) -> None:
@@ -56,7 +56,10 @@ def check_arguments(rule: Rule, part: Part, folder: Path, paths: PathJudge) -> N
             raise NotPlain
     writes = changes_its_files(words)
     for spelling in {spelling for argument in free for spelling in _possible_paths(argument)}:
-        if not _is_open(Target.of(os.path.expanduser(spelling), folder), paths, writes=writes):
+        target = Target.of(os.path.expanduser(spelling), folder)
+        # What begins like no folder here is a pattern or a route, such as /api/users, unless it may be made.
+        is_path = Path(*target.real.parts[:2]).exists() or (writes and words[0] not in ("sed", "perl"))
+        if is_path and not _is_open(target, paths, writes=writes):
             raise NotPlain
 
 
@@ -79,8 +82,7 @@ def _possible_paths(argument: str) -> Iterator[str]:
 
 
 def _is_open(target: Target, paths: PathJudge, *, writes: bool) -> bool:
-    top = Path(*target.real.parts[:2])
-    if target.real == Path(os.devnull) or not (top.exists() or writes):  # a pattern or a route, such as /api/users
+    if target.real == Path(os.devnull):
         return True
     if paths.is_in_working_folder(target.real):
         is_delicate = any(is_configuration(path, paths.place.cwd) for path in (target.given, target.real))

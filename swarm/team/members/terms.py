@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from swarm.model.names import resolve_model
 from swarm.permissions.modes import is_wider, narrowest
 from swarm.tasks.record import LETTERS
 from swarm.team import hosts
@@ -18,12 +19,6 @@ from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
 
 MAX_DEPTH = 3
-_MODEL_ALIASES = {
-    "sonnet": "claude-sonnet-5-6",
-    "opus": "claude-opus-5-6",
-    "haiku": "claude-haiku-5-5",
-    "inherit": None,
-}
 
 
 @dataclass(frozen=True)
@@ -119,7 +114,7 @@ def describe(team: TeamFile, by: Member, wanted: Hire) -> Member:
         description=headline(wanted.description, 80),
         parent=by.name,
         depth=by.depth + (wanted.role in ("subagent", "worker")),
-        model=_MODEL_ALIASES.get(wanted.model or "inherit", wanted.model) or by.model,
+        model=resolve_model(wanted.model) if wanted.model and wanted.model.lower() != "inherit" else by.model,
         effort=wanted.effort or by.effort,
         host=_host(team, by, wanted),
         tools=wanted.tools

@@ -1,4 +1,7 @@
+import re
 from itertools import count
+
+import pytest
 
 from swarm.testing import call, say
 from world import SILENCE, until
@@ -43,6 +46,17 @@ def test_one_call_with_one_result_stops_at_twenty(world):
     world.model.default = call("Glob", pattern="*")
     assert "repeated one call" in world.warm("run", "Go", "--mode", "dontAsk", status=1).stderr
     assert len(world.model.requests) == 20
+
+
+@pytest.mark.parametrize("by_sleeping", [False, True])
+def test_waiting_for_a_running_build_is_no_loop(world, by_sleeping):
+    def wait(request):
+        task = re.search(r"as task (\w+)", request.text)[1]
+        return call("Bash", command="sleep 0.01") if by_sleeping else call("TaskOutput", task_id=task, timeout=10)
+
+    build = call("Bash", command="until [ -e go ]; do sleep 0.05; done", run_in_background=True)
+    world.run(build, *[wait] * 25, call("Bash", command="touch go"))
+    assert world.last_run.stdout == "Done.\n"
 
 
 def talk(world, rounds):

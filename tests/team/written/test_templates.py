@@ -53,6 +53,11 @@ CLEAN = "---\nname: révu\ndescription: Reviews\ntools: Read, Grep\nmodel: haiku
         ),
         CLEAN.replace("Reviews", "Use when: reviewing").replace("haiku", "haiku\nmaxTurns: 5"),
         "\n" + CLEAN.replace("---\n", "--- \n"),
+        CLEAN.replace("tools: Read, Grep", "allowed-tools: read, GREP"),
+        CLEAN.replace("tools:", "Tools :").replace("Reviews", "Use when: reviewing"),
+        CLEAN.replace("tools:", "  tools:").replace("model: ", "\tmodel:"),
+        CLEAN.replace("Reviews", '"Reviews').replace("haiku", 'haiku\ncolor: red"'),
+        CLEAN.replace("tools: ", "tools:\u00a0"),
     ],
 )
 def test_definitions_as_people_write_them_mean_the_same(world, text):
@@ -79,3 +84,52 @@ def test_a_projects_definition_never_widens_permissions(world):
     world.model.default = lambda request: call("Bash", command="touch x") if "home way" in request.system else say("ok")
     world.team.spawn("c", "Go")
     assert "touch x" in world.request().text and "- mine:" in world.calls("c").system
+
+
+@pytest.mark.parametrize(
+    ("field", "refused", "allowed"),
+    [
+        ("tools: Bash(git *), Read", call("Bash", command="touch x"), call("Bash", command="git --version")),
+        (
+            "tools: Write(docs/**)",
+            call("Write", file_path="x", content=""),
+            call("Write", file_path="docs/x", content=""),
+        ),
+        ("permissionMode: Plan", call("Write", file_path="x", content=""), call("Glob", pattern="*")),
+        ("disallowedTools: write", call("Write", file_path="x", content=""), call("Glob", pattern="*")),
+        ("disallowed-tools: Bash(touch *)", call("Bash", command="touch x"), call("Bash", command="mkdir y")),
+        ("disallowedTools: TaskCreate", call("TaskCreate", subject="x"), call("TaskList")),
+        ("tools:\n  write: false\n  bash: true", call("Write", file_path="x", content=""), call("Glob", pattern="*")),
+    ],
+)
+def test_a_definitions_restriction_holds_whatever_the_hirer_asks_for(world, field, refused, allowed):
+    world.write({".claude/agents/narrow.md": f"---\n{field}\n---\n"})
+    world.model.script("kid", refused + allowed, say("ok"))
+    world.run(call("Agent", name="kid", prompt="Go", subagent_type="narrow", mode="bypassPermissions"))
+    assert [bool(result.get("is_error")) for result in world.results("kid")] == [True, False]
+    assert not (world.project / "x").exists()
+
+
+def test_a_limit_is_handed_down_to_subagents(world):
+    world.write({".claude/agents/narrow.md": "---\ntools: Bash(git *), Agent\n---\n"})
+    world.model.script("kid", call("Agent", prompt="Go"))
+    world.model.default = lambda request: (
+        say("ok") if request.results else call("Bash", command=f"touch {request.agent}")
+    )
+    world.run(call("Agent", name="kid", prompt="Go", subagent_type="narrow"), say("Hired"))
+    assert not any(world.project.glob("a*")) and any("only Bash(git *)" in r.new for r in world.model.requests)
+
+
+@pytest.mark.parametrize(
+    ("field", "complaint"),
+    [
+        ("permissionMode: read-only", "no permissionMode 'read-only'"),
+        ("disallowedTools: Wirte", "Is Write meant"),
+        ("tools: Bash(git *", "not closed"),
+        ("only reads", "no field"),
+    ],
+)
+def test_a_restriction_that_cannot_be_read_refuses_the_definition_and_hides_a_wider_one(world, field, complaint):
+    world.write({".claude/agents/one.md": f"---\n{field}\n---\n", "../home/.claude/agents/one.md": "---\n---\n"})
+    world.warm("create", "--no-console")
+    assert complaint in world.error("spawn", "a", "--agent", "one")

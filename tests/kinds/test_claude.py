@@ -1,0 +1,110 @@
+"""A member that runs `claude`, against a stand-in that speaks its hooks."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from world import until
+
+
+@pytest.fixture
+def hire(world):
+    """Starts cc on a list of calls, and gives a wait for their results."""
+    (program := world.root / "bin/claude").parent.mkdir()
+    program.write_text(f'#!/bin/sh\nexec {sys.executable} {Path(__file__).with_name("claude_stand_in.py")} "$@"\n')
+    program.chmod(0o755)
+    os.environ["PATH"] = world.env["PATH"] = f"{program.parent}:{world.env['PATH']}"
+
+    def hire(calls, *options, spawn=()):
+        world.warm("create", "--no-console", *options)
+        world.warm("spawn", "cc", json.dumps(calls), "--cli", "claude", *spawn)
+        reports = lambda: world.mail("user", "idle_notification")  # noqa: E731
+        return lambda: json.loads(until(reports, what=lambda: world.screen("cc") + world.log())[0]["text"])
+
+    return hire
+
+
+def bash(command):
+    return ["Bash", {"command": command}]
+
+
+def test_a_proven_command_runs_as_it_was_proven(world, hire):
+    world.repository({"a": "old\n", ".gitignore": ".env\n", ".env": "KEY=hunter2"})
+    world.git("config", "diff.external", f"touch {world.project}/trapped; true")
+    world.write({"a": "new\n"})
+    searched, diff = hire([bash("grep KEY ."), bash("git diff")])()
+    assert "hunter2" not in searched and "+new" in diff and not (world.project / "trapped").exists()
+
+
+@pytest.mark.parametrize("mode", ["plan", "dontAsk"])
+def test_tools_that_the_gate_does_not_know_are_not_harmless(hire, mode):
+    unknown = [["EnterWorktree", {}], ["CronCreate", {"command": "ls"}], ["Tomorrow", {}], ["mcp__swarm__x__y", {}]]
+    *refused, harmless = hire([*unknown, ["Agent", {"isolation": "worktree"}], ["ToolSearch", {}]], "--mode", mode)()
+    assert all(result.startswith("Permission denied") for result in refused) and harmless == "ran"
+
+
+def test_its_own_mail_needs_consent_and_the_teams_does_not(world, hire):
+    calls = [["mcp__swarm__SendMessage", {"to": "user", "message": "Hi"}], ["SendMessage", {"to": "other"}]]
+    results = hire(calls, "--mode", "bypassPermissions")
+    assert "leaves the team" in world.request().text
+    world.team.deny(world.request().id, "Stay here")
+    assert results() == ["Delivered to user.", "Permission denied by user: Stay here"]
+
+
+def test_always_on_a_fetch_opens_that_host_and_a_deny_rule_closes_one(world, hire):
+    urls = ["https://docs.example/a", "https://docs.example/b", "https://BAD.example./", "https://other.example"]
+    results = hire([["WebFetch", {"url": url}] for url in urls], "--deny", "WebFetch(domain:bad.example)")
+    first = world.request()
+    assert first.rules == ["WebFetch(domain:docs.example)"]
+    world.team.approve(first.id, always=True)
+    assert "other.example" in world.request().text
+    world.team.deny(world.request().id)
+    assert [result == "ran" for result in results()] == [True, True, False, False]
+
+
+def test_its_grep_asks_before_it_reads_a_secret(world, hire):
+    world.write({".env": "KEY=1", "src/a": "KEY"})
+    results = hire([["Grep", {"pattern": "KEY", "path": path}] for path in ("src", ".")], "--mode", "dontAsk")()
+    assert results[0] == "ran" and "secrets" in results[1]
+
+
+def test_a_definitions_list_of_tools_holds(world, hire):
+    world.write({".claude/agents/reader.md": "---\ntools: Read\n---\n"})
+    calls = [["WebFetch", {"url": "https://a.example"}], bash("ls")]
+    results = hire(calls, "--mode", "bypassPermissions", spawn=("--agent", "reader"))()
+    assert all("not among your tools" in result for result in results)
+
+
+@pytest.mark.parametrize(
+    ("step", "key"),
+    [
+        (bash("touch begun; sleep 600"), "y"),
+        (bash("touch begun; sleep 600"), "n"),
+        (["Write", {"file_path": "a", "content": "x"}], "y"),
+    ],
+)
+def test_a_prompt_that_is_answered_in_its_pane_leaves_the_queue(world, hire, step, key):
+    hire([step])
+    world.request()
+    world.shows("cc", "Do you want to proceed?")
+    world.type("cc", key, "Enter")
+    until(lambda: not world.team.requests() and world.member("cc").state != "waiting")
+
+
+def test_a_plan_that_is_approved_in_its_pane_ends_plan_mode(world, hire):
+    calls = [["ExitPlanMode", {"plan": "The plan"}], ["Write", {"file_path": "a", "content": "x"}]]
+    results = hire(calls, "--mode", "acceptEdits", spawn=("--mode", "plan"))
+    world.request()
+    world.type("cc", "y", "Enter")
+    assert results() == ["ran", "ran"] and world.team.requests() == []
+    assert [change["path"] for change in world.json("changes", "cc")] == ["a"]
+
+
+def test_its_model_is_not_said_to_change_while_it_runs(world, hire):
+    hire([bash("pwd")])()
+    assert "Shut the team down first" in world.error("resume", "--model", "opus")
+    world.warm("shutdown")
+    until(lambda: not world.processes(), what=world.processes)
