@@ -149,3 +149,30 @@ def test_a_claudes_commands_get_no_key_its_edits_can_be_undone_and_the_idle_hook
     assert [change["path"] for change in world.json("changes", "cc")] == ["a.txt", "new.txt"]
     world.swarm("undo", "cc")
     assert world.git("status", "--porcelain") == ""
+
+
+def test_its_shell_its_other_tools_and_its_own_prompt_keep_to_the_gate(world, claudes):
+    world.repository({"a.txt": "old\n", ".env": "KEY=hunter2"})
+    world.git("config", "diff.external", f"touch {world.project}/trapped; true")
+    world.write({"a.txt": "new\n"})
+    claudes.cues["The job"] = [
+        call("Bash", command="grep KEY .", description="x"),
+        call("Bash", command="git diff", description="x"),
+        call("ToolSearch", query="select:EnterWorktree"),
+        call("EnterWorktree"),
+        call("Bash", command="touch begun; until [ -e go ]; do sleep 0.1; done", description="x"),
+        say("Job done"),
+    ]
+    world.swarm("create")
+    world.swarm("spawn", "cc", "The job", "--cli", "claude")
+    assert "EnterWorktree" in world.request("cc").text
+    world.team.deny(world.request().id)
+    assert "touch begun" in world.request("cc").text
+    world.shows("cc", "Do you want to proceed?")
+    until(lambda: world.type("cc", "Enter") or (world.project / "begun").exists())
+    until(lambda: not world.team.requests())
+    world.write({"go": ""})
+    reported(world, "user", "Job done")
+    text = world.model.seen("cc")[-1].text
+    assert "hunter2" not in text and "+new" in text and not (world.project / "trapped").exists()
+    assert len(world.git("worktree", "list").splitlines()) == 1
