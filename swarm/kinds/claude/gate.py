@@ -8,14 +8,17 @@ from swarm.agent.dispatch import decision
 from swarm.agent.events import CallStarted
 from swarm.agent.tool import Action, Output
 from swarm.kinds.claude.hook import Hook, access_of
+from swarm.kinds.claude.setup import folder_of
 from swarm.model.blocks import ToolCall
 from swarm.permissions.access import Access, Policy, Reads, Runs, Uses, Verdict
 from swarm.permissions.judge import judge
+from swarm.permissions.shell import git
 from swarm.runtime.gate import pass_gate
 from swarm.runtime.plans import submit_plan
 from swarm.runtime.seat import Seat
 from swarm.workspace.diffs import diff
 from swarm.workspace.processes import system_bash
+from swarm_teamfiles.files import replace_file
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.text import headline, storable
 
@@ -37,7 +40,7 @@ async def before_call(seat: Seat, hook: Hook, policy: Policy) -> dict[str, objec
         "permissionDecisionReason": verdict.refusal if verdict.outcome == "deny" else verdict.reason,
     }
     if verdict.outcome == "allow" and verdict.command:
-        answer["updatedInput"] = _as_judged(hook, verdict)
+        answer["updatedInput"] = _as_judged(seat, hook, verdict)
     return {"hookSpecificOutput": answer}
 
 
@@ -62,11 +65,16 @@ def _of_files(rules: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(rule for rule in rules if not rule.startswith("Bash"))
 
 
-def _as_judged(hook: Hook, verdict: Verdict) -> dict[str, object]:
+def _as_judged(seat: Seat, hook: Hook, verdict: Verdict) -> dict[str, object]:
     """The proof is about plain bash. claude's own shell may be zsh, and has functions in place of grep and find."""
     if not verdict.command:
         return hook.tool_input
-    return hook.tool_input | {"command": shlex.join([system_bash(), "-p", "-c", verdict.command])}
+    # From a file, since claude takes the function's `rm` of its temporary folder for a danger, and would prompt.
+    script = folder_of(seat) / "git.sh"
+    if git.PREAMBLE in verdict.command:
+        replace_file(script, git.PREAMBLE, durable=False)
+    command = verdict.command.replace(git.PREAMBLE, f". {shlex.quote(str(script))}; ", 1)
+    return hook.tool_input | {"command": shlex.join([system_bash(), "-p", "-c", command])}
 
 
 async def when_it_prompts(seat: Seat, hook: Hook) -> dict[str, object]:
@@ -89,7 +97,7 @@ async def when_it_prompts(seat: Seat, hook: Hook) -> dict[str, object]:
         action = Action(_title(hook), access, _not_ours, lambda: _detail(hook), judged)
         verdict = await pass_gate(seat, ToolCall(new_id(""), hook.tool_name, hook.tool_input), action)
         _record(seat, hook, verdict)
-        answer["updatedInput"] = _as_judged(hook, verdict)
+        answer["updatedInput"] = _as_judged(seat, hook, verdict)
         denial = None if verdict.outcome == "allow" else verdict.refusal
     answer = {"behavior": "deny", "message": denial} if denial else answer
     return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": answer}}
