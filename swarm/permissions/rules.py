@@ -107,6 +107,8 @@ def parse_rule(text: str) -> Rule:
     if tool.startswith("Notebook") and pattern is None:
         pattern = "*.ipynb"
     tool = OTHER_NAMES.get(tool, tool)
+    if tool == "Bash" and pattern:
+        pattern = pattern.replace("\u00a0", " ")  # as pasted from a web page
     if pattern == "*" and tool not in (*READERS, *WRITERS, "SendMessage"):
         pattern = None
     if pattern is not None and tool not in _TAKE_PATTERNS:

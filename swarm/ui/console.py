@@ -58,7 +58,8 @@ class Console(Pane):
             following.cancel()
 
     async def _follow(self) -> None:
-        with wakeups(self._inbox.path, self.store.paths.requests, self.store.paths.members) as changed:
+        paths = self.store.paths
+        with wakeups(self._inbox.path, paths.requests, paths.members, paths.pause_lease) as changed:
             while True:
                 with suppress(SwarmError):  # the team is being deleted
                     self._refresh()

@@ -414,6 +414,7 @@ def test_whatever_the_suggested_rules_let_through_leaks_nothing_and_stays_in_the
         ("Bash(echo * > /etc/*)", "cd . && echo x >> /etc/hosts", "deny"),
         ("Bash(git add * && git push)", "ls; git add . && git commit -m x && git push origin", "deny"),
         ("Bash(rm *)", "RM x", "deny"),
+        ("Bash(git\u00a0push\u00a0*)", "git push origin", "deny"),
     ],
 )
 def test_a_deny_rule_of_several_commands_is_found_inside_a_longer_one(site, rule, command, outcome):

@@ -33,7 +33,8 @@ def paused_team(world, *names):
 def test_the_team_waits_says_so_and_goes_on(world):
     disk = paused_team(world, "alice", "bob")
     pids = [world.member("alice").pid, world.launcher().pid]
-    world.shows("alice", "the disk is full")
+    for pane in ("alice", "user"):
+        world.shows(pane, "the disk is full")
     assert "Paused: the disk is full" in world.warm("status").stdout
     assert "full disk" in world.error("wait", "--timeout", "0.5", status=124)
     assert "is full" in next(f for f in world.json("doctor", status=1) if f["check"] == "disk")["detail"]
