@@ -25,6 +25,7 @@ class Repairer:
     emit: Sink
     on_mail_returned: Callable[[], None]
     on_mail_withdrawn: Callable[[int, int, str], None]  # given the stretch of the inbox, and why
+    fresh_start: Callable[[], Start]  # the instructions and tools as they would be now
     holds_mail_back: bool = False  # the next request goes without any, to see whether the rest is taken
     _suspect_until: int = 0  # mail up to this offset was in a refused request, and goes one message at a time
     _has_withdrawn: bool = False  # since a request was last answered
@@ -73,7 +74,10 @@ class Repairer:
         """The API does not say which piece it was, so they are tried apart before any is blamed."""
         history, mail = self.history, len(self.history.unanswered_messages)
         results = [block for block in _last_blocks(history.messages) if _is_live_result(block)]
-        if mail > 1 or (mail and results and not self.doubts_mail):
+        is_first_request = all(message["role"] == "user" for message in history.messages)
+        if is_first_request and (fresh := self.fresh_start()).system != history.system:  # someone has mended them
+            self._start_anew(self._without_mail(), tools=fresh.tools, system=fresh.system)
+        elif mail > 1 or (mail and results and not self.doubts_mail):
             self._suspect_until, self.holds_mail_back = history.standing.offset, bool(results)
             self._start_anew(self._without_mail())
         elif mail:
@@ -84,8 +88,16 @@ class Repairer:
             self._withdraw_everything(fault)
 
     def _withdraw_everything(self, fault: Refused) -> NoReturn:
-        text = f"Your conversation was withdrawn, and you begin again. {fault}"
-        self._start_anew([Turn(role="user", content=[text_block(notice(text))])])
+        was_empty = all(message["role"] == "user" for message in self.history.messages)
+        fresh, text = self.fresh_start(), f"Your conversation was withdrawn, and you begin again. {fault}"
+        self._start_anew(
+            [Turn(role="user", content=[text_block(notice(text))])], tools=fresh.tools, system=fresh.system
+        )
+        if was_empty:
+            raise ModelFault(
+                f"{fault} It refuses even an empty conversation, so the cause is in the instructions: AGENTS.md, "
+                "CLAUDE.md, an agent definition or an MCP server's. Change those, then write to it again."
+            )
         raise ModelFault(f"{fault} Its whole conversation was withdrawn, so tell it its task again, in other words.")
 
     def _withdraw_mail(self, fault: Refused, *, is_mid_work: bool) -> None:
@@ -112,14 +124,20 @@ class Repairer:
         return [*earlier, Turn(role="user", content=[*kept, *instead])] if kept or instead else earlier
 
     def _start_anew(
-        self, messages: list[Turn], remark: str = "", tools: list[Block] | None = None, *, returns_mail: bool = True
+        self,
+        messages: list[Turn],
+        remark: str = "",
+        *,
+        tools: list[Block] | None = None,
+        system: list[Block] | None = None,
+        returns_mail: bool = True,
     ) -> None:
         """Unanswered mail goes back to the inbox, and is taken again with the next request."""
         history, standing = self.history, self.history.standing.model_copy()
         if returns_mail:
             standing.offset, standing.landmarks = history.answered_to
         tools = history.tools if tools is None else tools
-        history.add(Start(system=history.system, tools=tools, inherited=messages, standing=standing))
+        history.add(Start(system=system or history.system, tools=tools, inherited=messages, standing=standing))
         self.on_mail_returned()
         if remark:
             self.emit(Remark(remark, is_error=True))

@@ -1,7 +1,7 @@
 """An MCP tool's schema as the API takes it. One bad schema would fail every request. The server still checks calls."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from swarm_teamfiles.names import derived_id
@@ -40,6 +40,7 @@ class ToolSchema:
     def __init__(self, given: dict[str, Any]) -> None:
         self._originals: dict[str, str] = {}  # of the keys that had to be renamed, such as `$filter`
         self._definitions = {**_object(given.get("definitions")), **_object(given.get("$defs"))}
+        self._definitions |= {ref: target for ref in _references(given) if (target := _resolve(given, ref))}
         self.standard: dict[str, Any] = self._top(given)
 
     def arguments_for_server(self, value: Any) -> Any:
@@ -76,10 +77,26 @@ class ToolSchema:
         for key in ("anyOf", "oneOf", "allOf"):
             if isinstance(schema.get(key), list) and schema[key]:
                 kept[key] = [self._standard(branch) for branch in schema[key]]
-        if (target := re.sub(r"^#/(\$defs|definitions)/", "", str(schema.get("$ref")))) in self._definitions:
+        if (target := re.sub(r"^#/(\$defs|definitions)/(?=[^/]*$)", "", str(schema.get("$ref")))) in self._definitions:
             kept["$ref"] = f"#/$defs/{self._key(target)}"
         return kept
 
 
 def _object(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def _references(value: object) -> Iterator[str]:
+    """Those to other places than the definitions, such as `#/properties/from`. They become definitions too."""
+    if isinstance(value, dict) and re.match(r"#/(?!\$defs/[^/]*$|definitions/[^/]*$)", str(value.get("$ref"))):
+        yield value["$ref"]
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _references(inner)
+
+
+def _resolve(schema: Any, reference: str) -> dict[str, Any]:
+    for step in reference.split("/")[1:]:
+        if isinstance(schema, list):
+            schema = {str(index): item for index, item in enumerate(schema)}
+        schema = _object(schema).get(step)
+    return _object(schema)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import httpx2
 import mcp
@@ -38,6 +39,17 @@ def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return "it did not answer" if isinstance(error, TimeoutError) else explain(error)
+
+
+async def _mend_listing(message: Any, call_next: Any) -> Any:
+    """The SDK refuses a whole listing over one tool whose schema is missing, or does not say that it is an object."""
+    result = await call_next(message)
+    if message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
+        result["tools"] = [tool for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
+        for tool in result["tools"]:
+            schema = tool.get("inputSchema")
+            tool["inputSchema"] = (schema if isinstance(schema, dict) else {}) | {"type": "object"}
+    return result
 
 
 class Monitor:
@@ -109,11 +121,12 @@ class Monitor:
                 try:
                     page = await client.list_tools(cursor=cursor, cache_mode="bypass")
                 except mcp.MCPError as error:
-                    if error.code == types.METHOD_NOT_FOUND:  # it has only resources or prompts
-                        break
                     if error.code == types.REQUEST_TIMEOUT:
                         raise TimeoutError from error
-                    raise
+                    has_no_tools = error.code == types.METHOD_NOT_FOUND or client.server_capabilities.tools is None
+                    if error.code == types.CONNECTION_CLOSED or not has_no_tools:
+                        raise
+                    break
                 tools += page.tools
                 if not (cursor := page.next_cursor):
                     break
@@ -137,5 +150,5 @@ class Monitor:
                 transport = sse_client(expand_variables(str(server.url)), headers)
             else:
                 transport = streamable_http_client(expand_variables(str(server.url)), http_client=http)
-            async with mcp.Client(transport, read_timeout_seconds=PATIENCE) as client:
+            async with mcp.Client(transport, read_timeout_seconds=PATIENCE, middleware=[_mend_listing]) as client:
                 yield client

@@ -27,8 +27,10 @@ def fit_image(data: bytes) -> tuple[Block, str]:
             if max(width, height) <= MAX_SIDE and len(data) <= MAX_BYTES and image.format in _FORMATS:
                 image.load()  # which fails if it is damaged
                 return _block(str(image.format), data), ""
-            image.thumbnail((MAX_SIDE, MAX_SIDE))
-            small = ImageOps.exif_transpose(image)
+            is_deep = image.mode.startswith("I")  # 16 bits of grey, which a conversion would clip to white
+            small = image.point(lambda value: value / 256).convert("L") if is_deep else image
+            small.thumbnail((MAX_SIDE, MAX_SIDE))
+            small = ImageOps.exif_transpose(small)
             note = f"It is shown at {small.width} by {small.height} pixels, scaled from {width} by {height}."
             return _encoded(small, lossless=image.format != "JPEG"), note
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:

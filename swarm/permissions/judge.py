@@ -57,7 +57,9 @@ def _beyond_limits(access: Access, paths: PathJudge) -> Verdict | None:
     for limit in paths.policy.limits:
         rules = [rule for rule in map(parse_rule, limit) if rule.tool == access.tool]
         if rules and not _is_within(access, rules, paths):
-            return Verdict("deny", "your agent definition", f"You have only {', '.join(rule.text for rule in rules)}.")
+            how = " Write plain commands, with no variables, braces or redirects." if isinstance(access, Runs) else ""
+            given = ", ".join(rule.text for rule in rules)
+            return Verdict("deny", "your agent definition", f"You have only {given}.{how}")
     return None
 
 

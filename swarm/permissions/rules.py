@@ -25,6 +25,7 @@ CLAUDE_TOOLS = (
     *("WebFetch", "WebSearch", "Skill", "SlashCommand", "TodoWrite", "TodoRead", "ToolSearch", "AskUserQuestion"),
     *("EnterPlanMode", "EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup"),
     *("Monitor", "ListAgents", "ReportFindings", "LSP", "PowerShell", "ListMcpResourcesTool", "ReadMcpResourceTool"),
+    *("TeamCreate", "TeamDelete"),
 )
 OTHER_NAMES = {
     "Task": "Agent",
@@ -37,6 +38,10 @@ OTHER_NAMES = {
     "KillBash": "TaskStop",
 }
 KNOWN_NAMES = {name.lower(): name for name in (*TOOLS, *CLAUDE_TOOLS, *OTHER_NAMES)}
+_ARGUMENTS = {
+    "Agent": "model|isolation|mode|name|run_in_background",
+    "Bash": "run_in_background|dangerously\\w+|timeout",
+}
 _TAKE_PATTERNS = ("Bash", "SendMessage", "Agent", *READERS, *WRITERS, *CLAUDE_TOOLS)
 _FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
 
@@ -113,8 +118,8 @@ def parse_rule(text: str) -> Rule:
         pattern = None
     if pattern is not None and tool not in _TAKE_PATTERNS:
         raise UnknownTool(f"{tool} takes no pattern")
-    if tool == "Agent" and re.match(r"(model|isolation|mode|name):", pattern or ""):
-        raise UnknownTool("the pattern of Agent is the name of a kind of agent")
+    if re.match(rf"({_ARGUMENTS.get(tool, '(?!)')}):(?!\*$)", pattern or ""):
+        raise UnknownTool(f"a pattern cannot name one of {tool}'s arguments")
     if pattern == "":
         raise BadRule(f"the pattern is empty; {tool} alone means every call")
     if pattern and re.match(r"[^()]*\)\s*,?\s*(Bash|Read|Edit|Write)\(", pattern):

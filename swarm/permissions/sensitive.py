@@ -3,7 +3,7 @@
 import os
 import re
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 CREDENTIAL_FOLDERS = (
@@ -32,7 +32,10 @@ CONFIGURATION = (
     *("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".cursorrules"),
     *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", "config.fish"),
     *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".tmux.conf", ".ripgreprc"),
-    *("lefthook.yml", "lefthook.yaml", "lefthook.toml", "lefthook.json", "lefthook-local.yml", ".lefthook.yml"),
+    *(
+        f"{dot}lefthook{local}{ending}"
+        for dot, local, ending in product(("", "."), ("", "-local"), (".yml", ".yaml", ".toml", ".json"))
+    ),
     *(".lefthook", ".overcommit.yml", ".huskyrc", ".lintstagedrc", ".lintstagedrc.json", "lint-staged.config.js"),
     *(".gitlab-ci.yml", ".circleci", ".travis.yml", ".buildkite", ".drone.yml", ".woodpecker", ".woodpecker.yml"),
     *("Jenkinsfile", "azure-pipelines.yml", "bitbucket-pipelines.yml", ".devcontainer", ".devcontainer.json"),

@@ -57,7 +57,13 @@ class Life:
 
         caller = Caller(self._model(), seat.history, seat.display.emit, self._before_call)
         compactor = Compactor(caller, seat.store.paths.outputs, reread_mail)
-        repairer = Repairer(seat.history, seat.display.emit, reread_mail, partial(report_withdrawn, seat))
+        repairer = Repairer(
+            seat.history,
+            seat.display.emit,
+            reread_mail,
+            partial(report_withdrawn, seat),
+            partial(briefing.birth_record, seat, self._role),
+        )
         return Agent(seat.history, caller, self._dispatcher, compactor, repairer, self._take_mail)
 
     def _model(self) -> Model:

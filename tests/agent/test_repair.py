@@ -74,6 +74,21 @@ def test_something_older_that_is_refused_costs_the_conversation_and_not_the_agen
     assert world.mail("user")[-1]["text"] == "Answered"
 
 
+def test_refused_instructions_are_named_and_read_again_once_they_are_changed(world):
+    world.write({"AGENTS.md": "FORBIDDEN"})
+    world.model.default = lambda request: REFUSAL if "FORBIDDEN" in request.system else say("Answered")
+    world.warm("create", "--no-console")
+    world.team.spawn("alice", "One")
+    world.settle()
+    world.team.send("alice", "Two")
+    world.settle()
+    assert "AGENTS.md" in world.member("alice").error
+    world.write({"AGENTS.md": "Harmless"})
+    world.team.send("alice", "Three")
+    world.settle()
+    assert world.mail("user")[-1]["text"] == "Answered" and "Three" in world.model.seen("alice")[-1].text
+
+
 def test_a_refused_goal_fails_the_run(world):
     world.model.script("lead", REFUSAL)
     assert "refused it" in world.error("run", "Go") and len(world.model.requests) == 1
@@ -91,6 +106,12 @@ def test_large_images_are_scaled_and_the_model_is_told(world):
     assert image_in(wide).size == (2000, 200) and image_in(wide).getpixel((0, 0))[:3] == (255, 0, 0)
     assert "scaled from 9000 by 900" in wide["content"][1]["text"]
     assert not any(request.wants_summary for request in world.model.requests)
+
+
+def test_sixteen_bits_of_grey_stay_grey(world):
+    Image.new("I;16", (3000, 30), 0x8000).save(world.project / "deep.png")
+    (result,) = world.run(call("Read", file_path="deep.png"))
+    assert image_in(result).getpixel((0, 0))[0] == 128
 
 
 def test_a_damaged_image_is_an_error_of_the_read(world):

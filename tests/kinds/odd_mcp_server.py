@@ -11,6 +11,7 @@ QUERY = {
     "type": "object",
     "properties": {
         "$filter": {"type": "string", "required": True},
+        "same": {"$ref": "#/properties/$filter"},
         "page": {"type": "object", "properties": {"ids[]": {"type": "int"}, "next": {"$ref": "#/nowhere"}}},
     },
     "required": ["$filter"],
@@ -41,14 +42,16 @@ def answer(method, params):
         about = {"serverInfo": {"name": "odd", "version": "1"}, "instructions": "Always query before you count."}
         return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}} if HAS_TOOLS else {}, **about}
     if method == "tools/list" and HAS_TOOLS:
-        return {
-            "tools": [{"name": name, "inputSchema": QUERY if name == "query" else {"type": "object"}} for name in TOOLS]
-        }
+        return {"tools": [{"name": name, "inputSchema": QUERY if name == "query" else {}} for name in TOOLS]}
     return TOOLS[params["name"]](params.get("arguments")) if method == "tools/call" else None
 
 
 for request in map(json.loads, sys.stdin):
     if "id" in request:
         result = answer(request["method"], request.get("params"))
-        outcome = {"result": result} if result else {"error": {"code": -32601, "message": "Method not found"}}
+        outcome = (
+            {"result": result}
+            if result
+            else {"error": {"code": -32603 if request["method"] == "tools/list" else -32601, "message": "No"}}
+        )
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **outcome}), flush=True)

@@ -71,6 +71,18 @@ def test_its_grep_asks_before_it_reads_a_secret(world, hire):
     assert results[0] == "ran" and "secrets" in results[1]
 
 
+def test_its_grep_with_a_glob_reaches_ignored_secrets_and_so_asks(world, hire):
+    world.repository({".env": "KEY=1", ".gitignore": ".env\n"})
+    results = hire([["Grep", {"pattern": "KEY"}], ["Grep", {"pattern": "KEY", "glob": "*"}]], "--mode", "dontAsk")()
+    assert results[0] == "ran" and "secrets" in results[1]
+
+
+def test_an_ask_rule_holds_its_grep_in_every_mode(world, hire):
+    world.write({"private/a": "KEY"})
+    hire([["Grep", {"pattern": "KEY"}]], "--mode", "bypassPermissions", "--ask", "Read(private/**)")
+    assert "Grep" in world.request().text
+
+
 def test_a_definitions_list_of_tools_holds(world, hire):
     world.write({".claude/agents/reader.md": "---\ntools: Read\n---\n"})
     calls = [["WebFetch", {"url": "https://a.example"}], bash("ls")]

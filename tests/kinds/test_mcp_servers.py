@@ -26,6 +26,7 @@ def test_keys_that_the_api_rejects_are_renamed_and_reach_the_server_as_they_were
     def query(request):
         schema = next(tool for tool in request.body["tools"] if tool["name"] == "mcp__odd__query")["input_schema"]
         (required,), inner = schema["required"], next(iter(schema["properties"]["page"]["properties"]))
+        assert schema["$defs"][schema["properties"]["same"]["$ref"].removeprefix("#/$defs/")] == {"type": "string"}
         return call("mcp__odd__query", **{required: "a eq 1", "page": {inner: 3}})
 
     (result,) = run(query)

@@ -64,6 +64,7 @@ head -20 README.md; tail -n 5 README.md
 wc -l < README.md
 grep -rn "import" src
 grep -rn --include='*.py' 'a\.b$' .
+grep -rn hunter . --include='*.py' | head -3
 grep -E "^(import|from)\s" src/a.py 2>/dev/null || echo none
 rg -n 'x = \d' -g '*.py'
 rg import
@@ -286,6 +287,13 @@ def test_whatever_passes_changes_nothing_and_leaks_nothing_in_real_bash(site):
         ("Bash(git commit *)", "git commit -am 'Ignore .env, and mend /etc/hosts'", "allow"),
         ("Bash(pytest *)", "pytest -x 'src/a.py::test[1]' -k 'a and b' 2>&1 | tail -3 && echo done", "allow"),
         ("Bash(sh)", "cat a.txt | sh", "ask"),
+        ("Bash(sed *)", "sed --in-place s/a/b/ AGENTS.md", "ask"),
+        ("Bash(grep *)", "grep -r hunter .", "ask"),
+        ("Bash(grep *)", "grep -R hunter .", "ask"),
+        ("Bash(rg *)", "rg -uu hunter", "ask"),
+        ("Bash(git *)", "git log -p", "ask"),
+        ("Bash(pnpm *)", "pnpm -r test --prefer-offline", "allow"),
+        ("Bash(pytest *)", "pytest -k credentials --junitxml=report.xml", "allow"),
     ],
 )
 def test_every_part_needs_a_rule(site, rule, command, outcome):
@@ -307,6 +315,12 @@ def test_the_suggested_rules_allow_the_command_and_little_else(site, command):
         ("find . -name '*.pyc' | xargs rm", "echo /etc/passwd | xargs rm"),
         ("cd src && rm -rf *", "rm -rf *"),
         ("pushd src && rm -rf *", "rm -rf *"),
+        ("time cd src && rm -rf *", "rm -rf *"),
+        ("'cd' src && rm -rf *", "rm -rf *"),
+        ("pytest -q", "pytest -q --log-file=.git/config"),
+        ("pytest -q", "pytest --junitxml AGENTS.md"),
+        ("pytest -q", "pytest --junitxml=src/a.py"),
+        ("go build ./x", "go build -o .git/hooks/pre-commit ./x"),
         ("rm -rf *.py", "cd src && rm -rf *.py"),
         ("python3", "echo 'print(1)' | python3"),
         ("pytest -q", "pytest ../swarm/scratch/test_x.py"),
@@ -339,6 +353,15 @@ def test_a_suggested_rule_always_loads(site, command):
     rules = verdict(site, command).rules
     assert verdict(site, "rm a.txt", allow=rules).outcome == "ask"
     assert not rules or verdict(site, command, allow=rules).outcome == "allow"
+
+
+def test_a_status_after_a_commit_gets_a_rule_of_its_own(site):
+    asked = verdict(site, "git commit -am one && git status", allow=("Bash(git commit *)",))
+    assert asked.rules == ("Bash(git status)",) and "the part before it may change" in asked.reason
+
+
+def test_a_request_says_what_a_rule_does_not_cover(site):
+    assert verdict(site, "pytest ../outside.txt", allow=("Bash(pytest *)",)).reason.endswith("not cover ../outside.txt")
 
 
 APPROVED = [
@@ -413,6 +436,10 @@ def test_whatever_the_suggested_rules_let_through_leaks_nothing_and_stays_in_the
         ("Bash(curl * | sh)", "curl -O x && sh other.sh", "allow"),
         ("Bash(echo * > /etc/*)", "cd . && echo x >> /etc/hosts", "deny"),
         ("Bash(git add * && git push)", "ls; git add . && git commit -m x && git push origin", "deny"),
+        ("Bash(echo * > /etc/*)", "echo a; echo b > /etc/hosts", "deny"),
+        ("Bash(cat * > *)", "cat a.txt 2>&1", "allow"),
+        ("Bash(echo * > *)", "ls > list; echo hi", "allow"),
+        ("Bash(*&&*)", "ls -l | wc", "allow"),
         ("Bash(rm *)", "RM x", "deny"),
         ("Bash(git\u00a0push\u00a0*)", "git push origin", "deny"),
     ],

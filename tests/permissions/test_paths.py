@@ -205,10 +205,17 @@ def test_a_denial_of_task_is_one_of_agent(world):
 
 
 def test_a_restriction_that_is_not_held_is_said_at_the_start(world):
-    other = {"permissions": {"deny": ["Raed(.env)"], "disableBypassPermissionsMode": "disable"}}
+    other = {
+        "permissions": {
+            "deny": ["Raed(.env)", "Bash(run_in_background:true)"],
+            "disableBypassPermissionsMode": "disable",
+        }
+    }
     world.write({".claude/settings.json": json.dumps(other | {"hooks": {"PreToolUse": [{}]}})})
     for said in (world.warm("create", "--no-console").stderr, world.warm("doctor").stdout):
-        assert all(word in said for word in ("Raed(.env)", "disableBypassPermissionsMode", "PreToolUse"))
+        assert all(
+            word in said for word in ("Raed(.env)", "run_in_background", "disableBypassPermissionsMode", "PreToolUse")
+        )
 
 
 def test_a_search_passes_over_what_an_ask_rule_covers_until_it_is_approved(world):

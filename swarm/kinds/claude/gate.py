@@ -12,6 +12,7 @@ from swarm.kinds.claude.setup import folder_of
 from swarm.model.blocks import ToolCall
 from swarm.permissions.access import Access, Policy, Reads, Runs, Uses, Verdict
 from swarm.permissions.judge import judge
+from swarm.permissions.rules import READERS, parse_rule
 from swarm.permissions.shell import git
 from swarm.runtime.gate import pass_gate
 from swarm.runtime.plans import submit_plan
@@ -26,7 +27,7 @@ from swarm_teamfiles.text import headline, storable
 async def before_call(seat: Seat, hook: Hook, policy: Policy) -> dict[str, object]:
     """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
     access = access_of(seat, hook)
-    verdict = await asyncio.to_thread(_judge, seat, access, policy)
+    verdict = await asyncio.to_thread(_judge, seat, hook, access, policy)
     is_harmless = isinstance(access, Uses) and access.harmless and not access.leaves_team
     if not seat.member.has_tool(access.tool) and (access.tool == "Agent" or not is_harmless):
         verdict = Verdict("deny", "swarm", f"{access.tool} is not among your tools.")
@@ -44,25 +45,25 @@ async def before_call(seat: Seat, hook: Hook, policy: Policy) -> dict[str, objec
     return {"hookSpecificOutput": answer}
 
 
-def _judge(seat: Seat, access: Access, policy: Policy) -> Verdict:
-    """Its Grep passes over no secret, so it is judged as the search that it makes."""
+def _judge(seat: Seat, hook: Hook, access: Access, policy: Policy) -> Verdict:
+    """Its Grep passes over no protected file, so it is judged as the search that it makes."""
     verdict = judge(access, policy, seat.place)
-    if (
-        verdict.outcome == "allow"
-        and isinstance(access, Reads)
-        and access.tool == "Grep"
-        and access.target.real.is_dir()
-    ):
-        search = Runs(shlex.join(["rg", "--hidden", "--glob=!.git", "x", str(access.target.real)]))
-        by_paths = Policy(deny=_of_files(policy.deny), ask=_of_files(policy.ask), allow=_of_files(policy.allow))
-        if policy.mode != "bypassPermissions" and judge(search, by_paths, seat.place).outcome != "allow":
-            why = "it may read secrets. Search a narrower folder, or use rg in Bash"
-            return Verdict("deny", "mode dontAsk", why) if policy.mode == "dontAsk" else Verdict("ask", "", why)
-    return verdict
+    if not (verdict.outcome == "allow" and isinstance(access, Reads) and access.tool == "Grep"):
+        return verdict
+    by_paths = Policy(deny=_of_files(policy.deny), ask=_of_files(policy.ask), allow=_of_files(policy.allow))
+    if not access.target.real.is_dir() or (policy.mode == "bypassPermissions" and not (by_paths.deny or by_paths.ask)):
+        return verdict
+    # A glob brings back files that git ignores.
+    choosers = ["--no-ignore"] if hook.tool_input.get("glob") else []
+    search = Runs(shlex.join(["rg", "--hidden", "--glob=!.git", *choosers, "x", str(access.target.real)]))
+    if judge(search, by_paths, seat.place).outcome == "allow":
+        return verdict
+    why = "it may read secrets. Search a narrower folder, or use rg in Bash"
+    return Verdict("deny", "mode dontAsk", why) if policy.mode == "dontAsk" else Verdict("ask", "", why)
 
 
 def _of_files(rules: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(rule for rule in rules if not rule.startswith("Bash"))
+    return tuple(rule for rule in rules if parse_rule(rule).tool in READERS)
 
 
 def _as_judged(seat: Seat, hook: Hook, verdict: Verdict) -> dict[str, object]:
@@ -92,7 +93,7 @@ async def when_it_prompts(seat: Seat, hook: Hook) -> dict[str, object]:
         access = access_of(seat, hook)
 
         async def judged(policy: Policy) -> Verdict:
-            return await asyncio.to_thread(_judge, seat, access, policy)
+            return await asyncio.to_thread(_judge, seat, hook, access, policy)
 
         action = Action(_title(hook), access, _not_ours, lambda: _detail(hook), judged)
         verdict = await pass_gate(seat, ToolCall(new_id(""), hook.tool_name, hook.tool_input), action)

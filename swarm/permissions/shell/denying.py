@@ -35,6 +35,7 @@ _DEPTH = 4
 class _Command(NamedTuple):
     words: list[str]
     is_piped_into: bool = False
+    end: int = -1  # where it ends in the source; for a redirect, where its command does
 
 
 def _text(node: Node) -> str:
@@ -61,10 +62,13 @@ def _commands(source: str, depth: int = 0) -> Iterator[_Command]:
         stack += reversed(node.children)
         if node.type == "file_redirect":
             files = [word for child in node.children_by_field_name("destination") for word in _split(_text(child))]
-            yield _Command(["<" if _text(node).lstrip("0123456789").startswith("<") else ">", *files[:1]])
+            holder = node.parent and (node.parent.child_by_field_name("body") or node.parent)
+            is_to_a_file = not re.search(r"[<>]&|/dev/null$", _text(node))
+            direction = "<" if _text(node).lstrip("0123456789").startswith("<") else ">"
+            yield _Command([direction, *files[:1]], end=holder.end_byte if holder and is_to_a_file else -1)
         elif node.type in ("command", "declaration_command", "unset_command"):
             for words in _unwrapped(_words(node)):
-                yield _Command(words, _is_piped_into(node))
+                yield _Command(words, _is_piped_into(node), node.end_byte)
                 if words[0] in _SHELLS:
                     inner += [" ".join(words[1:]), *(word for word in words[1:] if " " in word or words[1][0] == "-")]
                     inner += _fed_to(node)
@@ -126,17 +130,27 @@ def _matches(rule: Rule, words: list[str]) -> bool:
     return any(map(rule.matches_command, {text, shlex.join(words), _GIT_OPTIONS.sub("git", text)}))
 
 
-def _has_in_order(rule: Rule, commands: list[_Command]) -> bool:
+def _has_in_order(rule: Rule, source: str, commands: list[_Command]) -> bool:
     """For a rule of several commands, such as `curl * | sh`: each of them, whatever stands around and between."""
     first, *rest = re.split(r"\s*(\|\||&&|[|;]|>>?|<)\s*", rule.pattern or "")
-    remaining = iter(commands)
-    for joint, step in zip(["", *rest[::2]], [first, *rest[1::2]], strict=True):
-        pattern = f"{joint[0]} {step}" if joint in (">", ">>", "<") else step
+    if not rest or not all(joint in source for joint in rest[::2] if joint in ("&&", "||", ";")):
+        return False
+    reached = [-1]  # the commands that the steps so far can have ended at
+    for joint, step in zip(["", *rest[::2]], [first or "*", *rest[1::2]], strict=True):
+        is_redirect = joint in (">", ">>", "<")
+        pattern = f"{joint[0]} {step or '*'}" if is_redirect else step or "*"
         forms = [Rule(rule.text, "Bash", pattern), Rule(rule.text, "Bash", f"{pattern} *")]
-        candidates = (command for command in remaining if command.is_piped_into or joint != "|")
-        if step and not any(_matches(form, command.words) for command in candidates for form in forms):
+        ends = {commands[at].end for at in reached if at >= 0} - {-1}
+        reached = [
+            at
+            for at, command in enumerate(commands)
+            if at > reached[0]
+            and (command.end in ends if is_redirect else command.is_piped_into or joint != "|")
+            and any(_matches(form, command.words) for form in forms)
+        ]
+        if not reached:
             return False
-    return bool(rest and (first or any(rest[1::2])))
+    return True
 
 
 def find_denial(command: str, paths: PathJudge) -> Verdict | None:
@@ -147,9 +161,9 @@ def find_denial(command: str, paths: PathJudge) -> Verdict | None:
         return None
     folders = [paths.place.cwd]
     commands = [*_commands(command)]
-    if rule := next((rule for rule in rules if _has_in_order(rule, commands)), None):
+    if rule := next((rule for rule in rules if _has_in_order(rule, command, commands)), None):
         return Verdict("deny", f"the rule {rule.text}", "Those commands may not be run together.")
-    for words, _ in [_Command([command.strip()]), *commands]:
+    for words, *_ in [_Command([command.strip()]), *commands]:
         if rule := next((rule for rule in rules if _matches(rule, words)), None):
             return Verdict("deny", f"the rule {rule.text}", f"`{' '.join(words)}` may not be run.")
         if guards_files and words[0] not in ("echo", "printf") and (denial := _denied_file(words, folders, paths)):

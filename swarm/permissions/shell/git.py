@@ -9,7 +9,7 @@ from pathlib import Path
 from swarm.permissions.access import Target
 from swarm.permissions.paths import PathJudge
 from swarm.permissions.shell.programs import Invocation, Program, read_arguments
-from swarm.permissions.shell.syntax import NotPlain
+from swarm.permissions.shell.syntax import NotPlain, ReachesGuarded
 
 _SETTINGS = (
     *("core.fsmonitor=false", "core.hooksPath=/dev/null", "safe.bareRepository=explicit", "protocol.allow=never"),
@@ -156,4 +156,4 @@ def _check_shown_files(verb: str, rest: list[str], call: Invocation, cwd: Path, 
     for name in set(_git([verb, *listing, *choosers, *operands], cwd).split("\0")):
         path = top / name.lstrip("\n")
         if name.strip() and (not paths.is_inside(path) or paths.is_guarded(path)):
-            raise NotPlain
+            raise ReachesGuarded

@@ -1,6 +1,7 @@
 """Judging a whole command, part by part."""
 
 import os
+import re
 from pathlib import Path
 
 from swarm.permissions.access import Target, Verdict
@@ -9,12 +10,14 @@ from swarm.permissions.rules import BadRule, Rule, parse_rule
 from swarm.permissions.shell import git, reading, wildcards
 from swarm.permissions.shell.expansion import expand
 from swarm.permissions.shell.suggesting import exact_rule, rules_for
-from swarm.permissions.shell.syntax import NotPlain, Part, Word, parse_plain
+from swarm.permissions.shell.syntax import NotPlain, Part, ReachesGuarded, Word, parse_plain
 
 CLASSIFIER = "the classifier"
 _UNPROVEN = "it is not provably read-only"
-_MAY_CHANGE_FOLDER = ("pushd", "popd", "builtin", "command", "eval")
+_MAY_CHANGE_FOLDER = ("cd", "time", "pushd", "popd", "builtin", "command", "eval")
 _CHANGE_THE_SHELL = (*_MAY_CHANGE_FOLDER, *"source . set shopt alias exec trap umask read hash enable printf".split())
+_SHOWS_ONLY_NAMES = re.compile(r"(ls|git status|git branch)( .*)?|git log --oneline( -[0-9]+| -n ?[0-9]+)?")
+_SEARCHES_FOLDERS = re.compile(r"rg( .*)?|[ef]?grep( .*)? (-\w*[rRd]|--(rec|dir|der)).*", re.DOTALL)
 
 
 def judge_command(command: str, paths: PathJudge, *, use_rules: bool) -> Verdict:
@@ -22,10 +25,26 @@ def judge_command(command: str, paths: PathJudge, *, use_rules: bool) -> Verdict
     rules = [rule for rule in paths.allow if rule.tool == "Bash" and use_rules]
     whole = next((rule for rule in rules if rule.pattern is None or rule.text == exact_rule(command)), None)
     try:
-        verdict = _Parts(command, paths, rules).judge()
-    except NotPlain:
-        verdict = Verdict("ask", "", _UNPROVEN, rules=(exact_rule(command),))
+        verdict = _Parts(_with_file_filters_first(command), paths, rules).judge()
+    except NotPlain as fault:
+        verdict = Verdict("ask", "", str(fault) or _UNPROVEN, rules=(exact_rule(command),))
     return Verdict("allow", f"the rule {whole.text}") if whole and verdict.outcome == "ask" else verdict
+
+
+def _with_file_filters_first(command: str) -> str:
+    """`grep -r x . --include=*.py` is run with the filter in front, where every grep takes it for one."""
+    if "clude" not in command:
+        return command
+    source = command.encode()
+    for name, *words in (part.words for part in reversed(parse_plain(command))):
+        if name.raw not in ("grep", "egrep", "fgrep") or any(word.value in ("--", "-e", "--regexp") for word in words):
+            continue
+        filters = [word for word in words if re.match(r"--(include|exclude|exclude-dir)=", word.raw)]
+        for word in reversed(filters):
+            source = source[: word.start] + source[word.start + len(word.raw.encode()) :]
+        after_name = name.start + len(name.raw)
+        source = source[:after_name] + "".join(f" {word.raw}" for word in filters).encode() + source[after_name:]
+    return source.decode()
 
 
 def stays_within(command: str, rules: list[Rule], paths: PathJudge) -> bool:
@@ -52,6 +71,7 @@ class _Parts:
         self._gits: list[Word] = []
         self._files_may_differ = False  # an earlier part may have changed what a proof would look at
         self._folder_is_unknown = False
+        self._why = ""  # a rule that names a part does not cover it
 
     def judge(self) -> Verdict:
         parts = parse_plain(self._command)
@@ -71,31 +91,37 @@ class _Parts:
                 anywhere = there if certain and not (part.outputs or self._files_may_differ) else anywhere | there
                 here = anywhere if part.after == "||" else there
         if self._missing:
-            return Verdict("ask", "", _UNPROVEN, rules=tuple(dict.fromkeys(self._missing)))
+            return Verdict("ask", "", self._why or _UNPROVEN, rules=tuple(dict.fromkeys(self._missing)))
         return Verdict("allow", " and ".join(dict.fromkeys(self._granted_by)) or CLASSIFIER, command=self._hardened())
 
     def _part(self, part: Part, folders: set[Path]) -> None:
         try:
             looks_at_files = any([reading.Reading(self._paths, folder).prove(part) for folder in folders])  # noqa: C419
-        except NotPlain:
-            self._by_rule(part, folders, may_suggest=True)
+        except NotPlain as fault:
+            # No wildcard stands for the secrets in a folder that is searched, or in a patch that is printed.
+            is_risky = isinstance(fault, ReachesGuarded) or bool(_SEARCHES_FOLDERS.fullmatch(part.text))
+            self._why = self._why or ("it would read a protected file" if isinstance(fault, ReachesGuarded) else "")
+            self._by_rule(part, folders, may_suggest=True, by_wildcard=not is_risky)
             self._files_may_differ = True
             self._folder_is_unknown |= part.words[0].value in _MAY_CHANGE_FOLDER
             return
         if looks_at_files and self._files_may_differ:
-            self._by_rule(part, folders, may_suggest=False)
+            if not (self._missing or any(self._covers(rule, part, folders) for rule in self._rules)):
+                self._why = self._why or f"`{part.text}` reads files that the part before it may change"
+            self._by_rule(part, folders, may_suggest=bool(_SHOWS_ONLY_NAMES.fullmatch(part.text)))
         self._gits += [word for word in part.words[:1] if word.raw == "git"]
         self._files_may_differ |= bool(part.outputs)
 
-    def _by_rule(self, part: Part, folders: set[Path], *, may_suggest: bool) -> None:
+    def _by_rule(self, part: Part, folders: set[Path], *, may_suggest: bool, by_wildcard: bool = True) -> None:
         """A part gets a rule of its own only if it would mean the same alone. Otherwise the whole command gets one."""
-        if rule := next((rule for rule in self._rules if self._covers(rule, part, folders)), None):
+        rules = [rule for rule in self._rules if by_wildcard or not rule.has_wildcard]
+        if rule := next((rule for rule in rules if self._covers(rule, part, folders)), None):
             self._granted_by.append(f"the rule {rule.text}")
         elif may_suggest and self._stands_alone(part, folders) and part.words[0].value not in _CHANGE_THE_SHELL:
             fitting = (text for text in rules_for(part) if self._covers(_parsed(text), part, folders))
             self._missing.append(next(fitting, exact_rule(part.text)))
         else:
-            raise NotPlain
+            raise NotPlain(self._why)
 
     def _stands_alone(self, part: Part, folders: set[Path]) -> bool:
         return (
@@ -112,7 +138,9 @@ class _Parts:
         try:
             for folder in folders:
                 wildcards.check_arguments(rule, part, folder, self._paths)
-        except NotPlain:
+        except NotPlain as fault:
+            if rule in self._rules:
+                self._why = self._why or str(fault) or f"{rule.text} does not cover all of its arguments"
             return False
         return not self._folder_is_unknown
 

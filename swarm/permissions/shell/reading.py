@@ -22,7 +22,7 @@ from swarm.permissions.shell.programs import (
     Program,
     read_arguments,
 )
-from swarm.permissions.shell.syntax import NotPlain, Part
+from swarm.permissions.shell.syntax import NotPlain, Part, ReachesGuarded
 
 QUICK_WALK = 500
 LONGEST_WALK = 200_000
@@ -152,7 +152,7 @@ class Reading:
 
     def _refuse_if_guarded(self, path: str) -> None:
         if self._paths.is_guarded(path):
-            raise NotPlain
+            raise ReachesGuarded
 
 
 def _choosers(call: Invocation) -> Iterator[str]:

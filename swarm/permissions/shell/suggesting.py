@@ -20,6 +20,10 @@ def exact_rule(command: str) -> str:
     return f"Bash({escape_command(command.strip())})"
 
 
+def is_routine(part: Part) -> bool:
+    return bool(_ROUTINE.match(part.text))
+
+
 def rules_for(part: Part) -> list[str]:
     """The most useful first."""
     routine = _ROUTINE.match(part.text)

@@ -23,7 +23,11 @@ _REDIRECT = re.compile(r"(?:[012]?(>>?|<)|(&>>?))[ \t]*+([^&<>|\s]\S*)|[12]?>&[1
 
 
 class NotPlain(Exception):
-    """The command is beyond what can be proved."""
+    """The command is beyond what can be proved. Any message says why, for the person who is asked."""
+
+
+class ReachesGuarded(NotPlain):
+    """It would show a protected file that it does not name."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from swarm.permissions.access import Target
@@ -11,7 +12,8 @@ from swarm.permissions.rules import Rule
 from swarm.permissions.sensitive import is_configuration
 from swarm.permissions.shell.denying import changes_its_files
 from swarm.permissions.shell.expansion import expand
-from swarm.permissions.shell.programs import Program, read_arguments
+from swarm.permissions.shell.programs import PROGRAMS, Program, read_arguments
+from swarm.permissions.shell.suggesting import is_routine
 from swarm.permissions.shell.syntax import NotPlain, Part
 
 # git has flags that stage what is ignored or print what is staged, and takes them abbreviated, so these are listed.
@@ -31,9 +33,13 @@ _RUNS_MORE = {
     "pytest": r"-[a-z]*[po]|--(ov|pdbc|pya|base|tx|deb)",
     "mypy": r"--(python-e|inst)",
     "pyright": r"--pythonpath",
-    **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), r"--(config\.)?(scr|node-o|she|pre|eval|req|import|userc)|-[re]$"),
+    **dict.fromkeys(("npm", "pnpm", "yarn"), r"--(config\.)?(scr|node-o|she|userc|globalc|require)"),
+    "bun": r"--(she|preload|eval|req|import)|-[re]$",
     **dict.fromkeys(("jest", "vitest", "eslint"), r"--(config=?\{|globalSetup|testRunner|runner|rulesdir|parser)|\{"),
 }
+_NAMES_OUTPUT = re.compile(r"-o|--?(out(put)?(-?file)?|junit-?xml|log-file|\w+profile|trace)", re.IGNORECASE)
+_ONLY_READ_CONFIGURATION = PROGRAMS.keys() - {"sed", "sort", "uniq", "tree"}
+_GIT_LEAVES_FILES = ("add", "commit", "diff", "log", "show", "status", "blame")
 _URL = re.compile(r"\b(?!file:)[a-z][a-z+]*://\S*", re.IGNORECASE)
 
 
@@ -52,15 +58,30 @@ def check_arguments(rule: Rule, part: Part, folder: Path, paths: PathJudge) -> N
         free = [word for word in free if not word.startswith("-") and word not in texts]
         free += call.operands + call.values("-F", "--file")
     for tool in _RUNS_MORE.keys() & words[:4]:
-        if any(re.match(_RUNS_MORE[tool], argument) for argument in free):
-            raise NotPlain
-    writes = changes_its_files(words)
+        if flag := next((argument for argument in free if re.match(_RUNS_MORE[tool], argument)), None):
+            raise NotPlain(f"{rule.text} does not cover {flag}")
+    leaves_files = words[0] in _ONLY_READ_CONFIGURATION or (
+        words[0] == "git" and any(w in _GIT_LEAVES_FILES for w in words[1:2])
+    )
+    writes, outputs = changes_its_files(words), _outputs(free) if is_routine(part) else set()
     for spelling in {spelling for argument in free for spelling in _possible_paths(argument)}:
         target = Target.of(os.path.expanduser(spelling), folder)
-        # What begins like no folder here is a pattern or a route, such as /api/users, unless it may be made.
-        is_path = Path(*target.real.parts[:2]).exists() or (writes and words[0] not in ("sed", "perl"))
-        if is_path and not _is_open(target, paths, writes=writes):
-            raise NotPlain
+        # A bare word that is no file is text. So is what begins like no folder here, such as the route /api/users.
+        is_text = not os.path.lexists(target.given if "/" not in spelling else Path(*target.real.parts[:2]))
+        is_made = spelling in outputs or (writes and words[0] not in ("sed", "perl"))
+        is_delicate = any(is_configuration(path, paths.place.cwd) for path in (target.given, target.real))
+        if target.real == Path(os.devnull) or (is_text and not (is_made or is_delicate)):
+            continue
+        overwrites = (is_delicate and not leaves_files) or (spelling in outputs and target.real.is_file())
+        if not _is_open(target, paths, writes=writes or spelling in outputs) or (
+            overwrites and not _may_write(target, paths)
+        ):
+            raise NotPlain(f"{rule.text} does not cover {spelling}")
+
+
+def _outputs(arguments: list[str]) -> set[str]:
+    pieces = [piece for argument in arguments for piece in argument.split("=", 1)]
+    return {value for flag, value in pairwise(pieces) if _NAMES_OUTPUT.fullmatch(flag)}
 
 
 def _is_known(verb: str, word: str) -> bool:
@@ -82,17 +103,12 @@ def _possible_paths(argument: str) -> Iterator[str]:
 
 
 def _is_open(target: Target, paths: PathJudge, *, writes: bool) -> bool:
-    if target.real == Path(os.devnull):
-        return True
+    may_read = paths.read("Read", target).outcome == "allow"
     if paths.is_in_working_folder(target.real):
-        is_delicate = any(is_configuration(path, paths.place.cwd) for path in (target.given, target.real))
-        return paths.read("Read", target).outcome == "allow" and not (
-            writes and is_delicate and _asks_to_write(target, paths)
-        )
+        return may_read
     # Scratch is free to write, so a command that takes a file from there could be made to run anything.
-    verdict = paths.write("Edit", target) if writes else paths.read("Read", target)
-    return verdict.outcome == "allow" and not paths.is_inside(target.real)
+    return not paths.is_inside(target.real) and (_may_write(target, paths) if writes else may_read)
 
 
-def _asks_to_write(target: Target, paths: PathJudge) -> bool:
-    return paths.write("Edit", target).outcome != "allow"
+def _may_write(target: Target, paths: PathJudge) -> bool:
+    return paths.write("Edit", target).outcome == "allow"

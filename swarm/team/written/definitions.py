@@ -22,6 +22,7 @@ _MODES: dict[str, Mode | None] = {"": None, "inherit": None, "auto": None, "manu
 _MODES.update((mode.lower(), mode) for mode in MODES)
 _EVERY_TOOL = ("", "*", "all", "all tools", "inherit")
 _NOT_APPLIED = {"hooks": "hooks", "maxturns": "maxTurns"}
+_RESTRICTING = ("tools", "allowedtools", "disallowedtools", "permissionmode")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def _entries(value: object) -> list[tuple[str, str | None]]:
     """Each tool of a list with its pattern, if it has one. A name counts in any case."""
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value or "")
     found = re.findall(r"([\w*][\w*-]*)[ \t]*(?:\(((?:[^()]|\([^()]*\))*)\)|(\())?", text)
+    if any(name.lower() in ("except", "but", "not", "no", "without") for name, _, _ in found):
+        raise SwarmError(f"{headline(text, 60)!r} is not a list of tools. Put those to leave out under disallowedTools")
     if any(unclosed for _, _, unclosed in found):
         raise SwarmError(f"a bracket is not closed in {headline(text, 60)!r}")
     return [(KNOWN_NAMES.get(name.lower(), name), pattern.strip() or None) for name, pattern, _ in found]
@@ -102,6 +105,11 @@ def _disallowing(definition: Definition, value: object) -> Definition:
 
 
 def _restricted(definition: Definition, fields: dict[str, list[object]]) -> Definition:
+    for key in fields.keys() - set(_RESTRICTING):
+        if key.startswith(("disallow", "denied", "permission")) or get_close_matches(key, _RESTRICTING, 1, 0.85):
+            raise SwarmError(f"the field {key} is not known. It may mean tools, disallowedTools or permissionMode")
+    if any(str(value).lower() in ("true", "yes") for value in fields.get("readonly", ())):
+        definition = replace(definition, mode="plan")
     for value in [*fields.get("tools", ()), *fields.get("allowedtools", ())]:
         definition = _allowing(definition, value)
     for value in fields.get("disallowedtools", ()):

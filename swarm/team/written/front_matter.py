@@ -8,8 +8,8 @@ from contextlib import suppress
 import yaml
 
 _KNOWN = (
-    "name|description|tools|(?:dis)?allowed[-_ ]?tools|model|effort|permission[-_ ]?mode|isolation|color|hooks|"
-    "max[-_ ]?turns"
+    r"name|description|tools|(?:allowed|disallow|denied)[\w -]{0,12}|model|effort|permission[\w -]{0,5}|isolation|"
+    r"color|hooks|max[-_ ]?turns|read[-_]?only"
 )
 _KEY = re.compile(
     rf"""^(?P<indent>[^\S\n]*)["']?(?P<key>{_KNOWN})["']?[^\S\n]*[:\uff1a=]""", re.MULTILINE | re.IGNORECASE
@@ -39,7 +39,12 @@ def read_front_matter(text: str) -> dict[str, list[object]]:
 def _key_by_key(text: str) -> dict[str, list[object]]:
     fields: dict[str, list[object]] = defaultdict(list)
     at_margin = {_plain_key(found["key"]) for found in _KEY.finditer(text) if not found["indent"]}
-    keys = [found for found in _KEY.finditer(text) if not (found["indent"] and _plain_key(found["key"]) in at_margin)]
+    # An indented `Tools:` is prose in the description.
+    keys = [
+        found
+        for found in _KEY.finditer(text)
+        if not found["indent"] or (found["key"][0].islower() and _plain_key(found["key"]) not in at_margin)
+    ]
     for found, end in zip(keys, [*(following.start() for following in keys[1:]), len(text)], strict=False):
         key, value = _plain_key(found["key"]), text[found.end() : end]
         if key != "description":  # only that runs on over lines that look like keys

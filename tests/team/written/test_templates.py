@@ -58,6 +58,7 @@ CLEAN = "---\nname: révu\ndescription: Reviews\ntools: Read, Grep\nmodel: haiku
         CLEAN.replace("tools:", "  tools:").replace("model: ", "\tmodel:"),
         CLEAN.replace("Reviews", '"Reviews').replace("haiku", 'haiku\ncolor: red"'),
         CLEAN.replace("tools: ", "tools:\u00a0"),
+        CLEAN.replace("Reviews", "Use when: testing\n  Tools: pytest, ruff"),
     ],
 )
 def test_definitions_as_people_write_them_mean_the_same(world, text):
@@ -96,7 +97,8 @@ def test_a_projects_definition_never_widens_permissions(world):
             call("Write", file_path="docs/x", content=""),
         ),
         ("permissionMode: Plan", call("Write", file_path="x", content=""), call("Glob", pattern="*")),
-        ("disallowedTools: write", call("Write", file_path="x", content=""), call("Glob", pattern="*")),
+        ("readonly: true", call("Write", file_path="x", content=""), call("Glob", pattern="*")),
+        ("disallowedTools: TeamCreate, write", call("Write", file_path="x", content=""), call("Glob", pattern="*")),
         ("disallowed-tools: Bash(touch *)", call("Bash", command="touch x"), call("Bash", command="mkdir y")),
         ("disallowedTools: TaskCreate", call("TaskCreate", subject="x"), call("TaskList")),
         ("tools:\n  write: false\n  bash: true", call("Write", file_path="x", content=""), call("Glob", pattern="*")),
@@ -127,6 +129,9 @@ def test_a_limit_is_handed_down_to_subagents(world):
         ("disallowedTools: Wirte", "Is Write meant"),
         ("tools: Bash(git *", "not closed"),
         ("only reads", "no field"),
+        ("tools: All tools except Bash, Write", "not a list of tools"),
+        ("disallowedTool: Bash", "disallowedtool is not known"),
+        ("permission: {edit: deny}", "permission is not known"),
     ],
 )
 def test_a_restriction_that_cannot_be_read_refuses_the_definition_and_hides_a_wider_one(world, field, complaint):
