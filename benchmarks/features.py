@@ -13,9 +13,9 @@ import psutil
 
 from benchmarks.measuring import duration, fresh_world, timed
 from benchmarks.teams import Puppets
-from swarm.team.work import board
+from swarm.ops import board
 from swarm.testing import call
-from swarm_teamfiles.lookup import find_team
+from swarm_teamfiles.store import find_team
 from world import BIN, SILENCE, until
 
 COMMANDS = "status|cost|requests|teams|log|inbox --all --as s0|peek lead|broadcast Hi|board list|board add One|"

@@ -16,11 +16,12 @@ import psutil
 from benchmarks.measuring import cpu_seconds, duration, fresh_world, megabytes, timed
 from sshd import SSHD, start_sshd
 from swarm import Team
-from swarm.permissions.access import Place, Policy, Runs
+from swarm.ops import board
+from swarm.permissions.access import Policy, Roots, Runs
 from swarm.permissions.judge import judge
-from swarm.team.work import board, items
+from swarm.state.board import read_board
 from swarm.testing import call, say
-from swarm_teamfiles.lookup import find_team
+from swarm_teamfiles.store import find_team
 from world import SILENCE, until
 
 USUAL = "ls -la|cat src/m1.py|grep -rn value src|rg value|find . -name '*.py'|git status|git log -5|npm test".split("|")
@@ -44,12 +45,12 @@ def files_only(world):
     operations = [
         lambda: board.add(store, person, "One more"),
         lambda: board.update(store, person, str(next(numbers)), status="in_progress"),
-        lambda: [(now := items.read_board(store)), *map(now.public, now.items)],
+        lambda: [(now := read_board(store)), *map(now.public, now.items)],
     ]
     yield "board of 1,000: add, claim, list", "10 ms", ", ".join(duration(timed(one, 30)) for one in operations)
 
     world.repository({f"src/m{number}.py": "value = 1\n" for number in range(200)})
-    place = Place(world.project, store.paths.home, store.paths.scratch)
+    place = Roots(world.project, store.paths.home, store.paths.scratch)
     times = [timed(lambda c=c: judge(Runs(c), Policy(), place), 30) for c in [*USUAL, "git diff"]]
     yield (
         "judging eight usual commands: median, slowest",

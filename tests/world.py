@@ -20,7 +20,7 @@ from swarm.testing import Reply, ScriptedServer, say
 BIN = Path(sys.executable).parent
 _WARM = multiprocessing.get_context("forkserver")
 _WARM.set_forkserver_preload(
-    ["swarm.servers.runner", "swarm.cli.running", "swarm.cli.app", "swarm.cli.watching", "swarm.testing"]
+    ["swarm.entrypoints.run", "swarm.cli.start", "swarm.cli.app", "swarm.cli.status", "swarm.testing"]
 )
 
 
@@ -266,7 +266,7 @@ class World:
     def launcher(self):
         def is_launcher(process):
             with suppress(psutil.Error):
-                return "swarm.servers.launcher" in process.cmdline() and not process.terminal()
+                return "swarm.entrypoints.launcher" in process.cmdline() and not process.terminal()
 
         return min(filter(is_launcher, self.processes()), key=psutil.Process.create_time, default=None)
 

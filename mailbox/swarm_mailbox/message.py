@@ -48,7 +48,8 @@ class Message(BaseModel):
     reason: str | None = None
     feedback: str | None = None
     task: dict[str, str] | None = None  # the fields of a task notification
-    life: str | None = None  # the one life that a shutdown request binds
+    # The one run of its recipient that a shutdown request applies to.
+    run_id: str | None = Field(default=None, validation_alias="life", serialization_alias="life")
     force: bool | None = None
     whole_team: bool | None = None
 

@@ -10,12 +10,11 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from swarm_mailbox.bookmark import Bookmark, Cursor, Entry, Landmarks
-from swarm_mailbox.inbox import Inbox
+from swarm_mailbox.inbox import Bookmark, Cursor, Entry, Inbox, Landmarks
 from swarm_mailbox.message import Message
+from swarm_teamfiles.disk import with_room
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import LOCK_PATIENCE, locked, open_private, read_file, replace_file
-from swarm_teamfiles.space import with_room
+from swarm_teamfiles.files import LOCK_TIMEOUT, locked, open_private, read_file, replace_file
 
 log = logging.getLogger("swarm")
 _reading: set[tuple[int, int, Path]] = set()
@@ -48,14 +47,14 @@ def read_bookmark(inbox: Inbox) -> Bookmark:
 
 
 @contextmanager
-def _mark(path: Path, patience: float) -> Iterator[int]:
+def _mark(path: Path, timeout: float) -> Iterator[int]:
     """Readers take turns, so that each message goes to one. A thread does not wait for itself."""
     reader = (os.getpid(), threading.get_ident(), path)
     if reader in _reading:
         with open(open_private(path), "rb") as file:
             yield file.fileno()
         return
-    with locked(path, patience) as fd:
+    with locked(path, timeout) as fd:
         _reading.add(reader)
         try:
             yield fd
@@ -65,7 +64,7 @@ def _mark(path: Path, patience: float) -> Iterator[int]:
 
 def take_unread(inbox: Inbox, deadline: float = 0) -> Iterator[Message]:
     """Yield what is there now. A message is marked read when the caller comes back for the next."""
-    with _mark(inbox.read_mark, max(LOCK_PATIENCE, deadline - time.monotonic())) as fd:
+    with _mark(inbox.read_mark, max(LOCK_TIMEOUT, deadline - time.monotonic())) as fd:
         last, cursor = inbox.size(), Cursor(read_bookmark(inbox))
         if cursor.offset < last:
             inbox.sync()

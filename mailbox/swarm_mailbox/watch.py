@@ -4,8 +4,8 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from watchdog import events
@@ -104,3 +104,24 @@ def changes(*paths: Path, timeout: float, rescan: float = SLOW_RESCAN) -> Iterat
             if left <= 0:
                 return
             changed.wait(min(left, rescan, watch.rescan))
+
+
+@contextmanager
+def wakeups(*paths: Path) -> Iterator[Callable[[float], Awaitable[None]]]:
+    """Gives a wait that ends at its timeout, or once the paths may have changed since the last."""
+    import asyncio  # here, because short commands have no other use for it
+
+    loop, changed = asyncio.get_running_loop(), asyncio.Event()
+
+    def wake() -> None:
+        if not changed.is_set():
+            loop.call_soon_threadsafe(changed.set)
+
+    async def wait(timeout: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout if watch.rescan == SLOW_RESCAN else min(timeout, watch.rescan)):
+                await changed.wait()
+        changed.clear()
+
+    with Watch(wake, *paths) as watch:
+        yield wait

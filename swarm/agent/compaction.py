@@ -7,14 +7,21 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from swarm.agent.caller import Caller
 from swarm.agent.events import Remark
 from swarm.agent.markup import MAX_RESULT, bounded, notice, tagged
-from swarm.model.blocks import Block, Prompt, Turn, text_block, text_of
-from swarm.model.client import USUAL_WINDOW
-from swarm.model.faults import Refused, TooLong
-from swarm.model.names import MAX_OUTPUT_TOKENS
-from swarm.transcript.records import Spent, Start
+from swarm.agent.retry import ModelCaller
+from swarm.agent.transcript import Spent, Start
+from swarm.providers.base import (
+    DEFAULT_WINDOW,
+    MAX_OUTPUT_TOKENS,
+    Block,
+    ContentRefused,
+    ContextTooLong,
+    Prompt,
+    Turn,
+    text_block,
+    text_of,
+)
 
 _REQUEST = files(__package__).joinpath("summary.md").read_text(encoding="utf-8")
 _CHARACTERS_PER_TOKEN = 3
@@ -30,7 +37,7 @@ class MailRoom:
 
 
 class Compactor:
-    def __init__(self, caller: Caller, outputs: Path, on_mail_returned: Callable[[], None]) -> None:
+    def __init__(self, caller: ModelCaller, outputs: Path, on_mail_returned: Callable[[], None]) -> None:
         self._caller = caller
         self._on_mail_returned = on_mail_returned
         self._history = caller.history
@@ -44,7 +51,7 @@ class Compactor:
     def mail_room(self, squeeze: int = 1, *, may_cut: bool = False) -> MailRoom:
         """It does not wait for the window to be looked up, which would delay an agent's first request."""
         model = self._caller.model
-        window = self.named_window or model.connection.traits(model.name).window or USUAL_WINDOW
+        window = self.named_window or model.connection.traits(model.name).window or DEFAULT_WINDOW
         return MailRoom(window // 2 // squeeze, may_cut)
 
     async def is_due(self) -> bool:
@@ -70,14 +77,14 @@ class Compactor:
         others = [block for block in unanswered if not any(block is one for one in mail)]
         if len(earlier := text_of(others)) > limit:
             others = [text_block(tagged("earlier", bounded(earlier, self._outputs, limit)))]
-        standing = history.standing.model_copy(update={"compactions": history.standing.compactions + 1})
+        state = history.state.model_copy(update={"compactions": history.state.compactions + 1})
         # Mail that the model has not answered is never cut to make room. It goes back to the inbox, and is taken
         # again as it fits; but not between turns, where that would begin one.
-        if standing.in_turn:
-            standing.offset, standing.landmarks = history.answered_to
+        if state.in_turn:
+            state.offset, state.landmarks = history.answered_to
             mail = []
         blocks = [*map(text_block, opening), *others, *mail]
-        history.add(Start(system=history.system, tools=history.tools, opening=blocks, standing=standing))
+        history.add(Start(system=history.system, tools=history.tools, opening=blocks, state=state))
         self._on_mail_returned()
 
     async def _summarise(self, messages: list[Turn]) -> tuple[str, int]:
@@ -91,9 +98,9 @@ class Compactor:
             try:
                 prompt = Prompt(self._history.system, self._history.tools, [*kept, ask], may_call_tools=False)
                 answer = await self._caller.answer(prompt)
-            except (TooLong, Refused) as fault:
-                if isinstance(fault, TooLong):
-                    self.named_window = fault.window or self.named_window
+            except (ContextTooLong, ContentRefused) as error:
+                if isinstance(error, ContextTooLong):
+                    self.named_window = error.window or self.named_window
                 # An odd count ends on a user message, so no call is parted from its result.
                 fewer = covered - 2 * rounds + (covered + 1) % 2
                 covered = max(fewer, 1) if covered > 1 else 0

@@ -1,27 +1,76 @@
-"""Running the tool calls of one reply. Every call passes the gate here."""
+"""What a tool is, and running the tool calls of one reply. Every call passes the gate here."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
+from inspect import cleandoc
 from itertools import groupby
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from swarm.agent.events import CallEnded, CallStarted, Sink
 from swarm.agent.markup import bounded
-from swarm.agent.tool import Action, Output, Tool
-from swarm.model.blocks import ToolCall, text_block
+from swarm.agent.transcript import Decision, History, Result
 from swarm.permissions.access import Reads, Verdict
-from swarm.transcript.history import History
-from swarm.transcript.records import Decision, Result
-from swarm_teamfiles.errors import SwarmError, explain
+from swarm.providers.base import Block, ToolCall, text_block
+from swarm.workspace.base import Action, Output
+from swarm_teamfiles.errors import SwarmError, explain, problems
 from swarm_teamfiles.names import USER, derived_id
-from swarm_teamfiles.parsing import problems
 from swarm_teamfiles.text import storable
 
-Context = TypeVar("Context")
+Context = TypeVar("Context", contravariant=True)
+
+
+class Arguments(BaseModel):
+    """A tool's input. The subclass's name is the tool's, and its docstring is what the model is told."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class _PlainSchema(GenerateJsonSchema):
+    """No titles, and an optional argument is simply not required."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: Any) -> Block:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> Block:
+        return self.generate_inner(schema["schema"])
+
+
+@dataclass(frozen=True)
+class Tool(Generic[Context]):
+    arguments: type[BaseModel]
+    prepare: Callable[[Any, Context, str], Awaitable[Action]]  # given the arguments, a context and the call's id
+    parallel: bool = False  # may run beside its like
+    repeatable: bool = False  # running it again after a crash has no second effect
+    given: Block | None = None  # a definition that comes from elsewhere
+
+    @cached_property
+    def definition(self) -> Block:
+        return self.given or define(self.arguments)
+
+    @property
+    def name(self) -> str:
+        return str(self.definition["name"])
+
+
+@cache
+def define(arguments: type[BaseModel]) -> Block:
+    schema = arguments.model_json_schema(schema_generator=_PlainSchema)
+    name = schema.pop("title")
+    for part in schema.get("$defs", {}).values():
+        part.pop("title", None)
+    schema.pop("description", None)
+    return {"name": name, "description": cleandoc(arguments.__doc__ or ""), "input_schema": schema}
+
+
 DENIALS_BEFORE_ADVICE = 3
 # Whatever one reply asks for must fit in memory, in the limit on open files and in a request.
 READS_AT_ONCE = 4
@@ -135,7 +184,7 @@ class Dispatcher(Generic[Context]):
         verdict = await self.gate(call, action)
         self.history.add(decision(call, action.title, verdict))
         if verdict.outcome != "allow":
-            streak = self.history.standing.denials_in_a_row
+            streak = self.history.state.denials_in_a_row
             advice = _ADVICE.format(streak) if streak >= DENIALS_BEFORE_ADVICE else ""
             return Output(verdict.refusal + advice, is_error=True)
         self.emit(CallStarted(action.title))

@@ -4,15 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from swarm.agent.caller import Caller
 from swarm.agent.compaction import Compactor, MailRoom
 from swarm.agent.dispatch import Dispatcher
 from swarm.agent.repair import Repairer
-from swarm.agent.replies import keep
-from swarm.model.client import Answer
-from swarm.model.faults import ModelFault, Refused, TooLong
-from swarm.transcript.history import History
-from swarm.transcript.records import Spent
+from swarm.agent.retry import ModelCaller, usable_reply
+from swarm.agent.transcript import History, Spent
+from swarm.providers.base import Answer, ContentRefused, ContextTooLong, ProviderError
 
 MAX_CUT_REPLIES = 8
 # After each too-long error in a row: how much harder to compact, and whether a single message may be cut.
@@ -22,7 +19,7 @@ SQUEEZES = ((1, False), (4, False), (4, True))
 @dataclass
 class Agent:
     history: History
-    caller: Caller
+    caller: ModelCaller
     dispatcher: Dispatcher[Any]
     compactor: Compactor
     repairer: Repairer
@@ -40,11 +37,11 @@ class Agent:
             await self.dispatcher.run_open_calls()
             if self.compaction_wanted or await self.compactor.is_due():
                 await self.compact()
-            reply = keep(await self._answer(), self.caller.model.name)
+            reply = usable_reply(await self._answer(), self.caller.model.name)
             history.add(reply)
             cut_replies = cut_replies + 1 if reply.follow_up else 0
             if cut_replies >= MAX_CUT_REPLIES:
-                raise ModelFault(f"{cut_replies} replies in a row were cut off or malformed.")
+                raise ProviderError(f"{cut_replies} replies in a row were cut off or malformed.")
         return history.final_text
 
     async def compact(self) -> None:
@@ -62,12 +59,12 @@ class Agent:
         while True:
             try:
                 return await self._ask(self.mail_room(*squeeze))
-            except Refused as fault:
-                self.repairer.repair(fault)
-            except TooLong as fault:
+            except ContentRefused as error:
+                self.repairer.repair(error)
+            except ContextTooLong as error:
                 if (squeeze := next(squeezes, (0, False))) == (0, False):
                     raise
-                self.compactor.named_window = fault.window or self.compactor.named_window
+                self.compactor.named_window = error.window or self.compactor.named_window
                 await self.compactor.compact(squeeze[0])
 
     async def _ask(self, room: MailRoom) -> Answer:
@@ -77,7 +74,9 @@ class Agent:
         if answer.stop_reason in ("refusal", "model_context_window_exceeded"):
             self.history.add(Spent(spend=answer.spend, on=answer.stop_reason))
             if answer.stop_reason == "refusal":
-                raise Refused(f"The model refused it{f' (as {answer.refused_as})' if answer.refused_as else ''}.")
-            raise TooLong("The reply did not fit the model's context window.")
+                raise ContentRefused(
+                    f"The model refused it{f' (as {answer.refused_as})' if answer.refused_as else ''}."
+                )
+            raise ContextTooLong("The reply did not fit the model's context window.")
         self.repairer.note_answered()
         return answer

@@ -8,10 +8,17 @@ from typing import NoReturn
 
 from swarm.agent.events import Remark, Sink
 from swarm.agent.markup import notice
-from swarm.model.blocks import Block, Turn, text_block, without_thinking
-from swarm.model.faults import BadImages, BadTool, ModelFault, Refused
-from swarm.transcript.history import History
-from swarm.transcript.records import Start
+from swarm.agent.transcript import History, Start
+from swarm.providers.base import (
+    Block,
+    ContentRefused,
+    ImagesRefused,
+    ProviderError,
+    ToolRefused,
+    Turn,
+    text_block,
+    without_thinking,
+)
 
 _RESULT_WITHDRAWN = "This result was withdrawn. "
 _ANY_INPUT = {"type": "object"}
@@ -37,40 +44,40 @@ class Repairer:
     def note_answered(self) -> None:
         self.holds_mail_back, self._has_withdrawn = False, False
 
-    def repair(self, fault: Refused) -> None:
+    def repair(self, error: ContentRefused) -> None:
         """Returns if the request should be made again, and raises if the turn cannot go on."""
-        if isinstance(fault, BadImages):
-            self._remove_images(fault)
-        elif isinstance(fault, BadTool):
-            self._loosen_tool(fault)
+        if isinstance(error, ImagesRefused):
+            self._remove_images(error)
+        elif isinstance(error, ToolRefused):
+            self._loosen_tool(error)
         else:
-            self._withdraw_newest(fault)
+            self._withdraw_newest(error)
 
-    def _remove_images(self, fault: BadImages) -> None:
+    def _remove_images(self, error: ImagesRefused) -> None:
         messages = copy.deepcopy(self._without_mail())
         images = dict(_images(messages))
-        refused = [images[path] for path in fault.paths if path in images] or [*images.values()]
+        refused = [images[path] for path in error.paths if path in images] or [*images.values()]
         if not refused:
-            raise fault
+            raise error
         for image in refused:
             image.clear()
-            image.update(text_block(f"[An image was removed here. {fault}]"))
-        self._start_anew(without_thinking(messages), f"Removed {len(refused)} image(s). {fault}")
+            image.update(text_block(f"[An image was removed here. {error}]"))
+        self._start_anew(without_thinking(messages), f"Removed {len(refused)} image(s). {error}")
 
-    def _loosen_tool(self, fault: BadTool) -> None:
+    def _loosen_tool(self, error: ToolRefused) -> None:
         """The tool still checks its own arguments, so a description of them will do."""
         tools = list(self.history.tools)
-        at = next((at for at, tool in enumerate(tools) if fault.tool in (str(at), tool["name"])), None)
+        at = next((at for at, tool in enumerate(tools) if error.tool in (str(at), tool["name"])), None)
         if at is None:
-            raise fault
+            raise error
         tool = tools.pop(at)
         if tool["input_schema"] != _ANY_INPUT:
             description = f"{tool.get('description', '')}\n\nIts arguments: {json.dumps(tool['input_schema'])}"
             tools.insert(at, {**tool, "description": description, "input_schema": _ANY_INPUT})
         how = "Loosened" if len(tools) == len(self.history.tools) else "Removed"
-        self._start_anew(without_thinking(self._without_mail()), f"{how} the tool {tool['name']}. {fault}", tools=tools)
+        self._start_anew(without_thinking(self._without_mail()), f"{how} the tool {tool['name']}. {error}", tools=tools)
 
-    def _withdraw_newest(self, fault: Refused) -> None:
+    def _withdraw_newest(self, error: ContentRefused) -> None:
         """The API does not say which piece it was, so they are tried apart before any is blamed."""
         history, mail = self.history, len(self.history.unanswered_messages)
         results = [block for block in _last_blocks(history.messages) if _is_live_result(block)]
@@ -78,45 +85,45 @@ class Repairer:
         if is_first_request and (fresh := self.fresh_start()).system != history.system:  # someone has mended them
             self._start_anew(self._without_mail(), tools=fresh.tools, system=fresh.system)
         elif mail > 1 or (mail and results and not self.doubts_mail):
-            self._suspect_until, self.holds_mail_back = history.standing.offset, bool(results)
+            self._suspect_until, self.holds_mail_back = history.state.offset, bool(results)
             self._start_anew(self._without_mail())
         elif mail:
-            self._withdraw_mail(fault, is_mid_work=bool(results))
+            self._withdraw_mail(error, is_mid_work=bool(results))
         elif results:
-            self._withdraw_results(fault)
+            self._withdraw_results(error)
         else:
-            self._withdraw_everything(fault)
+            self._withdraw_everything(error)
 
-    def _withdraw_everything(self, fault: Refused) -> NoReturn:
+    def _withdraw_everything(self, error: ContentRefused) -> NoReturn:
         was_empty = all(message["role"] == "user" for message in self.history.messages)
-        fresh, text = self.fresh_start(), f"Your conversation was withdrawn, and you begin again. {fault}"
+        fresh, text = self.fresh_start(), f"Your conversation was withdrawn, and you begin again. {error}"
         self._start_anew(
             [Turn(role="user", content=[text_block(notice(text))])], tools=fresh.tools, system=fresh.system
         )
         if was_empty:
-            raise ModelFault(
-                f"{fault} It refuses even an empty conversation, so the cause is in the instructions: AGENTS.md, "
+            raise ProviderError(
+                f"{error} It refuses even an empty conversation, so the cause is in the instructions: AGENTS.md, "
                 "CLAUDE.md, an agent definition or an MCP server's. Change those, then write to it again."
             )
-        raise ModelFault(f"{fault} Its whole conversation was withdrawn, so tell it its task again, in other words.")
+        raise ProviderError(f"{error} Its whole conversation was withdrawn, so tell it its task again, in other words.")
 
-    def _withdraw_mail(self, fault: Refused, *, is_mid_work: bool) -> None:
+    def _withdraw_mail(self, error: ContentRefused, *, is_mid_work: bool) -> None:
         history, is_repeat = self.history, self._has_withdrawn
-        self.on_mail_withdrawn(history.answered_to.offset, history.standing.offset, str(fault))
-        told = text_block(notice(f"A message to you was withdrawn here, and its sender has been told. {fault}"))
+        self.on_mail_withdrawn(history.answered_to.offset, history.state.offset, str(error))
+        told = text_block(notice(f"A message to you was withdrawn here, and its sender has been told. {error}"))
         self._start_anew(self._without_mail(told), returns_mail=False)
         self._has_withdrawn = True
         # A second refusal in a row may come from something older, which only a request with no mail can show.
         self.holds_mail_back = is_repeat
         if not (is_mid_work or is_repeat):
-            raise ModelFault(f"{fault} The message was withdrawn. Reword it and send it again.")
+            raise ProviderError(f"{error} The message was withdrawn. Reword it and send it again.")
 
-    def _withdraw_results(self, fault: Refused) -> None:
-        withdrawn = {"content": f"{_RESULT_WITHDRAWN}{fault} Do not ask for the same again.", "is_error": True}
+    def _withdraw_results(self, error: ContentRefused) -> None:
+        withdrawn = {"content": f"{_RESULT_WITHDRAWN}{error} Do not ask for the same again.", "is_error": True}
         *earlier, last = self.history.messages
         content = [block | withdrawn if _is_live_result(block) else block for block in last["content"]]
         self._has_withdrawn = True
-        self._start_anew([*earlier, Turn(role="user", content=content)], f"Withdrew the last results. {fault}")
+        self._start_anew([*earlier, Turn(role="user", content=content)], f"Withdrew the last results. {error}")
 
     def _without_mail(self, *instead: Block) -> list[Turn]:
         *earlier, last = self.history.messages
@@ -133,11 +140,11 @@ class Repairer:
         returns_mail: bool = True,
     ) -> None:
         """Unanswered mail goes back to the inbox, and is taken again with the next request."""
-        history, standing = self.history, self.history.standing.model_copy()
+        history, state = self.history, self.history.state.model_copy()
         if returns_mail:
-            standing.offset, standing.landmarks = history.answered_to
+            state.offset, state.landmarks = history.answered_to
         tools = history.tools if tools is None else tools
-        history.add(Start(system=system or history.system, tools=tools, inherited=messages, standing=standing))
+        history.add(Start(system=system or history.system, tools=tools, inherited=messages, state=state))
         self.on_mail_returned()
         if remark:
             self.emit(Remark(remark, is_error=True))

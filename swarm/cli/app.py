@@ -7,21 +7,15 @@ import typer
 
 COMMANDS = {
     "demo": "demo",
-    "starting": "start create resume attach",
-    "running": "run workflow",
-    "members": "spawn join",
-    "sending": "send broadcast",
-    "reading": "inbox log",
-    "asking": "requests approve deny mode rules",
-    "watching": "status teams cost wait",
-    "peeking": "peek",
-    "web": "web",
+    "start": "start create resume attach run workflow",
+    "spawn": "spawn join compact shutdown delete",
+    "mail": "send broadcast inbox log",
+    "approve": "requests approve deny mode rules",
+    "status": "status teams cost wait peek doctor",
     "board": "board",
-    "work": "changes undo merge",
+    "changes": "changes undo merge",
     "tasks": "tasks",
-    "ending": "compact shutdown delete",
-    "serving": "mcp peers serve",
-    "doctor": "doctor",
+    "serve": "web mcp peers serve",
 }
 
 

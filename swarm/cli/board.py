@@ -7,8 +7,9 @@ from typer import Argument, Option
 
 from swarm.cli.options import As, Json, TeamName, enter, text_or_stdin
 from swarm.cli.output import report, table
-from swarm.team.work import board as operations
-from swarm.team.work.items import Item, read_board
+from swarm.ops import board as board_ops
+from swarm.ops.board import update
+from swarm.state.board import Item, read_board
 from swarm_teamfiles.store import Store
 
 board = typer.Typer(help="The team's shared to-do list.", no_args_is_help=True)
@@ -34,7 +35,7 @@ def add(
     store, by = enter(team, claimed)
     _show(
         store,
-        operations.add(store, by, text_or_stdin(subject), text_or_stdin(description), after=after or (), owner=owner),
+        board_ops.add(store, by, text_or_stdin(subject), text_or_stdin(description), after=after or (), owner=owner),
         as_json,
     )
 
@@ -52,14 +53,14 @@ def list_(team: TeamName = None, as_json: Json = False) -> None:
 def claim(id: Id, team: TeamName = None, claimed: As = None, as_json: Json = False) -> None:
     """Take an item. Of those who race for one, exactly one succeeds."""
     store, by = enter(team, claimed)
-    _show(store, operations.update(store, by, id, status="in_progress"), as_json)
+    _show(store, update(store, by, id, status="in_progress"), as_json)
 
 
 @board.command()
 def done(id: Id, team: TeamName = None, claimed: As = None, as_json: Json = False) -> None:
     """Complete an item."""
     store, by = enter(team, claimed)
-    _show(store, operations.update(store, by, id, status="completed"), as_json)
+    _show(store, update(store, by, id, status="completed"), as_json)
 
 
 @board.command()
@@ -72,4 +73,4 @@ def assign(
 ) -> None:
     """Give an item to a member, who is woken when it is ready."""
     store, by = enter(team, claimed)
-    _show(store, operations.update(store, by, id, owner=owner), as_json)
+    _show(store, update(store, by, id, owner=owner), as_json)

@@ -13,7 +13,7 @@ def main() -> None:
     wanted = next(iter(sys.argv[1:]), None)
     gc.disable()  # loading makes no garbage, and looking for it is a tenth of a short command's time
     if wanted in ("start", "create"):
-        import_module("swarm.launcher.standby").stand_by()
+        import_module("swarm.launcher.daemon").start_daemon()
     app = import_module("swarm.cli.app").build(wanted)
     gc.freeze()
     gc.enable()

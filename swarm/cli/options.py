@@ -1,24 +1,48 @@
-"""The options that several commands take."""
+"""The options that several commands take, and their shell completion."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
-from swarm.cli.completion import members, teams
-from swarm.team.authority import actor
+from swarm.ops.authority import actor
 from swarm_mailbox.message import MAX_BYTES
-from swarm_teamfiles.lookup import find_team
+from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Cli, Effort, Member, Mode
-from swarm_teamfiles.store import Store
+from swarm_teamfiles.store import Store, all_teams, find_team
+
+
+def complete_teams() -> list[str]:
+    return [store.name for store in all_teams()]
+
+
+def _of_the_team(names: Callable[[Store], list[str]]) -> Callable[[Context], list[str]]:
+    def complete(ctx: Context) -> list[str]:
+        try:
+            return names(find_team(ctx.params.get("team")))
+        except SwarmError:
+            return []  # an error has no place in the middle of a line being typed
+
+    return complete
+
+
+complete_members = _of_the_team(lambda store: [member.name for member in store.read().members])
+complete_requests = _of_the_team(lambda store: sorted(path.stem for path in store.paths.requests.glob("r*.json")))
+
 
 TeamName = Annotated[
     str | None,
-    Option("--team", "-t", metavar="TEAM", help="Else $SWARM_TEAM, else this folder's.", autocompletion=teams),
+    Option("--team", "-t", metavar="TEAM", help="Else $SWARM_TEAM, else this folder's.", autocompletion=complete_teams),
 ]
 As = Annotated[
     str | None,
-    Option("--as", metavar="NAME", help="Act as this member. Else $SWARM_MEMBER, else user.", autocompletion=members),
+    Option(
+        "--as",
+        metavar="NAME",
+        help="Act as this member. Else $SWARM_MEMBER, else user.",
+        autocompletion=complete_members,
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 ModelName = Annotated[str | None, Option("--model", metavar="MODEL", help="The model, by its full name.")]

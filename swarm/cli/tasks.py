@@ -8,9 +8,8 @@ from typer import Argument, Option
 
 from swarm.cli.options import Json, TeamName, enter
 from swarm.cli.output import report, say, say_json, table
-from swarm.tasks.record import Task
-from swarm.team.work import task_control
-from swarm.team.work.task_ends import shelf_of
+from swarm.ops.tasks import find_task, kill, list_tasks, move_to_background, with_progress
+from swarm.state.tasks import Task, task_store
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import visible
@@ -21,15 +20,15 @@ _PAGE = 1 << 20
 
 
 def _fields(store: Store, task: Task) -> dict[str, object]:
-    private = {"life", "awaited", "seen", "read_offset", "stop_requested", "result"}
-    return task.model_dump(exclude=private) | {"output_file": str(shelf_of(store).output_file(task.id))}
+    private = {"run_id", "awaited", "seen", "read_offset", "stop_requested", "result"}
+    return task.model_dump(exclude=private) | {"output_file": str(task_store(store).output_file(task.id))}
 
 
 @tasks.command("list")
 def list_(team: TeamName = None, as_json: Json = False) -> None:
     """List the team's tasks, oldest first."""
     store, _ = enter(team)
-    found = task_control.list_tasks(store)
+    found = list_tasks(store)
     rows = [["ID", "TYPE", "STATUS", "OWNER", "TOOLS", "DESCRIPTION"]]
     for task in found:
         status = task.status if task.background or task.is_over else "foreground"
@@ -56,13 +55,13 @@ def output(
 ) -> None:
     """Print what a task has written. With --json: up to 1 MiB, and the offset to go on from."""
     store, _ = enter(team)
-    shelf, task = shelf_of(store), task_control.find_task(store, id)
+    task_files, task = task_store(store), find_task(store, id)
     if as_json:
-        text, offset = shelf.read_output(task.id, offset, _PAGE)
-        return say_json(_fields(store, task_control.as_it_stands(store, task)) | {"output": text, "offset": offset})
-    for _ in changes(shelf.output_file(task.id), shelf.open_folder, timeout=math.inf if follow else 0):
-        now = shelf.find(task.id)
-        while now and (page := shelf.read_output(task.id, offset, _PAGE))[0]:
+        text, offset = task_files.read_output(task.id, offset, _PAGE)
+        return say_json(_fields(store, with_progress(store, task)) | {"output": text, "offset": offset})
+    for _ in changes(task_files.output_file(task.id), task_files.open_folder, timeout=math.inf if follow else 0):
+        now = task_files.find(task.id)
+        while now and (page := task_files.read_output(task.id, offset, _PAGE))[0]:
             text, offset = page
             print(visible(text.replace("\r\n", "\n")), end="", flush=True)
         if not now or now.is_over:
@@ -73,7 +72,7 @@ def output(
 def stop(id: Id, team: TeamName = None, as_json: Json = False) -> None:
     """Stop a task: TERM to its processes, then KILL."""
     store, by = enter(team)
-    task = task_control.kill(store, by, id)
+    task = kill(store, by, id)
     report(as_json, _fields(store, task), f"Task {task.id} is {task.status}.")
 
 
@@ -81,4 +80,4 @@ def stop(id: Id, team: TeamName = None, as_json: Json = False) -> None:
 def background(id: Id, team: TeamName = None) -> None:
     """Move a foreground command or subagent to the background, so that its agent can go on."""
     store, by = enter(team)
-    say(f"Now in the background: {', '.join(task_control.move_to_background(store, by, id))}.")
+    say(f"Now in the background: {', '.join(move_to_background(store, by, id))}.")

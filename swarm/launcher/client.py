@@ -4,15 +4,14 @@ import json
 import socket
 from contextlib import suppress
 
-from swarm.launcher.sockets import Ask, Told, address, encode, listen, peer_address
-from swarm.launcher.standby import assign
+from swarm.launcher.daemon import assign
+from swarm.launcher.sockets import SocketReply, SocketRequest, address, encode, listen, peer_address
 from swarm_teamfiles.clock import poll
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import locked, open_to_append, replace_file
-from swarm_teamfiles.lease import Lease, is_held
+from swarm_teamfiles.files import Lease, is_held, locked, open_to_append, replace_file
 from swarm_teamfiles.paths import TeamPaths
 
-PATIENCE = 90.0
+REPLY_TIMEOUT = 90.0
 _SOCKET_IS_BACK_WITHIN = 8.0
 
 
@@ -20,11 +19,11 @@ class Unreachable(SwarmError):
     pass
 
 
-class Silent(SwarmError):
+class NoAnswer(SwarmError):
     pass
 
 
-class Elsewhere(SwarmError):
+class OtherMachine(SwarmError):
     def __init__(self, team: str, machine: str) -> None:
         super().__init__(
             f"Team {team} runs on the machine {machine}, and this is {socket.gethostname()}. Do this there."
@@ -48,7 +47,7 @@ def require_this_machine(paths: TeamPaths) -> None:
         return
     is_live = any(map(is_held, [paths.launcher_lease, *paths.members.glob("*.lease")]))
     if is_live and not peer_address(paths.root).exists():
-        raise Elsewhere(paths.root.name, machine)
+        raise OtherMachine(paths.root.name, machine)
 
 
 def await_socket(paths: TeamPaths, host: str | None) -> None:
@@ -61,48 +60,50 @@ def await_socket(paths: TeamPaths, host: str | None) -> None:
         )
 
 
-class Call:
+class PendingRequest:
     """A question in flight, so that several can be put before any is waited for."""
 
-    def __init__(self, paths: TeamPaths, ask: Ask, host: str | None = None, patience: float = PATIENCE) -> None:
-        self._patience = patience
+    def __init__(
+        self, paths: TeamPaths, request: SocketRequest, host: str | None = None, timeout: float = REPLY_TIMEOUT
+    ) -> None:
+        self._timeout = timeout
         self._lost = f"{host}'s process is not running." if host else f"The launcher is gone; see {paths.log}."
         with socket.socket(socket.AF_UNIX) as connection:
             try:
-                connection.settimeout(patience)
+                connection.settimeout(timeout)
                 connection.connect(str(address(paths.root, host)))
-                connection.sendall(encode(ask))
+                connection.sendall(encode(request))
             except OSError:
                 raise Unreachable(self._lost) from None
             self._replies = connection.makefile("rb")
 
-    def next(self) -> Told:
+    def next(self) -> SocketReply:
         try:
-            told = Told(**json.loads(self._replies.readline()))
+            reply = SocketReply(**json.loads(self._replies.readline()))
         except TimeoutError:
-            raise Silent(
-                f"There was no answer in {self._patience:g} s. Is the machine overloaded, or a process suspended?"
+            raise NoAnswer(
+                f"There was no answer in {self._timeout:g} s. Is the machine overloaded, or a process suspended?"
             ) from None
         except (OSError, ValueError):
             raise Unreachable(self._lost) from None
-        if told.stage == "failed":
-            raise SwarmError(told.error)
-        return told
+        if reply.stage == "failed":
+            raise SwarmError(reply.error)
+        return reply
 
-    def last(self) -> Told:
+    def last(self) -> SocketReply:
         with self._replies:
-            while (told := self.next()).stage == "opened":
+            while (reply := self.next()).stage == "opened":
                 pass
-        return told
+        return reply
 
     def close(self) -> None:
         self._replies.close()
 
 
-def tell_if_running(paths: TeamPaths, ask: Ask, *, wait: float = 0) -> bool:
+def tell_if_running(paths: TeamPaths, request: SocketRequest, *, wait: float = 0) -> bool:
     """With `wait`, says whether it was done within so many seconds."""
-    with suppress(Unreachable, Silent):
-        call = Call(paths, ask, patience=wait or 1)
+    with suppress(Unreachable, NoAnswer):
+        call = PendingRequest(paths, request, timeout=wait or 1)
         call.last() if wait else call.close()
         return True
     return False

@@ -2,34 +2,36 @@
 
 import json
 import os
+import selectors
 import signal
 import socket
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
-from swarm.launcher import birth
-from swarm.launcher.sockets import Ask, Told, address, encode, listen, peer_address
-from swarm.launcher.switchboard import Switchboard
-from swarm.model.credentials import has_credentials
+from swarm.launcher import fork
+from swarm.launcher.sockets import SocketReply, SocketRequest, address, encode, listen, peer_address, socket_folder
+from swarm.providers.registry import has_credentials
+from swarm_mailbox.message import MAX_ENCODED
 from swarm_panes.session import Session
 from swarm_panes.tmux import TmuxError
+from swarm_teamfiles.disk import working_time
 from swarm_teamfiles.errors import SwarmError, explain
-from swarm_teamfiles.files import locked
-from swarm_teamfiles.lease import Lease, is_held
+from swarm_teamfiles.files import Lease, is_held, locked
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.paths import TeamPaths
-from swarm_teamfiles.space import working_time
 
 SWEEP_EVERY = 0.5
-BIRTH_PATIENCE = 60.0
+START_TIMEOUT = 60.0
 
 
-class Charge(Protocol):
+class Supervisor(Protocol):
     """The team, as far as the launcher needs to know it."""
 
     def begin(self, name: str, env: dict[str, str]) -> tuple[Lease, str] | None:
@@ -46,21 +48,23 @@ class Charge(Protocol):
 
 
 @dataclass
-class _Birth:
+class _PendingStart:
     name: str
     lease: Lease | None
     pane: str
     clients: list[socket.socket]
-    deadline: float = field(default_factory=lambda: working_time() + BIRTH_PATIENCE)
+    deadline: float = field(default_factory=lambda: working_time() + START_TIMEOUT)
 
 
 class Launcher:
-    def __init__(self, paths: TeamPaths, session: Session, charge: Charge, load: Callable[[], birth.Entry]) -> None:
-        self._paths, self._session, self._charge, self._load = paths, session, charge, load
+    def __init__(
+        self, paths: TeamPaths, session: Session, supervisor: Supervisor, load: Callable[[], fork.Entry]
+    ) -> None:
+        self._paths, self._session, self._supervisor, self._load = paths, session, supervisor, load
         self._address = address(paths.root)
-        self._lines = Switchboard()
+        self._lines = LineServer()
         self._env: dict[str, str] = {}
-        self._births: dict[str, _Birth] = {}  # by the token that the pane will present
+        self._starting: dict[str, _PendingStart] = {}  # by the token that the pane will present
         self._pids: dict[str, int] = {}
         self._shown: set[str] = set()
         with suppress(TmuxError):
@@ -73,13 +77,15 @@ class Launcher:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGHUP, lambda *_: None)
         self._lines.when_readable(self._signals, self._signalled)
-        self._lines.listen(listener, self._asked)
+        self._lines.listen(listener, self._handle_request)
         self._lines.listen(listen(peer_address(self._paths.root)), self._peer_wrote)
         while self._paths.team_file.exists():
             self._lines.serve(self._sweep_at - time.monotonic())
             if time.monotonic() >= self._sweep_at:
                 self._sweep()
-                is_over = not self._births and not self._lines.unheard[self._asked] and self._charge.is_over()
+                is_over = (
+                    not self._starting and not self._lines.unheard[self._handle_request] and self._supervisor.is_over()
+                )
                 if is_over and self._retire(lease):
                     return
         self._session.close()
@@ -114,74 +120,74 @@ class Launcher:
             self._sweep_at = 0
 
     def _has_ended(self, name: str) -> bool:
-        born = all(pending.name != name for pending in self._births.values())
-        return born and self._paths.team_file.exists() and not is_held(self._paths.of(name).lease)
+        is_started = all(pending.name != name for pending in self._starting.values())
+        return is_started and self._paths.team_file.exists() and not is_held(self._paths.of(name).lease)
 
     def _peer_wrote(self, peer: socket.socket, line: bytes, _fds: list[int]) -> None:
         with peer, suppress(OSError):  # it did not stay for the answer
-            peer.sendall(self._charge.answer_peer(line))
+            peer.sendall(self._supervisor.answer_peer(line))
         self._sweep_at = 0
 
-    def _asked(self, client: socket.socket, line: bytes, fds: list[int]) -> None:
+    def _handle_request(self, client: socket.socket, line: bytes, fds: list[int]) -> None:
         try:
-            ask = Ask(**json.loads(line))
+            request = SocketRequest(**json.loads(line))
         except (ValueError, TypeError):
             return client.close()
-        if ask.op == "pane":
-            return self._pane_is_up(ask, client, fds)
-        if ask.env and (not has_credentials(self._env) or (ask.from_person and has_credentials(ask.env))):
-            self._env = ask.env
-        if ask.op == "start":
-            return self._start(ask.name, [client], ask.size)
-        if ask.op == "resized":
+        if request.op == "pane":
+            return self._pane_is_up(request, client, fds)
+        if request.env and (not has_credentials(self._env) or (request.from_person and has_credentials(request.env))):
+            self._env = request.env
+        if request.op == "start":
+            return self._start(request.name, [client], request.size)
+        if request.op == "resized":
             self._session.arrange(only_if_resized=True)
-        if ask.op == "sweep":
+        if request.op == "sweep":
             self._sweep()
             self._sweep_at = 0  # and see whether that was the end
-        _tell([client], Told("ready"))
+        _tell([client], SocketReply("ready"))
 
     def _start(self, name: str, clients: list[socket.socket], size: tuple[int, int] | None = None) -> None:
-        for pending in self._births.values():
+        for pending in self._starting.values():
             if pending.name == name:
-                _tell(clients, Told("opened"))
+                _tell(clients, SocketReply("opened"))
                 return pending.clients.extend(clients)
         lease = None
         try:
             if name in self._pids and self._has_ended(name):
-                self._charge.sweep(self._reap)
-            begun = self._charge.begin(name, self._env)
+                self._supervisor.sweep(self._reap)
+            begun = self._supervisor.begin(name, self._env)
             if begun is None:
-                return _tell(clients, Told("running"))
+                return _tell(clients, SocketReply("running"))
             lease, color = begun
             self._reap(name)
             self._restore_sockets()
             if name in self._shown:
                 self._session.close({name})
             token = new_id("")
-            pane = self._session.open(name, color, birth.pane_command(self._address, token), size)
+            pane = self._session.open(name, color, fork.pane_command(self._address, token), size)
         except (SwarmError, TmuxError, OSError) as error:
             cause = str(error) if isinstance(error, TmuxError) else explain(error)
-            return self._fail(_Birth(name, lease, "", clients), cause)
+            return self._fail(_PendingStart(name, lease, "", clients), cause)
         self._shown.add(name)
-        self._births[token] = _Birth(name, lease, pane, clients)
-        _tell(clients, Told("opened"))
+        self._starting[token] = _PendingStart(name, lease, pane, clients)
+        _tell(clients, SocketReply("opened"))
 
-    def _pane_is_up(self, hello: Ask, pane: socket.socket, fds: list[int]) -> None:
-        pending = self._births.get(hello.name)
+    def _pane_is_up(self, hello: SocketRequest, pane: socket.socket, fds: list[int]) -> None:
+        pending = self._starting.get(hello.name)
         try:
             if pending and pending.lease:
-                job = birth.Job(str(self._paths.root), pending.name, pending.pane, self._env | hello.env)
+                job = fork.StartJob(str(self._paths.root), pending.name, pending.pane, self._env | hello.env)
                 if fds:
-                    self._pids[pending.name], report = birth.fork(job, pending.lease, fds[0], pane, self._load())
+                    self._pids[pending.name], report = fork.fork(job, pending.lease, fds[0], pane, self._load())
                     self._hear_signals()  # loading runs an event loop, which takes them over
                 else:
-                    birth.hand_over(job, pending.lease, pane)
+                    fork.hand_over(job, pending.lease, pane)
                     report = pane.dup()
                 pending.lease.leave_to_heir()
                 pending.lease = None
                 self._lines.await_line(report, partial(self._reported, hello.name))
         except OSError as error:
-            self._fail(self._births.pop(hello.name), explain(error))
+            self._fail(self._starting.pop(hello.name), explain(error))
         finally:
             pane.close()
             for fd in fds:
@@ -189,14 +195,18 @@ class Launcher:
 
     def _reported(self, token: str, report: socket.socket, line: bytes, _fds: list[int]) -> None:
         report.close()
-        if pending := self._births.pop(token, None):
-            told = Told(**json.loads(line)) if line else Told("failed", f"It died at once; see {self._paths.log}.")
-            if told.stage == "ready":
-                _tell(pending.clients, told)
+        if pending := self._starting.pop(token, None):
+            reply = (
+                SocketReply(**json.loads(line))
+                if line
+                else SocketReply("failed", f"It died at once; see {self._paths.log}.")
+            )
+            if reply.stage == "ready":
+                _tell(pending.clients, reply)
             else:
-                self._fail(pending, told.error)
+                self._fail(pending, reply.error)
 
-    def _fail(self, pending: _Birth, cause: str) -> None:
+    def _fail(self, pending: _PendingStart, cause: str) -> None:
         if pending.lease:
             pending.lease.release()
         elif pending.pane and pending.name in self._pids:
@@ -206,8 +216,8 @@ class Launcher:
             self._session.close({pending.name})
             self._shown.discard(pending.name)
         with suppress(SwarmError, OSError):  # the caller hears the cause even if it cannot be stored
-            self._charge.abort(pending.name, cause)
-        _tell(pending.clients, Told("failed", cause))
+            self._supervisor.abort(pending.name, cause)
+        _tell(pending.clients, SocketReply("failed", cause))
 
     def _reap(self, name: str) -> str:
         """For a member whose lease is free: its process has ended, or is about to."""
@@ -226,28 +236,89 @@ class Launcher:
 
     def _sweep(self) -> None:
         self._sweep_at = time.monotonic() + SWEEP_EVERY
-        for token, pending in list(self._births.items()):
+        for token, pending in list(self._starting.items()):
             if working_time() > pending.deadline:
-                self._fail(self._births.pop(token), "Its pane did not start. Can tmux run this Python?")
+                self._fail(self._starting.pop(token), "Its pane did not start. Can tmux run this Python?")
         self._restore_sockets()
         gone = set(filter(self._has_ended, self._shown))
         try:
-            due = self._charge.sweep(self._reap)
+            due = self._supervisor.sweep(self._reap)
         except (SwarmError, OSError) as error:
             print(f"launcher: {explain(error)}", file=sys.stderr)
             due = []
         for name in gone:
             self._reap(name)
-        if gone and not self._charge.is_over():
+        if gone and not self._supervisor.is_over():
             self._session.close(gone)
         self._shown -= gone
         for name in due:
             self._start(name, [])
 
 
-def _tell(clients: list[socket.socket], told: Told) -> None:
+def _tell(clients: list[socket.socket], reply: SocketReply) -> None:
     for client in clients:
         with suppress(OSError):  # it did not stay for the answer
-            client.sendall(encode(told))
-        if told.stage != "opened":
+            client.sendall(encode(reply))
+        if reply.stage != "opened":
             client.close()
+
+
+LineHandler = Callable[[socket.socket, bytes, list[int]], None]  # given the connection, its line and any descriptors
+
+
+class LineServer:
+    def __init__(self) -> None:
+        self.unheard: Counter[LineHandler] = Counter()  # connections whose line has yet to come
+        self._selector = selectors.DefaultSelector()
+        self._listeners: dict[LineHandler, socket.socket] = {}
+
+    def when_readable(self, source: socket.socket, then: Callable[[], None]) -> None:
+        self._selector.register(source, selectors.EVENT_READ, then)
+
+    def listen(self, listener: socket.socket, handler: LineHandler) -> None:
+        self._listeners[handler] = listener
+        listener.set_inheritable(False)
+        listener.setblocking(False)
+        self.when_readable(listener, partial(self._accept, listener, handler))
+
+    def await_line(self, connection: socket.socket, handler: LineHandler) -> None:
+        received, fds = bytearray(), []
+
+        def read() -> None:
+            data = b""
+            with suppress(ConnectionError):
+                data, more, _, _ = socket.recv_fds(connection, 1 << 20, 1)
+                fds.extend(more)
+            received.extend(data)
+            if not data or b"\n" in data or len(received) > MAX_ENCODED:
+                self._selector.unregister(connection)
+                self.unheard[handler] -= 1
+                handler(connection, bytes(received), fds)
+
+        self.unheard[handler] += 1
+        self.when_readable(connection, read)
+
+    def serve(self, timeout: float) -> None:
+        for key, _ in self._selector.select(timeout):
+            if key.fd in self._selector.get_map():
+                key.data()
+
+    def is_ringing(self) -> bool:
+        return any(key.fileobj in self._listeners.values() for key, _ in self._selector.select(0))
+
+    def restore(self) -> None:
+        """Listen again on any socket that a cleaner of /tmp has taken."""
+        for handler, listener in list(self._listeners.items()):
+            if not os.path.exists(path := listener.getsockname()):
+                socket_folder()
+                self.listen(listen(Path(path)), handler)
+                self._accept(listener, handler)  # whoever had just got through
+                self._selector.unregister(listener)
+                listener.close()
+
+    def _accept(self, listener: socket.socket, handler: LineHandler) -> None:
+        with suppress(BlockingIOError):
+            while True:
+                connection, _ = listener.accept()
+                connection.setblocking(True)
+                self.await_line(connection, handler)

@@ -43,7 +43,7 @@ def listen(path: Path) -> socket.socket:
 
 
 @dataclass(frozen=True)
-class Ask:
+class SocketRequest:
     """One line in. A start is answered when the pane is open and when the member is ready."""
 
     op: Literal["start", "sweep", "refresh", "pane", "resized"]
@@ -54,10 +54,10 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Told:
+class SocketReply:
     stage: Literal["opened", "ready", "running", "failed"]
     error: str = ""
 
 
-def encode(message: Ask | Told) -> bytes:
+def encode(message: SocketRequest | SocketReply) -> bytes:
     return json.dumps(vars(message)).encode() + b"\n"

@@ -1,12 +1,22 @@
-"""What a call wants, what it is judged by, and the verdict."""
+"""What a call wants, the modes and rules that it is judged by, and the verdict."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Mode
+
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+
+def is_wider(mode: Mode, than: Mode) -> bool:
+    return MODES.index(mode) > MODES.index(than)
+
+
+def narrowest(*modes: Mode) -> Mode:
+    return min(modes, key=MODES.index)
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,7 @@ Access = Reads | Writes | Runs | Uses
 
 
 @dataclass(frozen=True)
-class Place:
+class Roots:
     """The folders that matter to one agent, with links resolved."""
 
     cwd: Path

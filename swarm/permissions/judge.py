@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from swarm.permissions.access import Access, Place, Policy, Reads, Runs, Uses, Verdict, Writes
+from swarm.permissions.access import Access, Policy, Reads, Roots, Runs, Uses, Verdict, Writes
 from swarm.permissions.paths import PathJudge
 from swarm.permissions.rules import BadRule, Rule, escape_command, parse_rule
-from swarm.permissions.shell.denying import find_denial
-from swarm.permissions.shell.judging import CLASSIFIER, judge_command, stays_within
+from swarm.permissions.shell.classifier import CLASSIFIER, judge_command, stays_within
+from swarm.permissions.shell.deny_rules import find_denial
 
 _PLAN_FIRST = "Nothing may change before your plan is approved. Read, then call ExitPlanMode."
 
 
-def judge(access: Access, policy: Policy, place: Place) -> Verdict:
-    paths = PathJudge(policy, place)
+def judge(access: Access, policy: Policy, roots: Roots) -> Verdict:
+    paths = PathJudge(policy, roots)
     if denial := _denial(access, paths) or _beyond_limits(access, paths):
         return denial
     verdict = _in_mode(_on_its_merits(access, paths), access, policy)
@@ -70,7 +70,7 @@ def _is_within(access: Access, rules: list[Rule], paths: PathJudge) -> bool:
         case Uses():
             return _rule_on_subject(access, rules) is not None
         case Reads() | Writes():
-            return any(rule.matches_path(access.target.real, paths.place.cwd, generously=False) for rule in rules)
+            return any(rule.matches_path(access.target.real, paths.roots.cwd, generously=False) for rule in rules)
 
 
 def _on_its_merits(access: Access, paths: PathJudge) -> Verdict:

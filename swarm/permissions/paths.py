@@ -1,15 +1,85 @@
-"""Judging a read or a write of one path."""
+"""Judging a read or a write of one path, and which paths hold secrets or configuration."""
 
+import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import pairwise, product
 from pathlib import Path
 
 from wcmatch import glob
 
-from swarm.permissions.access import Place, Policy, Target, Verdict
+from swarm.permissions.access import Policy, Roots, Target, Verdict
 from swarm.permissions.rules import Rule, parse_rule
-from swarm.permissions.sensitive import is_configuration, is_secret
+
+CREDENTIAL_FOLDERS = (
+    *(".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure", ".password-store"),
+    *(".config/gcloud", ".config/anthropic", ".config/gh", ".local/share/keyrings"),
+)
+# What editors, tools and people add to the name of a copy.
+_COPY = r"""(?: [._\ -] (?:bak|bk|backup|old|orig|original|saved?|copy|prev|te?mp|local|rej|sw[a-p]|[0-9]++|\([0-9]+\))
+    | \.?~[0-9]*+ | \# )*"""
+SECRET_NAME = re.compile(
+    rf"""(?! .*\.(example|sample|template|dist|pub)$ | cacert\.pem$ ) (?: \# | \.(?=.*\.sw[a-p]$) )?
+    ( \.env(rc)?([._-].*)? | .*\.env | id_(rsa|dsa|ecdsa|ed25519).* | ssh_host_.*_key
+    | .*\.(pem|key|p12|p8|pfx|ppk|jks|keystore|kdbx|tfvars|tfvars\.json|tfstate)
+    | \.(netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd|vault-token) | \.claude\.json
+    | \.?credentials{_COPY}(\.(json|toml|ya?ml|xml))? | secrets?{_COPY}\.(json|toml|ya?ml)
+    | service[-_]account.*\.json ) {_COPY}""",
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_SECRET_PLACE = re.compile(
+    rf"/({'|'.join(map(re.escape, CREDENTIAL_FOLDERS))}){_COPY}(/|$) | ^/proc/.*/environ$", re.IGNORECASE | re.VERBOSE
+)
+
+CONFIGURATION = (
+    *(".git", ".gitconfig", ".gitmodules", ".githooks", ".husky", ".pre-commit-config.yaml"),
+    *(".claude", ".swarm", ".codex", ".gemini", ".cursor", ".vscode", ".idea", ".mcp.json"),
+    *("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".cursorrules"),
+    *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", "config.fish"),
+    *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".tmux.conf", ".ripgreprc"),
+    *(
+        f"{dot}lefthook{local}{ending}"
+        for dot, local, ending in product(("", "."), ("", "-local"), (".yml", ".yaml", ".toml", ".json"))
+    ),
+    *(".lefthook", ".overcommit.yml", ".huskyrc", ".lintstagedrc", ".lintstagedrc.json", "lint-staged.config.js"),
+    *(".gitlab-ci.yml", ".circleci", ".travis.yml", ".buildkite", ".drone.yml", ".woodpecker", ".woodpecker.yml"),
+    *("Jenkinsfile", "azure-pipelines.yml", "bitbucket-pipelines.yml", ".devcontainer", ".devcontainer.json"),
+    *("sitecustomize.py", "usercustomize.py", "pyvenv.cfg", ".pdbrc", ".gdbinit", ".yarnrc", ".yarnrc.yml"),
+    *(".pnpmfile.cjs", "bunfig.toml", ".mvn", "mise.toml", ".mise.toml", ".direnv", "opencode.json", ".opencode"),
+    *(".vimrc", ".exrc", ".nvim.lua", ".dir-locals.el", ".zed", ".windsurf"),
+)
+_CONFIGURATION = frozenset(name.lower() for name in CONFIGURATION)
+
+
+_CONFIGURATION_WITHIN = {
+    **dict.fromkeys((".github", ".gitea", ".forgejo"), ("workflows", "actions", "copilot-instructions.md")),
+    ".cargo": ("config", "config.toml"),
+    "bin": ("activate", "activate.fish"),
+}
+_in_secret_folder = lru_cache(maxsize=256)(_SECRET_PLACE.search)
+_LAST_NAMES = {"environ", *(folder.rpartition("/")[2] for folder in CREDENTIAL_FOLDERS)}
+
+
+def is_secret(path: str | Path) -> bool:
+    """It is asked of every file that a search could reach, so the folder's part of the answer is kept."""
+    folder, _, name = (text := str(path)).rpartition("/")
+    if _in_secret_folder(folder) or (name.casefold() in _LAST_NAMES and _SECRET_PLACE.search(text)):
+        return True
+    return bool(SECRET_NAME.fullmatch(name)) and not os.path.isdir(text)  # a virtualenv is often called .env
+
+
+def is_configuration_entry(folder_name: str, name: str) -> bool:
+    """Python runs the `.pth` files in site-packages whenever it starts."""
+    folder_name, name = folder_name.lower(), name.lower()
+    is_start_up_file = name.endswith(".pth") and folder_name in ("site-packages", "dist-packages")
+    return name in _CONFIGURATION or name in _CONFIGURATION_WITHIN.get(folder_name, ()) or is_start_up_file
+
+
+def is_configuration(path: Path, cwd: Path) -> bool:
+    parts = (cwd.name, *path.relative_to(cwd).parts) if path.is_relative_to(cwd) else path.parts
+    return path.suffix.lower() == ".pth" or any(is_configuration_entry(*pair) for pair in pairwise(parts))
 
 
 def _within(path: Path | str, folder: Path) -> bool:
@@ -19,44 +89,44 @@ def _within(path: Path | str, folder: Path) -> bool:
 class PathJudge:
     """Verdicts here are those of `default` and `acceptEdits`; the other modes are applied on top."""
 
-    def __init__(self, policy: Policy, place: Place) -> None:
-        self.policy, self.place = policy, place
+    def __init__(self, policy: Policy, roots: Roots) -> None:
+        self.policy, self.roots = policy, roots
         self.allow = [parse_rule(rule) for rule in policy.allow]
         self.deny = [parse_rule(rule) for rule in policy.deny]
-        self._swarm_home = str(place.swarm_home).casefold()
+        self._swarm_home = str(roots.swarm_home).casefold()
         self.hides_files = any(parse_rule(rule).names("Read") for rule in policy.deny + policy.ask)
 
     @cached_property
     def with_ask_rules_denying(self) -> "PathJudge":
         """An ask rule covers whatever it would as a deny rule."""
-        return PathJudge(replace(self.policy, deny=self.policy.ask, ask=()), self.place)
+        return PathJudge(replace(self.policy, deny=self.policy.ask, ask=()), self.roots)
 
     def once_approved(self, tool: str, target: Target) -> "PathJudge":
         """For a search of a folder that an ask rule covers, which would otherwise pass over all that is in it."""
         covering = [
-            rule for rule in self.policy.ask if PathJudge(Policy(deny=(rule,)), self.place).denial(tool, target)
+            rule for rule in self.policy.ask if PathJudge(Policy(deny=(rule,)), self.roots).denial(tool, target)
         ]
-        return PathJudge(replace(self.policy, ask=tuple(r for r in self.policy.ask if r not in covering)), self.place)
+        return PathJudge(replace(self.policy, ask=tuple(r for r in self.policy.ask if r not in covering)), self.roots)
 
     def _must_ask(self, tool: str, target: Target) -> bool:
         return bool(self.policy.ask and self.with_ask_rules_denying.denial(tool, target, by_path_only=True))
 
     def is_in_working_folder(self, path: Path) -> bool:
-        return _within(path, self.place.cwd) and not self.is_swarms(path) and not _within(path, self.place.scratch)
+        return _within(path, self.roots.cwd) and not self.is_swarms(path) and not _within(path, self.roots.scratch)
 
     def is_inside(self, path: Path) -> bool:
         """In the working folder or in scratch, and none of swarm's own files."""
-        return _within(path, self.place.scratch) or self.is_in_working_folder(path)
+        return _within(path, self.roots.scratch) or self.is_in_working_folder(path)
 
     def is_swarms(self, path: Path | str) -> bool:
-        place = self.place
+        roots = self.roots
         # In any case, which is all one on a Mac.
-        if not _within(str(path).casefold(), Path(self._swarm_home)) or _within(path, place.scratch):
+        if not _within(str(path).casefold(), Path(self._swarm_home)) or _within(path, roots.scratch):
             return False
-        return not (_within(place.cwd, place.swarm_home / "worktrees") and _within(path, place.cwd))
+        return not (_within(roots.cwd, roots.swarm_home / "worktrees") and _within(path, roots.cwd))
 
     def may_read(self, path: Path, cwd: Path | None = None) -> bool:
-        return self.read("Read", Target.of(path, cwd or self.place.cwd)).outcome == "allow"
+        return self.read("Read", Target.of(path, cwd or self.roots.cwd)).outcome == "allow"
 
     def is_guarded(self, path: Path | str, tool: str = "Read") -> bool:
         """Whether a file met inside a folder that may be searched must be passed over. It is not a link."""
@@ -68,7 +138,7 @@ class PathJudge:
         return (is_secret(path) or self.is_swarms(path)) and self.read(tool, target).outcome != "allow"
 
     def denial(self, tool: str, target: Target, *, by_path_only: bool = False) -> Verdict | None:
-        folders = {self.place.cwd, self.place.project or self.place.cwd}
+        folders = {self.roots.cwd, self.roots.project or self.roots.cwd}
         for rule in self.deny:
             if rule.names(tool) and (
                 any(rule.matches_path(p, f, generously=True) for p in {target.given, target.real} for f in folders)
@@ -86,7 +156,7 @@ class PathJudge:
         path = target.real
         if is_secret(path) or is_secret(target.given):
             return self._by_rule(tool, target, "it may hold secrets", is_secret)
-        if self.is_inside(path) or any(_within(path, folder) for folder in self.place.readable):
+        if self.is_inside(path) or any(_within(path, folder) for folder in self.roots.readable):
             return Verdict("allow", "the project's bounds")
         return self._by_rule(tool, target, "it is outside the project")
 
@@ -95,12 +165,12 @@ class PathJudge:
         return self.denial(tool, target) or self.denial("Read", target, by_path_only=True)
 
     def write(self, tool: str, target: Target) -> Verdict:
-        path, cwd = target.real, self.place.cwd
+        path, cwd = target.real, self.roots.cwd
         if self.is_swarms(path):
-            return Verdict("deny", "swarm", f"The team's own files are not for editing. Use {self.place.scratch}.")
+            return Verdict("deny", "swarm", f"The team's own files are not for editing. Use {self.roots.scratch}.")
         if denial := self.write_denial(tool, target):
             return denial
-        if _within(path, self.place.scratch):
+        if _within(path, self.roots.scratch):
             return Verdict("allow", "scratch")
 
         def is_delicate(path: Path) -> bool:
@@ -120,7 +190,7 @@ class PathJudge:
         self, tool: str, target: Target, why: str, is_special: Callable[[Path], bool] | None = None
     ) -> Verdict:
         """A special path is opened only by a rule that spells its special part out, not by a wildcard."""
-        cwd = self.place.cwd
+        cwd = self.roots.cwd
 
         def opens(rule: Rule) -> bool:
             if not rule.opens(tool) or not (

@@ -131,18 +131,18 @@ def parse_rule(text: str) -> Rule:
     return Rule(text.strip(), tool, pattern)
 
 
-def compile_glob(pattern: str, fault: type[SwarmError] = SwarmError) -> "glob.WcMatcher[str]":
+def compile_glob(pattern: str, error_type: type[SwarmError] = SwarmError) -> "glob.WcMatcher[str]":
     try:
         return glob.compile(pattern, flags=_FLAGS, limit=100)
     except Exception as error:  # wcmatch keeps its exception's class private
-        raise fault(f"the pattern cannot be used ({error})") from error
+        raise error_type(f"the pattern cannot be used ({error})") from error
 
 
 def check_rule(text: str, source: str) -> str:
     try:
         return parse_rule(text).text
-    except BadRule as fault:
-        raise type(fault)(f"The rule {text!r} from {source} is malformed: {fault}.") from None
+    except BadRule as error:
+        raise type(error)(f"The rule {text!r} from {source} is malformed: {error}.") from None
 
 
 def escape_command(command: str) -> str:

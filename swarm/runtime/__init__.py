@@ -1,1 +1,1 @@
-"""An agent as a member of a team: its process, its mail, its gates and its leaving."""
+"""Running one member: its turns, its mail, its permission checks and its shutdown."""

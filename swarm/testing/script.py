@@ -8,7 +8,7 @@ from itertools import takewhile
 from threading import Event
 from typing import Literal
 
-from swarm.model.blocks import Block, text_block
+from swarm.providers.base import Block, text_block
 
 Fault = Literal["drop", "overloaded", "early_end", "empty", "silent", "garbled"]
 

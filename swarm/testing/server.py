@@ -9,8 +9,8 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
-from swarm.model.blocks import Block
-from swarm.model.wire import event, stream_events
+from swarm.providers.anthropic_wire import event, stream_events
+from swarm.providers.base import Block
 from swarm.testing.script import Reply, Request, Step, fail, say
 from swarm.testing.strictness import image_error, is_model, model_info, objections, prefixes, setting_objections
 from swarm_teamfiles.names import new_id

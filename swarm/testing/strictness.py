@@ -11,7 +11,7 @@ from functools import lru_cache
 from jsonschema import Draft202012Validator, SchemaError
 from PIL import Image
 
-from swarm.model.blocks import Block, Turn
+from swarm.providers.base import Block, Turn
 from swarm.testing.script import blocks_of
 
 _FIELDS = {

@@ -1,1 +1,1 @@
-"""The model's tools, a file per family."""
+"""The model's tools, a file for each family, and the roles that are given them."""

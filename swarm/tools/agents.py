@@ -1,23 +1,30 @@
-"""Agent and Workflow."""
+"""Agent, Worker and Workflow, which hand a job to another agent, and Merge, which brings its work in."""
 
 import asyncio
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from swarm.agent.tool import Action, Arguments, Output, Tool
-from swarm.kinds.subagent import delegate, fork_of
-from swarm.permissions.access import Uses, Verdict
-from swarm.runtime.seat import Seat
-from swarm.team.members import hiring
-from swarm.team.members.terms import Hire
-from swarm.team.written.definitions import GENERAL_PURPOSE, find_definition
-from swarm.team.written.workflows import load_workflow
+from swarm.agent.dispatch import Arguments, Tool
+from swarm.agent.transcript import Start
+from swarm.config.agents import GENERAL_PURPOSE, find_definition
+from swarm.config.workflows import load_workflow
+from swarm.ops import merge, shutdown, spawn
+from swarm.ops.notifications import usage_of
+from swarm.ops.spawn import SpawnSpec
+from swarm.permissions.access import Target, Uses, Verdict
+from swarm.providers.base import Turn, calls_of
+from swarm.runtime.context import Seat
+from swarm.state.tasks import Task
 from swarm.tools.files import target_of
+from swarm.tools.shell import in_background
+from swarm.workspace import worktree
+from swarm.workspace.base import Action, Output
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.schema import Mode
+from swarm_teamfiles.schema import Member, Mode
 from swarm_teamfiles.store import Store
 
 
@@ -68,8 +75,8 @@ class Workflow(Arguments):
     file_path: str = Field(min_length=1)
 
 
-def hire_from(arguments: Delegation, store: Store, call_id: str | None) -> Hire:
-    return Hire(
+def spec_from(arguments: Delegation, store: Store, call_id: str | None) -> SpawnSpec:
+    return SpawnSpec(
         name=arguments.name,
         prompt=arguments.prompt,
         description=arguments.description,
@@ -81,8 +88,8 @@ def hire_from(arguments: Delegation, store: Store, call_id: str | None) -> Hire:
     )
 
 
-def _access(wanted: Hire) -> Uses:
-    return Uses("Agent", subject=wanted.definition.name if wanted.definition else GENERAL_PURPOSE)
+def _access(spec: SpawnSpec) -> Uses:
+    return Uses("Agent", subject=spec.definition.name if spec.definition else GENERAL_PURPOSE)
 
 
 def _title(arguments: Delegation) -> str:
@@ -90,25 +97,25 @@ def _title(arguments: Delegation) -> str:
 
 
 async def _agent(arguments: Agent, seat: Seat, call_id: str) -> Action:
-    wanted = hire_from(arguments, seat.store, call_id)
+    spec = spec_from(arguments, seat.store, call_id)
     if arguments.fork and (arguments.name or arguments.model or arguments.subagent_type or arguments.isolation):
         raise SwarmError("A fork is a copy of you, so it takes no name, model, subagent_type or isolation.")
 
     async def perform(_: Verdict) -> Output:
-        if wanted.name is not None:
-            member = await asyncio.to_thread(hiring.hire, seat.store, seat.member, wanted)
+        if spec.name is not None:
+            member = await asyncio.to_thread(spawn.spawn, seat.store, seat.member, spec)
             return Output(f"{member.name} has started, as task {member.task}. Its report will come as mail.")
         background, inherits = arguments.run_in_background, fork_of(seat) if arguments.fork else None
         return await delegate(
-            seat, replace(wanted, role="subagent", background=background, may_ask=not background, inherits=inherits)
+            seat, replace(spec, role="subagent", background=background, may_ask=not background, inherits=inherits)
         )
 
-    return Action(_title(arguments), _access(wanted), perform)
+    return Action(_title(arguments), _access(spec), perform)
 
 
 async def _worker(arguments: Worker, seat: Seat, call_id: str) -> Action:
-    wanted = replace(hire_from(arguments, seat.store, call_id), role="worker")
-    return Action(_title(arguments), _access(wanted), lambda _: delegate(seat, wanted))
+    spec = replace(spec_from(arguments, seat.store, call_id), role="worker")
+    return Action(_title(arguments), _access(spec), lambda _: delegate(seat, spec))
 
 
 async def _workflow(arguments: Workflow, seat: Seat, call_id: str) -> Action:
@@ -121,7 +128,7 @@ async def _workflow(arguments: Workflow, seat: Seat, call_id: str) -> Action:
             raise SwarmError("A workflow file must be one that you can read unasked: in the project or in scratch.")
         name = load_workflow(target.real).name or shown
         return await delegate(
-            seat, Hire(prompt=str(target.real), role="workflow", description=name, tool_use_id=call_id)
+            seat, SpawnSpec(prompt=str(target.real), role="workflow", description=name, tool_use_id=call_id)
         )
 
     return Action(f"Workflow({shown})", Uses("Workflow"), perform)
@@ -130,3 +137,83 @@ async def _workflow(arguments: Workflow, seat: Seat, call_id: str) -> Action:
 AGENT = Tool(Agent, _agent, parallel=True)
 WORKER = Tool(Worker, _worker, parallel=True)
 WORKFLOW = Tool(Workflow, _workflow)
+
+
+def fork_of(seat: Seat) -> Start:
+    """The parent's conversation as it was last sent and answered, with this round's calls closed."""
+    history = seat.history
+    results = [
+        {"type": "tool_result", "tool_use_id": call.id, "content": "This call is your parent's to finish."}
+        for call in calls_of(history.messages[-1]["content"])
+    ]
+    inherited = [*history.messages, Turn(role="user", content=results)]
+    return Start(system=history.system, tools=history.tools, inherited=inherited)
+
+
+async def delegate(seat: Seat, spec: SpawnSpec) -> Output:
+    """In the foreground, wait for its answer, and take it along if this call is interrupted."""
+    hiring_it = asyncio.create_task(asyncio.to_thread(spawn.spawn, seat.store, seat.member, spec))
+    jobs, seat.has_delegated = seat.jobs, True
+    if spec.background:
+        return in_background(seat, jobs.task_files.get(str((await hiring_it).task)))
+
+    def is_enough(task: Task) -> bool:
+        # In a team's shutdown the child stops where it is, so there is nothing more to wait for.
+        if any(request.whole_team for request in seat.leaving.pending):
+            seat.leaving.agree()
+        return task.background
+
+    try:
+        id = str((await asyncio.shield(hiring_it)).task)
+        task = await jobs.wait_for(id, math.inf, is_enough)
+    except asyncio.CancelledError:
+        await asyncio.wait([hiring_it])
+        if not hiring_it.exception():
+            _abandon(seat, hiring_it.result())
+        raise
+    jobs.let_go(id, saw_end=task.is_over)
+    if not task.is_over:
+        return in_background(seat, task)
+    if (tree := hiring_it.result().worktree) is not None:
+        task.result += f"\n\nIts work is in {tree.path}, and is not merged."
+    ending = "" if task.status == "completed" else f"The subagent {task.status}: {task.summary}\n"
+    return Output(f"{ending}{task.result}", is_error=bool(ending), note=f"task_id: {task.id}, {usage_of(task)}")
+
+
+def _abandon(seat: Seat, child: Member) -> None:
+    """If the parent is leaving rather than interrupted, the child's work is kept for when both come back."""
+    id = str(child.task)
+    doomed = not seat.jobs.task_files.get(id).background and not seat.leaving.decided
+    seat.jobs.let_go(id, saw_end=doomed)
+    if doomed:
+        shutdown.request_shutdown(seat.store, seat.member, child, force=True)
+
+
+class Merge(Arguments):
+    """Bring the work of an agent that has a worktree into your checkout, as a commit. Uncommitted work comes too.
+
+    On a conflict nothing is merged, and that agent is told what to resolve. Merge again when it has reported.
+    """
+
+    name: str
+
+
+async def _merge(arguments: Merge, seat: Seat, _: str) -> Action:
+    member, tree = merge.owner_of_worktree(seat.store, seat.member, arguments.name)
+    shown = await asyncio.to_thread(worktree.changed_files, tree)
+    paths = seat.desk.paths()
+    for file in shown:
+        if denial := paths.denial("Edit", Target.of(file, Path(tree.checkout)), by_path_only=True):
+            raise SwarmError(f"Permission denied by {denial.by}: the work changes {file}.")
+
+    async def perform(_: Verdict) -> Output:
+        if await asyncio.to_thread(worktree.changed_files, tree) != shown:
+            raise SwarmError(f"{member.name} has changed more since this was asked. Ask again.")
+        commit = await asyncio.to_thread(merge.merge_work, seat.store, seat.member, member.name)
+        left = await asyncio.to_thread(merge.left_behind, seat.store, tree)
+        return Output(f"Merged as commit {commit}." if commit else "There was nothing to merge.", note=left)
+
+    return Action(f"Merge({member.name})", Uses("Merge", harmless=False), perform, lambda: "\n".join(shown.values()))
+
+
+MERGE = Tool(Merge, _merge)

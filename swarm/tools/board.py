@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 from pydantic import ConfigDict, Field
 
-from swarm.agent.tool import Action, Arguments, Output, Tool
+from swarm.agent.dispatch import Arguments, Tool
+from swarm.ops import board
 from swarm.permissions.access import Uses, Verdict
-from swarm.runtime.seat import Seat
-from swarm.team.work import board
-from swarm.team.work.items import ItemStatus, read_board
+from swarm.runtime.context import Seat
+from swarm.state.board import ItemStatus, read_board
+from swarm.workspace.base import Action, Output
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 

@@ -3,18 +3,24 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.markup import MAX_RESULT
-from swarm.agent.tool import Action, Arguments, Output, Tool
-from swarm.permissions.access import Reads, Target, Verdict, Writes
+from swarm.permissions.access import Policy, Reads, Target, Uses, Verdict, Writes
+from swarm.permissions.rules import WRITERS
+from swarm.runtime.context import Seat
 from swarm.workspace import diffs, files
-from swarm.workspace.desk import AtDesk
+from swarm.workspace.base import Action, Output
 from swarm.workspace.edits import digest, digest_of_file
+from swarm.workspace.local import AtDesk
+from swarm_teamfiles.disk import with_room
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.space import with_room
 
 
 class Read(Arguments):
@@ -50,7 +56,7 @@ class Edit(Arguments):
 
 def target_of(path: str, at: AtDesk) -> tuple[Target, str]:
     """Where a path leads, and how to show it: a link is shown with its destination."""
-    cwd = at.desk.place.cwd
+    cwd = at.desk.roots.cwd
     target = Target.of(os.path.expanduser(path) if path.startswith("~/") else path, cwd)
     given, real = (str(p.relative_to(cwd) if p.is_relative_to(cwd) else p) for p in (target.given, target.real))
     return target, given if given == real else f"{given} -> {real}"
@@ -103,7 +109,7 @@ def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str],
             before, after = planned()
             if after != before:
                 desk.log.apply(desk.edit_of(target.real, before, after), before, after)
-        if after != before and not target.real.is_relative_to(desk.place.scratch):
+        if after != before and not target.real.is_relative_to(desk.roots.scratch):
             desk.on_change()
         return before, after
 
@@ -145,3 +151,36 @@ async def _edit(arguments: Edit, at: AtDesk, _: str) -> Action:
 READ = Tool(Read, _read, parallel=True)
 WRITE = Tool(Write, _write)
 EDIT = Tool(Edit, _edit)
+
+
+def anywhere(tool: Tool[AtDesk]) -> Tool[Seat]:
+    async def prepare(arguments: BaseModel, seat: Seat, call_id: str) -> Action:
+        path = Path(getattr(arguments, "file_path", None) or getattr(arguments, "path", "."))
+        # Scratch and long outputs are the team's, and stay here.
+        if seat.link is None or path.is_relative_to(seat.store.paths.root):
+            return await tool.prepare(arguments, seat, call_id)
+        return await _over_link(tool.name, arguments, seat, seat.link.call)
+
+    return Tool(tool.arguments, prepare, tool.parallel)
+
+
+async def _over_link(
+    name: str, arguments: BaseModel, seat: Seat, call: Callable[..., Awaitable[dict[str, Any]]]
+) -> Action:
+    desk = seat.desk
+    given = {"tool": name, "input": arguments.model_dump(by_alias=True), "agent": desk.agent}
+    given |= {"seen": dict(desk.seen) if name in WRITERS else {}}
+    asked_under = desk.policy()
+    first = await call("review", policy=asdict(asked_under), **given)
+
+    async def judge(policy: Policy) -> Verdict:
+        review = first if policy == asked_under else await call("review", policy=asdict(policy), **given)
+        return Verdict(**review["verdict"])
+
+    async def perform(_: Verdict) -> Output:
+        output = Output(**await call("perform", policy=asdict(desk.policy()), title=first["title"], **given))
+        if output.diff:
+            desk.on_change()
+        return output
+
+    return Action(first["title"], Uses(name), perform, lambda: first["detail"], judge)

@@ -1,15 +1,23 @@
-"""Glob and Grep."""
+"""Glob and Grep, which run ripgrep."""
 
+import asyncio
+import os
+import shutil
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
+from wcmatch import glob
 
-from swarm.agent.tool import Action, Arguments, Output, Tool
+from swarm.agent.dispatch import Arguments, Tool
 from swarm.permissions.access import Reads, Target, Verdict
+from swarm.permissions.rules import compile_glob
 from swarm.tools.files import check_unmoved, target_of
-from swarm.workspace import search
-from swarm.workspace.desk import AtDesk
+from swarm.workspace.base import Action, Output
+from swarm.workspace.local import AtDesk
+from swarm_teamfiles.errors import SwarmError
 
 
 class Glob(Arguments):
@@ -40,7 +48,7 @@ class Grep(Arguments):
 
 
 async def _glob(arguments: Glob, at: AtDesk, _: str) -> Action:
-    folder, pattern = search.split_pattern(Path(arguments.path), arguments.pattern)
+    folder, pattern = split_pattern(Path(arguments.path), arguments.pattern)
     target, shown = target_of(str(folder), at)
 
     async def perform(_: Verdict) -> Output:
@@ -50,7 +58,7 @@ async def _glob(arguments: Glob, at: AtDesk, _: str) -> Action:
         def listable(path: Path) -> bool:
             return not (paths.hides_files and paths.denial("Glob", Target(path, path)))
 
-        return Output(await search.find_files(target.real, pattern, paths.place.cwd, listable))
+        return Output(await find_files(target.real, pattern, paths.roots.cwd, listable))
 
     title = f"Glob({pattern if shown == '.' else f'{shown}/{pattern}'})"
     return Action(title, Reads("Glob", target), perform)
@@ -77,7 +85,7 @@ async def _grep(arguments: Grep, at: AtDesk, _: str) -> Action:
         def readable(path: Path) -> bool:
             return path == target.real or not paths.is_guarded(path, "Grep")
 
-        lines = await search.find_text(options, target.real, paths.place.cwd, readable)
+        lines = await find_text(options, target.real, paths.roots.cwd, readable)
         if 0 < arguments.head_limit < len(lines):
             lines[arguments.head_limit :] = [f"[{len(lines) - arguments.head_limit} more lines]"]
         return Output("\n".join(lines) or "No matches.")
@@ -87,3 +95,82 @@ async def _grep(arguments: Grep, at: AtDesk, _: str) -> Action:
 
 GLOB = Tool(Glob, _glob, parallel=True)
 GREP = Tool(Grep, _grep, parallel=True)
+
+
+MAX_BYTES = 16 * 1024 * 1024
+_ALWAYS = ("--no-config", "--hidden", "--null", "--color=never", "--no-require-git")
+
+
+async def _ripgrep(arguments: list[str], target: Path, cwd: Path) -> tuple[str, bool]:
+    """What it printed, and whether that is all."""
+    program = shutil.which("rg")
+    if program is None:
+        raise SwarmError("ripgrep is not installed (`apt install ripgrep`, `brew install ripgrep`).")
+    if not (target.is_dir() or target.is_file()):
+        raise SwarmError(f"There is no file or folder {target}.")
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *(program, *_ALWAYS, "--no-messages", *arguments, "--glob=!.git", "--", str(target)),
+        cwd=target if target.is_dir() else cwd,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=pipe,
+        stderr=pipe,
+    )
+    assert process.stdout
+    try:
+        printed, whole = await process.stdout.readexactly(MAX_BYTES), False
+        process.kill()
+    except asyncio.IncompleteReadError as end:
+        printed, whole = end.partial, True
+    except asyncio.CancelledError:
+        process.kill()
+        raise
+    _, complaint = await process.communicate()
+    if complaint and not printed and process.returncode == 2:
+        raise SwarmError(complaint.decode(errors="replace"))
+    return os.fsdecode(printed), whole
+
+
+def split_pattern(folder: Path, pattern: str) -> tuple[Path, str]:
+    """Move a pattern's fixed start into the folder, so that the folder is all that must be judged."""
+    parts = Path(os.path.expanduser(pattern) if pattern.startswith("~/") else pattern).parts
+    fixed = next((i for i, part in enumerate(parts) if glob.is_magic(part, flags=glob.BRACE)), len(parts) - 1)
+    return folder.joinpath(*parts[:fixed]), "/".join(parts[fixed:])
+
+
+def _shown(path: str, cwd: Path) -> str:
+    return path.removeprefix(f"{cwd}/")
+
+
+async def find_files(folder: Path, pattern: str, cwd: Path, listable: Callable[[Path], bool]) -> str:
+    printed, whole = await _ripgrep(["--files"], folder, cwd) if folder.exists() else ("", True)
+    return await asyncio.to_thread(_matching_files, printed, whole, folder, pattern, cwd, listable)
+
+
+def _matching_files(
+    printed: str, whole: bool, folder: Path, pattern: str, cwd: Path, listable: Callable[[Path], bool]
+) -> str:
+    within = printed.replace(f"\0{folder}/", "\0").removeprefix(f"{folder}/").split("\0")[:-1]
+    found = [os.path.join(folder, path) for path in compile_glob(pattern).filter(within)]
+    lines = sorted(_shown(path, cwd) for path in found if listable(Path(path)))
+    return "\n".join(lines if whole else [*lines, "[There are more files. Narrow the path.]"]) or "No files found."
+
+
+async def find_text(options: list[str], target: Path, cwd: Path, readable: Callable[[Path], bool]) -> list[str]:
+    """Lines of `path:number:text`, or of paths. Files that may not be read leave no trace."""
+    layout = ["--with-filename", "--no-heading", "--line-number", "--no-context-separator"]
+    printed, whole = await _ripgrep([*layout, "--max-columns=500", "--max-columns-preview", *options], target, cwd)
+    if "--files-with-matches" in options:
+        printed = printed.replace("\0", "\0\n")
+    return await asyncio.to_thread(_readable_lines, printed, whole, target, cwd, readable)
+
+
+def _readable_lines(printed: str, whole: bool, target: Path, cwd: Path, readable: Callable[[Path], bool]) -> list[str]:
+    may_show = cache(lambda path: path.startswith(str(target)) and readable(Path(path)))
+    rows = [row.partition("\0") for row in printed.split("\n") if "\0" in row]
+    lines = [
+        f"{_shown(path, cwd)}:{rest.removesuffix(chr(13))}" if rest else _shown(path, cwd)
+        for path, _, rest in sorted(rows, key=lambda row: row[0])
+        if may_show(path)
+    ]
+    return lines if whole else [*lines, "[There is more. Narrow the pattern or the path.]"]

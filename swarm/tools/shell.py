@@ -1,10 +1,27 @@
-"""Bash."""
+"""Bash: a command, in the foreground until someone moves it, or in the background."""
 
+import math
+import os
+import re
+import resource
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import psutil
 from pydantic import Field
 
-from swarm.agent.tool import Action, Arguments, Tool
-from swarm.kinds.command import Command, command_action
-from swarm.runtime.seat import Seat
+from swarm.agent.dispatch import Arguments, Tool
+from swarm.agent.markup import MAX_RESULT, abridge
+from swarm.permissions.access import Policy, Runs, Verdict
+from swarm.runtime.context import Seat
+from swarm.runtime.tasks import Outcome
+from swarm.state.tasks import Task
+from swarm.workspace.base import Action, Output
+from swarm.workspace.local import Exit, run_allowed
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import write_all
+from swarm_teamfiles.names import new_id
+from swarm_teamfiles.text import headline
 
 MAX_COMMAND = 100_000  # the kernel takes no longer argument
 
@@ -38,3 +55,113 @@ async def _bash(arguments: Bash, seat: Seat, call_id: str) -> Action:
 
 
 BASH = Tool(Bash, _bash)
+
+
+_LIMIT = MAX_RESULT - 200
+_SPARE_DESCRIPTORS = 80
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    tool_use_id: str
+    description: str | None = None
+    timeout: float | None = None
+    background: bool = False
+    outside_sandbox: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def command_action(seat: Seat, command: Command) -> Action:
+    async def perform(verdict: Verdict) -> Output:
+        _check_descriptors()
+        task = Task(
+            id=new_id("b"),
+            type="local_bash",
+            description=headline(command.description or command.text),
+            owner=seat.name,
+            run_id=seat.display.member_state.run_id,
+            tool_use_id=command.tool_use_id,
+            background=command.background,
+            awaited=not command.background,
+        )
+        output = seat.jobs.task_files.output_file(task.id)
+        seat.jobs.start(task, _run(seat, command, verdict, output))
+        if command.background:
+            return in_background(seat, task)
+        result = await _attend(seat, task.id, command.timeout, output)
+        return replace(result, is_wait=bool(re.search(r"\bsleep [\d.]", command.text)) and _has_running_task(seat))
+
+    access = Runs(command.text, command.outside_sandbox)
+
+    async def judge_there(policy: Policy) -> Verdict:
+        assert seat.link
+        return Verdict(**await seat.link.call("judge", access=asdict(access), policy=asdict(policy)))
+
+    return Action(f"Bash({command.text})", access, perform, lambda: command.text, judge_there if seat.link else None)
+
+
+def _has_running_task(seat: Seat) -> bool:
+    tasks = seat.jobs.task_files.open_tasks()
+    return any(task.owner == seat.name and task.type != "monitor_mcp" and not task.is_over for task in tasks)
+
+
+def _check_descriptors() -> None:
+    """Each running command holds a few, and the agent must keep enough to go on."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limit != resource.RLIM_INFINITY and psutil.Process().num_fds() > limit - _SPARE_DESCRIPTORS:
+        raise SwarmError("Too many commands are running. Let some end, or stop some with TaskStop, and try again.")
+
+
+def in_background(seat: Seat, task: Task) -> Output:
+    return Output(
+        f"Running in the background as task {task.id}. A notification will tell you when it ends. "
+        f"Its output goes to {seat.jobs.task_files.output_file(task.id)}"
+    )
+
+
+async def _run(seat: Seat, command: Command, verdict: Verdict, output: Path) -> Outcome:
+    with open(output, "ab", buffering=0) as file:
+
+        def write(data: bytes) -> None:
+            if not file.closed:  # what the command left in the background may go on writing
+                write_all(file.fileno(), output, data)
+
+        if seat.link:
+            given = {
+                "access": {"command": command.text},
+                "verdict": asdict(verdict),
+                "policy": asdict(seat.desk.policy()),
+            }
+            ended = Exit(**await seat.link.call("run", write, env=command.env, **given))
+        else:
+            ended = await run_allowed(command.text, verdict, seat.desk, seat.command_environment() | command.env, write)
+    summary = f"stopped: {ended.problem}" if ended.problem else f"exit status {ended.status}"
+    return "failed" if ended.status or ended.problem else "completed", summary, _collect(output)[0]
+
+
+async def _attend(seat: Seat, id: str, timeout: float | None, output: Path) -> Output:
+    jobs = seat.jobs
+    try:
+        task = await jobs.wait_for(id, timeout or math.inf, lambda task: task.background)
+    finally:
+        if jobs.task_files.get(id).background:
+            jobs.let_go(id, saw_end=False)
+        else:
+            await jobs.cancel(id)
+            text, is_whole = _collect(output)
+            jobs.task_files.discard(id) if is_whole else jobs.let_go(id, saw_end=True)
+    if task.background:
+        return in_background(seat, task)
+    ending = task.summary if task.is_over else f"stopped: it timed out after {timeout or 0:g} s"
+    failed = task.status != "completed"
+    return Output("\n".join(filter(None, [text, f"[{ending[0].upper()}{ending[1:]}]" * failed])), is_error=failed)
+
+
+def _collect(output: Path) -> tuple[str, bool]:
+    """The output, without reading all of a flood, and whether that is the whole of it."""
+    with open(output, "rb") as file:
+        data = file.read(4 * _LIMIT)
+        file.seek(max(file.tell(), os.fstat(file.fileno()).st_size - 4 * _LIMIT))
+        text = (data + file.read(4 * _LIMIT)).decode(errors="replace").rstrip("\n")
+    return (abridge(text, output, _LIMIT), False) if len(text) > _LIMIT else (text, True)

@@ -4,15 +4,16 @@ import asyncio
 
 from pydantic import Field
 
+from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.markup import MAX_RESULT
-from swarm.agent.tool import Action, Arguments, Output, Tool
+from swarm.ops import tasks
+from swarm.ops.notifications import usage_of
 from swarm.permissions.access import Uses, Verdict
-from swarm.runtime.briefing import is_shown
-from swarm.runtime.seat import Seat
-from swarm.tasks.record import Task
-from swarm.team.work import task_control
-from swarm.team.work.task_ends import usage_of
-from swarm_teamfiles.journal import size_of
+from swarm.runtime.context import Seat
+from swarm.runtime.prompt import is_shown
+from swarm.state.tasks import Task
+from swarm.workspace.base import Action, Output
+from swarm_teamfiles.files import size_of
 
 _PAGE = MAX_RESULT - 2000
 
@@ -39,7 +40,7 @@ async def _output(arguments: TaskOutput, seat: Seat, _: str) -> Action:
         return any(is_shown(seat, m) and (m.task or {}).get("task-id") != task.id for m in seat.feed.messages)
 
     async def perform(_: Verdict) -> Output:
-        jobs, task = seat.jobs, task_control.find_task(seat.store, arguments.task_id)
+        jobs, task = seat.jobs, tasks.find_task(seat.store, arguments.task_id)
         mine = task.owner == seat.name
         if mine:
             jobs.attend(task.id)
@@ -49,18 +50,18 @@ async def _output(arguments: TaskOutput, seat: Seat, _: str) -> Action:
             if mine:
                 jobs.let_go(task.id, saw_end=task.is_over)
         is_wait = arguments.block and arguments.timeout > 0 and not task.is_over
-        return Output(_describe(seat, task_control.as_it_stands(seat.store, task), mine), is_wait=is_wait)
+        return Output(_describe(seat, tasks.with_progress(seat.store, task), mine), is_wait=is_wait)
 
     return Action(f"TaskOutput({arguments.task_id})", Uses("TaskOutput"), perform)
 
 
 def _describe(seat: Seat, task: Task, mine: bool) -> str:
-    shelf = seat.jobs.shelf
-    path, start = shelf.output_file(task.id), task.read_offset * mine
+    task_files = seat.jobs.task_files
+    path, start = task_files.output_file(task.id), task.read_offset * mine
     skipped = max(size_of(path) - start - _PAGE, 0)  # the newest output is what tells how it is going
-    text, offset = shelf.read_output(task.id, start + skipped, _PAGE)
+    text, offset = task_files.read_output(task.id, start + skipped, _PAGE)
     if mine:
-        with shelf.edit(task.id) as edited:
+        with task_files.edit(task.id) as edited:
             edited.read_offset = offset
     lines = [f"Task {task.id} is {task.status}" + (f": {task.summary}" if task.summary else ".")]
     if task.progress:
@@ -72,12 +73,12 @@ def _describe(seat: Seat, task: Task, mine: bool) -> str:
 
 async def _stop(arguments: TaskStop, seat: Seat, _: str) -> Action:
     async def perform(_: Verdict) -> Output:
-        task = task_control.find_task(seat.store, arguments.task_id)
+        task = tasks.find_task(seat.store, arguments.task_id)
         mine = task.owner == seat.name and not task.is_over
         if mine:
             seat.jobs.attend(task.id)
         try:
-            task = await asyncio.to_thread(task_control.kill, seat.store, seat.member, task.id)
+            task = await asyncio.to_thread(tasks.kill, seat.store, seat.member, task.id)
         finally:
             if mine:
                 seat.jobs.let_go(task.id, saw_end=task.status == "killed")

@@ -1,10 +1,13 @@
-"""The page's routes, and the checks on every request."""
+"""The page's routes, its stream of events, and the checks on every request."""
 
 import asyncio
+import json
 import re
 import secrets
 import socket
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from importlib.resources import files
 from typing import TypeVar
 
@@ -16,14 +19,14 @@ from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingR
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from swarm.team.consent import answers
-from swarm.team.mail import routing
-from swarm.team.mail.timeline import Timeline
-from swarm.team.status import status
-from swarm.web.events import events
+from swarm.ops import approvals
+from swarm.ops import mail as mail_ops
+from swarm.ops.status import status
+from swarm.state.board import read_board
+from swarm.state.mail import Timeline
 from swarm_mailbox.message import MAX_ENCODED
-from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.parsing import problems
+from swarm_mailbox.watch import wakeups
+from swarm_teamfiles.errors import SwarmError, problems
 from swarm_teamfiles.store import Store
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -88,10 +91,10 @@ def build(store: Store, token: str, is_over: Callable[[], bool]) -> ASGIApp:
     timeline, person = Timeline(store), store.read().person
 
     def send(mail: _Mail, _: Request) -> str:
-        return "\n".join(map(str, routing.send(store, person, mail.to, mail.text, id=mail.id)))
+        return "\n".join(map(str, mail_ops.send(store, person, mail.to, mail.text, id=mail.id)))
 
     def answer(given: _Answer, request: Request) -> str:
-        return str(answers.answer(store, person, request.path_params["id"], **given.model_dump()))
+        return str(approvals.answer(store, person, request.path_params["id"], **given.model_dump()))
 
     async def stream(request: Request) -> Response:
         last = request.headers.get("last-event-id", "")
@@ -125,3 +128,44 @@ def serve(store: Store, port: int, announce: Callable[[str], None]) -> None:
     server: uvicorn.Server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off", ws="none"))
     announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
     server.run([listener])
+
+
+BACKLOG = 200
+_LOOK_EVERY = 0.5  # a crash changes no file
+
+
+def _event(kind: str, id: int, data: object) -> str:
+    return f"id: {id}\nevent: {kind}\ndata: {json.dumps(data)}\n\n"
+
+
+async def events(
+    store: Store, timeline: Timeline, after: int | None, is_over: Callable[[], bool]
+) -> AsyncIterator[str]:
+    """`mail` for each message after a number; `status` and `board` at the start, and whole at each change."""
+    paths = store.paths
+    watched = (paths.inboxes, paths.members, paths.requests, paths.board, paths.team_file)
+    last = timeline.advance()
+    sent = max(last - BACKLOG, 0) if after is None else min(after, last)
+    shown: dict[str, object] = {}
+    board, quiet_since = None, time.monotonic()
+
+    with (
+        suppress(SwarmError),
+        wakeups(*watched) as changed,
+    ):
+        while not is_over():
+            started = time.monotonic()
+            for number in range(sent + 1, timeline.advance() + 1):
+                sent = number
+                if message := timeline.message(number):
+                    yield _event("mail", sent, message.model_dump(exclude_none=True))
+            if (now := status(store).public) != shown:
+                yield _event("status", sent, shown := now)
+            if (items := read_board(store)) is not board:
+                board = items
+                yield _event("board", sent, [items.public(item) for item in items.items])
+            if time.monotonic() - quiet_since > 15:
+                quiet_since = time.monotonic()
+                yield ": still here\n\n"
+            await asyncio.sleep(min(time.monotonic() - started, 0.05))  # a busy team changes without pause
+            await changed(_LOOK_EVERY)

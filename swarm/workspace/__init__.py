@@ -1,1 +1,1 @@
-"""The files, the shell and git of the folder that an agent works in."""
+"""Where an agent works: files, commands and git, on this machine or another."""

@@ -1,18 +1,29 @@
 """The record of every edit: a snapshot before it, who made it, and taking it back."""
 
 import hashlib
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from swarm.workspace import files, saving
+from swarm.workspace import files
 from swarm_teamfiles.clock import timestamp
+from swarm_teamfiles.disk import is_full, without_waiting
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import locked, make_private_folder, read_file, replace_file, sync_folder
-from swarm_teamfiles.journal import append_line, read_lines
-from swarm_teamfiles.space import without_waiting
+from swarm_teamfiles.files import (
+    append_line,
+    locked,
+    make_private_folder,
+    read_file,
+    read_lines,
+    replace_file,
+    sync,
+    sync_folder,
+)
+from swarm_teamfiles.names import derived_id
 
 
 class Edit(BaseModel):
@@ -44,7 +55,7 @@ def digest_of_file(path: Path) -> str:
 def _is_torn(current: str | None, before: str | None, after: str | None) -> bool:
     if current is None or before is None or after is None:
         return False
-    return saving.is_torn(files.encoded(current), files.encoded(before), files.encoded(after))
+    return is_torn(files.encoded(current), files.encoded(before), files.encoded(after))
 
 
 def _put(path: Path, text: str | None) -> None:
@@ -52,7 +63,7 @@ def _put(path: Path, text: str | None) -> None:
         path.unlink()
         sync_folder(path.parent)
     else:
-        saving.save(path, files.encoded(text))
+        save(path, files.encoded(text))
 
 
 class EditLog:
@@ -79,7 +90,7 @@ class EditLog:
         """A write that was cut off is taken back, and one that was done is recorded."""
         path = Path(edit.path)
         with suppress(SwarmError, OSError):  # it has since become something else, which stays
-            saving.draft_of(path).unlink(missing_ok=True)
+            draft_of(path).unlink(missing_ok=True)
             current, before, after = files.load(path), self.content(edit.before), self.content(edit.after)
             if current == after:
                 if edit not in self._all():
@@ -142,7 +153,7 @@ class EditLog:
             with suppress(ValidationError):  # a torn line
                 yield Edit.model_validate_json(line)
 
-    def standing(self) -> dict[str, list[Edit]]:
+    def in_effect(self) -> dict[str, list[Edit]]:
         """By file, the edits that have not been taken back."""
         self.recover()
         by_path: dict[str, list[Edit]] = {}
@@ -168,3 +179,80 @@ class EditLog:
                 undoing = Edit(agent=by, path=path, before=digest(current), after=edits[0].before, undoes=name)
                 self.apply(undoing, current, self.content(edits[0].before))
             return True
+
+
+_PAGE = 4096
+
+
+def draft_of(path: Path) -> Path:
+    """The same name each time, so that what a crash leaves can be found."""
+    return path.with_name(derived_id(".swarm-draft-", path.name))
+
+
+def save(path: Path, data: bytes) -> None:
+    """A copy takes the file's place where that loses nothing of it: its other names, its owner or its attributes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        fd = os.open(path, os.O_RDWR | os.O_NOFOLLOW)  # which a read-only file refuses, as a rename would not
+    except FileNotFoundError:
+        return _replace(path, data, None)
+    try:
+        status = os.fstat(fd)
+        if status.st_nlink == 1:
+            try:
+                return _replace(path, data, status)
+            except OSError as error:  # it is another user's, it is a mount, or its folder is closed to us
+                if is_full(error):
+                    raise
+        return _overwrite(fd, data)
+    finally:
+        os.close(fd)
+
+
+def _replace(path: Path, data: bytes, old: os.stat_result | None) -> None:
+    draft = draft_of(path)
+    draft.unlink(missing_ok=True)
+    fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
+    try:
+        _write_at(fd, data, 0)
+        if old:
+            os.fchown(fd, old.st_uid, old.st_gid)
+            shutil.copystat(path, draft)  # the mode, flags and extended attributes
+            os.utime(fd)
+        os.fsync(fd)
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    finally:
+        os.close(fd)
+    sync_folder(path.parent)
+
+
+def _overwrite(fd: int, data: bytes) -> None:
+    """It grows first, so a full disk loses nothing. A kill leaves it torn, and the edit log then puts it back."""
+    size = os.fstat(fd).st_size
+    try:
+        _write_at(fd, data[size:], size)
+    except OSError:
+        os.ftruncate(fd, size)
+        raise
+    _write_at(fd, data[:size], 0)
+    os.ftruncate(fd, len(data))
+    sync(fd)
+
+
+def _write_at(fd: int, data: bytes, offset: int) -> None:
+    rest = memoryview(data)
+    while rest:
+        written = os.pwrite(fd, rest, offset)
+        rest, offset = rest[written:], offset + written
+
+
+def is_torn(current: bytes, old: bytes, new: bytes) -> bool:
+    """Whether each page is the old one or the new, as after an overwrite that was cut off."""
+    grown, written = old + new[len(old) :], new + old[len(new) :]
+    return len(current) >= min(len(old), len(new)) and all(
+        grown.startswith(page := current[at : at + _PAGE], at) or written.startswith(page, at)
+        for at in range(0, len(current), _PAGE)
+    )

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from swarm.model.blocks import Block
+from swarm.providers.base import Block
 from swarm_teamfiles.errors import SwarmError
 
 MAX_EDITED_BYTES = 32 * 1024 * 1024
@@ -39,7 +39,7 @@ def read_image(path: Path) -> tuple[Block, str] | None:
         return None
     if size > MAX_IMAGE_BYTES:
         raise SwarmError(f"{path} is over the limit of 32 MB for an image. Make a smaller copy.")
-    from swarm.model.images import fit_image  # Pillow would cost every agent time and memory
+    from swarm.providers.images import fit_image  # Pillow would cost every agent time and memory
 
     return fit_image(path.read_bytes())
 

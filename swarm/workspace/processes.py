@@ -13,17 +13,20 @@ import hashlib
 import os
 import shutil
 import signal
+import subprocess
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from errno import ENOENT
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
 from swarm_teamfiles.clock import poll
-from swarm_teamfiles.journal import read_lines
+from swarm_teamfiles.files import read_lines
 from swarm_teamfiles.paths import swarm_home
 
 # Every command carries its agent's life in this variable, and so does whatever the command starts.
@@ -180,3 +183,36 @@ def end_descendants(owner: str) -> None:
         if not await_end(found):
             send_to_all(found, signal.SIGKILL)
     _notes(owner).unlink(missing_ok=True)
+
+
+MAX_OUTPUT = 20_000
+
+
+def _unnamed_file() -> BinaryIO:
+    """In memory where it can be, so that a hook runs on a full disk. A pipe would tie us to the command's jobs."""
+    return open(os.memfd_create("swarm"), "w+b") if sys.platform == "linux" else tempfile.TemporaryFile()
+
+
+def run_script(
+    command: str, timeout: float, payload: str, cwd: str, env: Mapping[str, str], owner: str | None
+) -> tuple[int | None, str]:
+    """Its exit status, or None if it ran out of time, and the end of what it printed."""
+    with _unnamed_file() as given, _unnamed_file() as output:
+        given.write(payload.encode())
+        given.seek(0)
+        argv = tagged(["/bin/sh", "-c", command], owner)
+        process = subprocess.Popen(
+            argv, cwd=cwd, env=env, stdin=given, stdout=output, stderr=output, start_new_session=True
+        )
+        note_started(process.pid, owner)
+        status = None
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                status = process.wait(timeout)
+        finally:
+            if status is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+            note_survivors(process.pid, owner)
+        output.seek(max(output.seek(0, os.SEEK_END) - MAX_OUTPUT, 0))
+        return status, output.read().decode(errors="replace").strip()

@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from swarm.model.credentials import profile_folder
 from swarm.permissions.access import Target
-from swarm.permissions.paths import PathJudge
+from swarm.permissions.paths import CREDENTIAL_FOLDERS, PathJudge, is_configuration_entry
 from swarm.permissions.rules import parse_rule
-from swarm.permissions.sensitive import CREDENTIAL_FOLDERS, is_configuration_entry
+from swarm.providers.registry import profile_folder
 from swarm.workspace.git import common_folder
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.paths import folders_up_to_git_root
@@ -43,20 +42,20 @@ def check_sandbox() -> str:
 
 def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str]) -> list[str]:
     """Later mounts cover earlier ones: hide, bring back what is needed, then cover what is guarded in that."""
-    place, home, policy = paths.place, Path.home().resolve(), paths.policy
+    roots, home, policy = paths.roots, Path.home().resolve(), paths.policy
     # A command cannot stop to ask about a file, so what an ask rule covers is closed to it too.
     by_path = tuple(rule for rule in policy.ask if parse_rule(rule).pattern)
-    paths = PathJudge(replace(policy, deny=policy.deny + by_path, ask=()), place)
+    paths = PathJudge(replace(policy, deny=policy.deny + by_path, ask=()), roots)
     named = (env.get(name) for name in ("TMPDIR", "TMUX_TMPDIR", "XDG_RUNTIME_DIR"))
-    hidden = _existing([*_SHARED_FOLDERS, *filter(None, named), home, place.swarm_home])
+    hidden = _existing([*_SHARED_FOLDERS, *filter(None, named), home, roots.swarm_home])
     hidden = [folder for folder in hidden if folder != Path("/")]
-    top = folders_up_to_git_root(place.cwd)[-1]
+    top = folders_up_to_git_root(roots.cwd)[-1]
     repository = [top, *filter(None, [common_folder(top) if (top / ".git").is_file() else None])]
     tools = _existing([*_program_folders(env), *(home / name for name in _TOOLCHAINS), *repository])
     tools = [path for path in tools if _under(path, hidden) and not any(h.is_relative_to(path) for h in hidden)]
     mounts = [("--tmpfs", folder) for folder in hidden] + [("--ro-bind", path) for path in tools]
-    mounts += [("--bind", place.cwd), ("--bind", place.scratch)]
-    mounts += [("--ro-bind", path) for path in _existing(list(place.readable)) if path.parent.name != "worktrees"]
+    mounts += [("--bind", roots.cwd), ("--bind", roots.scratch)]
+    mounts += [("--ro-bind", path) for path in _existing(list(roots.readable)) if path.parent.name != "worktrees"]
     mounts.sort(key=lambda mount: len(mount[1].parts))
 
     def is_visible(path: Path) -> bool:
@@ -68,10 +67,10 @@ def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str]) -> list[s
         profile_folder(env),
     ]
     system: list[str | Path] = ["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", *Path("/etc/ssh").glob("*_key")]
-    denied = [rule.fixed_start(place.cwd) for rule in paths.deny if rule.pattern and rule.names("Read")]
+    denied = [rule.fixed_start(roots.cwd) for rule in paths.deny if rule.pattern and rule.names("Read")]
     outside = [path for path in denied if paths.is_guarded(path)]
     covers = [("hide", path) for path in _existing([*credentials, *system, *outside, *_sockets()]) if is_visible(path)]
-    covers = [*_guarded(paths, top if is_visible(top) else place.cwd), *covers]
+    covers = [*_guarded(paths, top if is_visible(top) else roots.cwd), *covers]
     if len(covers) > _MAX_MASKS:
         raise SwarmError(f"The sandbox cannot cover more than {_MAX_MASKS} protected files. Deny their folder instead.")
     words = [shutil.which("bwrap") or check_sandbox(), *_CONFINE, "--die-with-parent", "--new-session"]
@@ -84,7 +83,7 @@ def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str]) -> list[s
             )
         else:
             words += [kind, str(path)] if kind == "--tmpfs" else [kind, str(path), str(path)]
-    return [*words, "--chdir", str(place.cwd), "--", *argv]
+    return [*words, "--chdir", str(roots.cwd), "--", *argv]
 
 
 def _existing(paths: list[str | Path]) -> list[Path]:
@@ -125,7 +124,7 @@ def _guarded(paths: PathJudge, cwd: Path) -> Iterator[tuple[str, Path]]:
             continue
         for entry in entries:
             is_folder = entry.is_dir()
-            if entry.path == str(paths.place.swarm_home):
+            if entry.path == str(paths.roots.swarm_home):
                 continue  # already hidden
             if paths.is_guarded(entry.path) or not (is_folder or entry.is_file()):
                 yield "hide", Path(entry.path)

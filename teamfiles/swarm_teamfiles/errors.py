@@ -1,5 +1,7 @@
 """Errors whose message is meant for a person, or for a model."""
 
+from pydantic import ValidationError
+
 
 class SwarmError(Exception):
     """Something was refused or failed. The message names the cause and the next step."""
@@ -22,3 +24,14 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"{type(error).__name__}: {error}"
+
+
+def problems(error: ValidationError) -> str:
+    """The first few things that failed validation, each with its field, on one line."""
+    found = []
+    for detail in error.errors()[:3]:
+        field = ".".join(map(str, detail["loc"]))
+        unknown = detail["type"] == "extra_forbidden"
+        message = "there is no such key" if unknown else detail["msg"].removeprefix("Value error, ")
+        found.append(f"{field}: {message}" if field else message)
+    return "; ".join(found)

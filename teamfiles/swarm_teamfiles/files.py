@@ -1,11 +1,13 @@
-"""Private, locked and atomic file access."""
+"""Private files that are locked, replaced whole or appended to, and the leases that tell who is alive."""
 
+import fcntl
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -13,11 +15,11 @@ from typing import BinaryIO
 from filelock import lock_descriptor, unlock_descriptor
 
 from swarm_teamfiles.clock import poll
+from swarm_teamfiles.disk import is_anyone_paused, with_room, write_failure
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import new_id
-from swarm_teamfiles.space import is_anyone_paused, with_room, write_failure
 
-LOCK_PATIENCE = 30.0
+LOCK_TIMEOUT = 30.0
 _SMALL = 16384
 sync = getattr(os, "fdatasync", os.fsync)
 _longest_wait = ContextVar("longest_wait", default=math.inf)
@@ -76,23 +78,23 @@ def short_lock_waits(seconds: float) -> Iterator[None]:
         _longest_wait.reset(token)
 
 
-def lock(fd: int, path: Path, patience: float = LOCK_PATIENCE) -> None:
+def lock(fd: int, path: Path, timeout: float = LOCK_TIMEOUT) -> None:
     if lock_descriptor(fd, blocking=False):
         return
-    patience = min(patience, _longest_wait.get())
-    deadline = time.monotonic() + patience
-    while not poll(lambda: lock_descriptor(fd, blocking=False), min(patience, 0.25), longest_pause=0.0005):
+    timeout = min(timeout, _longest_wait.get())
+    deadline = time.monotonic() + timeout
+    while not poll(lambda: lock_descriptor(fd, blocking=False), min(timeout, 0.25), longest_pause=0.0005):
         if is_anyone_paused():  # the holder may be waiting for room on the disk
-            deadline = time.monotonic() + patience
+            deadline = time.monotonic() + timeout
         elif time.monotonic() >= deadline:
-            raise LockedOut(f"Another process has kept {path} locked for {patience:g} s. Is one suspended?")
+            raise LockedOut(f"Another process has kept {path} locked for {timeout:g} s. Is one suspended?")
 
 
 @contextmanager
-def locked(path: Path, patience: float = LOCK_PATIENCE) -> Iterator[int]:
+def locked(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[int]:
     fd = open_private(path)
     try:
-        lock(fd, path, patience)
+        lock(fd, path, timeout)
         yield fd
     finally:
         unlock_descriptor(fd)
@@ -141,3 +143,101 @@ def replace_file(path: Path, content: str | bytes, *, durable: bool = True) -> N
         with_room(path, lambda: write_whole(path, data, durable=durable))
     except OSError as error:
         raise write_failure(path, error) from error
+
+
+def append_line(path: Path, line: bytes, admit: Callable[[int, int], bool] | None = None) -> bool:
+    """Add a line and sync it, or raise and add nothing.
+
+    `admit(descriptor, offset)` is asked under the lock, and may turn the line down.
+    """
+    try:
+        fd = open_private(path, os.O_RDWR | os.O_APPEND)
+        try:
+            added = with_room(path, lambda: _add(fd, path, line, admit))
+            sync(fd)
+        finally:
+            os.close(fd)
+    except OSError as error:
+        raise write_failure(path, error) from error
+    return added
+
+
+def _add(fd: int, path: Path, line: bytes, admit: Callable[[int, int], bool] | None) -> bool:
+    lock(fd, path)
+    try:
+        size = os.lseek(fd, 0, os.SEEK_END)
+        if not size:
+            sync_folder(path.parent)  # or a power cut could take the new file's name
+        seal = b"\n" if size and os.pread(fd, 1, size - 1) != b"\n" else b""
+        if admit and not admit(fd, size + len(seal)):
+            return False
+        data = seal + line + b"\n"
+        try:
+            while data:
+                data = data[os.write(fd, data) :]
+        except OSError:
+            os.ftruncate(fd, size)
+            raise
+        return True
+    finally:
+        unlock_descriptor(fd)
+
+
+def read_lines(path: Path, offset: int) -> Iterator[tuple[bytes, int]]:
+    """Each line from an offset on, with the offset of its end. The last may lack its newline."""
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            for line in file:
+                offset += len(line)
+                yield line, offset
+                if not line.endswith(b"\n"):
+                    return  # whatever follows is the rest of this line
+    except FileNotFoundError:
+        return
+
+
+def size_of(path: Path) -> int:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
+
+
+def is_held(path: Path) -> bool:
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        # Shared, so that two probes do not take each other for the holder.
+        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(fd)
+    return False
+
+
+@dataclass(frozen=True)
+class Lease:
+    fd: int
+
+    @classmethod
+    def take(cls, path: Path) -> "Lease":
+        """Wait out probes, and a holder that is just leaving."""
+        fd = open_private(path)
+        try:
+            lock(fd, path, timeout=5)
+        except BaseException:
+            os.close(fd)
+            raise
+        return cls(fd)
+
+    def release(self) -> None:
+        unlock_descriptor(self.fd)
+        os.close(self.fd)
+
+    def leave_to_heir(self) -> None:
+        """Let go without unlocking: the process that was handed the descriptor now holds the lease."""
+        os.close(self.fd)

@@ -34,7 +34,7 @@ class TeamPaths:
         self.pause_lease = root / "pause.lease"  # held while a write waits for room on the disk
         self.machine = root / "machine"
         self.log = root / "errors.log"
-        self.pace = root / "pace.json"
+        self.counters = root / "pace.json"
         self.ledger = root / "ledger.txt"
         self._members: dict[str, MemberPaths] = {}
 
@@ -62,7 +62,7 @@ class MemberPaths:
     def __init__(self, team: TeamPaths, name: str) -> None:
         self.inbox = team.inboxes / f"{name}.jsonl"
         self.transcript = team.root / "transcripts" / f"{name}.jsonl"
-        self.presence = team.members / f"{name}.json"
+        self.state = team.members / f"{name}.json"
         self.lease = team.members / f"{name}.lease"
         self.lock = team.members / f"{name}.lock"
         self.read_mark = team.members / f"{name}.read"

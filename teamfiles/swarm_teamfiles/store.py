@@ -1,22 +1,32 @@
-"""Making, reading, changing and removing a team's folder."""
+"""A team's folder: making, finding, reading, changing and removing it."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import claim, locked, make_private_folder, read_file, replace_file, sync_folder
-from swarm_teamfiles.names import fold, new_id
-from swarm_teamfiles.parsing import problems
-from swarm_teamfiles.paths import TeamPaths, swarm_home
-from swarm_teamfiles.reserve import keep_reserve
-from swarm_teamfiles.schema import FORMAT, TeamFile
-from swarm_teamfiles.space import is_full
+from swarm_teamfiles.disk import is_full
+from swarm_teamfiles.errors import SwarmError, problems
+from swarm_teamfiles.files import (
+    claim,
+    is_held,
+    locked,
+    make_private_folder,
+    read_file,
+    replace_file,
+    size_of,
+    sync_folder,
+    write_whole,
+)
+from swarm_teamfiles.names import fold, is_name, new_id
+from swarm_teamfiles.paths import TeamPaths, folders_up_to_git_root, swarm_home
+from swarm_teamfiles.schema import FORMAT, TeamFile, TeamKind
+from swarm_teamfiles.text import headline
 
 
 class TeamGone(SwarmError):
@@ -122,3 +132,75 @@ class Store:
 
 def all_teams() -> list[Store]:
     return [Store(file.parent) for file in sorted(swarm_home().glob("teams/[!.]*/team.json"))]
+
+
+def is_live(store: Store) -> bool:
+    leases = [store.paths.launcher_lease, *(store.paths.of(agent.name).lease for agent in store.read().agents)]
+    return any(map(is_held, leases))
+
+
+def named_team(name: str) -> Store:
+    exact = Store(swarm_home() / "teams" / name)
+    if is_name(name) and exact.paths.team_file.exists():
+        return exact
+    teams = all_teams()
+    for store in teams:
+        if fold(store.name) == fold(name):
+            return store
+    known = f"The teams are: {', '.join(store.name for store in teams)}." if teams else "Make one with `swarm create`."
+    raise SwarmError(f"There is no team {headline(name, 60)!r}. {known}")
+
+
+def teams_here(cwd: Path, kind: TeamKind = "team") -> tuple[list[Store], list[SwarmError]]:
+    """The teams made in a folder or its parents, best first, and the faults of those that cannot be read."""
+    folders = [str(folder) for folder in folders_up_to_git_root(cwd)]
+    ranked, errors = [], []
+    for store in all_teams():
+        try:
+            team = store.read()
+        except TeamGone:
+            continue
+        except SwarmError as error:
+            errors.append(error)
+            continue
+        if team.kind == kind and team.cwd in folders:
+            ranked.append(((is_live(store), -folders.index(team.cwd), team.created), store))
+    return [store for _, store in sorted(ranked, key=lambda pair: pair[0], reverse=True)], errors
+
+
+def find_team(name: str | None = None) -> Store:
+    if name := name or os.environ.get("SWARM_TEAM"):
+        return named_team(name)
+    teams, errors = teams_here(Path.cwd())
+    if teams:
+        return teams[0]
+    if errors:
+        raise errors[0]
+    if runs := teams_here(Path.cwd(), "run")[0]:
+        raise SwarmError(f"This folder has only teams of `swarm run`. Name one, such as the latest: -t {runs[0].name}")
+    raise SwarmError(
+        "No team was made in this folder. Name one with --team (see `swarm teams`), or `swarm create` one."
+    )
+
+
+RESERVE_BYTES = 256 * 1024
+
+
+def _fill(path: Path) -> None:
+    write_whole(path, os.urandom(RESERVE_BYTES), durable=False)  # random, since some file systems compress
+
+
+def keep_reserve(home: Path) -> None:
+    if size_of(home / "reserve") < RESERVE_BYTES:
+        with suppress(OSError):  # there is no room now; the next start tries again
+            _fill(home / "reserve")
+
+
+def spend_reserve(home: Path) -> None:
+    (home / "reserve").unlink(missing_ok=True)
+
+
+def check_disk_room(folder: Path) -> None:
+    """Raise OSError unless a file can be written. Only a real write meets a quota."""
+    _fill(probe := folder / new_id(".probe-"))
+    probe.unlink()

@@ -3,7 +3,7 @@ from threading import Event
 
 import pytest
 
-from swarm.agent.caller import LONGEST_OUTAGE, pause_before
+from swarm.agent.retry import LONGEST_OUTAGE, pause_before
 from swarm.testing import Reply, call, fail, say
 from world import until
 

@@ -8,10 +8,9 @@ import pytest
 import typer
 
 from swarm.cli.app import build
-from swarm.team.written.checking import parse_toml
-from swarm.team.written.config import Config
-from swarm.team.written.template import Template
-from swarm.team.written.workflows import Workflow
+from swarm.config.settings import Config, parse_toml
+from swarm.config.templates import Template
+from swarm.config.workflows import Workflow
 
 ROOT = Path(__file__).parents[2]
 PAGES = [page for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")) if page.name != "commands.md"]

@@ -60,7 +60,7 @@ def test_version_and_module_form(world):
 
 def test_send_loads_nothing_heavy(world, team):
     loaded = world.swarm("send", "ben", "x", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "swarm.team.mail.routing" in loaded
+    assert "swarm.ops.mail" in loaded
     for heavy in ("anthropic", "libtmux", "watchdog", "rich", "prompt_toolkit", "psutil", "tree_sitter"):
         assert f" {heavy}\n" not in loaded
 

@@ -4,10 +4,10 @@ import re
 import time
 from threading import Barrier, Event
 
-from swarm.team.members import hiring
-from swarm.team.members.terms import Hire
+from swarm.ops import spawn
+from swarm.ops.spawn import SpawnSpec
 from swarm.testing import call, say
-from swarm_teamfiles.lookup import find_team
+from swarm_teamfiles.store import find_team
 from world import SILENCE, until
 
 WRITE = call("Write", file_path="out", content="x")
@@ -264,7 +264,7 @@ def test_mail_that_comes_as_a_subagent_ends_is_seen_once_and_it_still_ends(world
 def test_a_hire_that_was_cut_off_before_the_start_is_finished_by_the_launcher(world):
     world.swarm("create")
     store = find_team()
-    hiring.enlist(store, store.read().person, Hire("alice", "The job"))
+    spawn.add_member(store, store.read().person, SpawnSpec("alice", "The job"))
     with store.edit() as team:
         team.member("alice").joined = "2020-01-01T00:00:00.000Z"
     assert "The job" in world.calls("alice").new

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from swarm.kinds import monitor
-from swarm.team.written.mcp_config import McpServer
+from swarm.config.mcp import McpServer
 from swarm.testing import call
+from swarm.tools import mcp_client
 
 ODD = str(Path(__file__).with_name("odd_mcp_server.py"))
 
@@ -59,11 +59,11 @@ def test_a_server_that_is_busy_with_a_long_call_is_not_taken_for_lost(world, mon
 
     async def session():
         server = McpServer(command=sys.executable, args=[ODD])
-        watched = monitor.Monitor("odd", server, world.project, {"SWARM_LIFE": "test"}, reports.append)
-        monkeypatch.setattr(monitor, "PING_EVERY", 0.05)
+        watched = mcp_client.McpConnection("odd", server, world.project, {"SWARM_LIFE": "test"}, reports.append)
+        monkeypatch.setattr(mcp_client, "PING_EVERY", 0.05)
         running = asyncio.create_task(watched.run())
         await watched.tried.wait()
-        monkeypatch.setattr(monitor, "PATIENCE", 1)
+        monkeypatch.setattr(mcp_client, "PATIENCE", 1)
         results = [await watched.call("slow", {"seconds": seconds}) for seconds in (2.5, 0)]
         running.cancel()
         await asyncio.wait([running])

@@ -19,17 +19,17 @@ def test_every_name_of_the_sdk_is_there_when_it_is_loaded_on_demand(world):
     listing = "import anthropic, sys\nNAMES = {p: [n for n in vars(sys.modules[p]) if n[0] != '_'] for p in %r}"
     listing %= ["anthropic.types", "anthropic.types.beta", "anthropic.resources", "anthropic"]
     names, *expected = printed(world, f"{listing}\nprint(NAMES){NAMES}").split("\n")
-    (world.project / "lazily.py").write_text(f"import swarm.model.sdk\nNAMES = {names}{NAMES}")
+    (world.project / "lazily.py").write_text(f"import swarm.providers.anthropic_sdk\nNAMES = {names}{NAMES}")
     assert printed(world, "import lazily").split("\n") == expected and len(expected) > 2000
 
 
 def test_a_call_loads_no_cloud_client(world):
-    code = "import asyncio, sys, swarm.model.warmup as w; asyncio.run(w.warm_up()); print(*sys.modules)"
+    code = "import asyncio, sys, swarm.providers.anthropic as w; asyncio.run(w.warm_up()); print(*sys.modules)"
     loaded = printed(world, code).split()
     assert "anthropic.resources.messages" in loaded
     assert [name for name in loaded if name.startswith(("anthropic.resources.beta", "anthropic._cloud"))] == []
 
 
 def test_the_sdks_own_logging_still_works(world):
-    code = "import logging, swarm.model.sdk; print(logging.getLogger('anthropic').level)"
+    code = "import logging, swarm.providers.anthropic_sdk; print(logging.getLogger('anthropic').level)"
     assert printed(world, code, ANTHROPIC_LOG="debug") == "10"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from swarm.permissions.access import Place, Policy, Runs
+from swarm.permissions.access import Policy, Roots, Runs
 from swarm.permissions.judge import judge
-from swarm.workspace.shell import bash, command_environment
+from swarm.workspace.local import bash, command_environment
 from world import World
 
 SECRET = "hunter2"
@@ -38,7 +38,7 @@ def site():
 
 
 def verdict(site, command, **policy):
-    place = Place(site.project, site.root / "swarm", site.root / "swarm/scratch")
+    place = Roots(site.project, site.root / "swarm", site.root / "swarm/scratch")
     return judge(Runs(command), Policy(**policy), place)
 
 

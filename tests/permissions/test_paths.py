@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from swarm.permissions.access import Place, Policy, Reads, Target, Writes
+from swarm.permissions.access import MODES, Policy, Reads, Roots, Target, Writes
 from swarm.permissions.judge import judge
-from swarm.permissions.modes import MODES
 from swarm.testing import call, say
 from world import SILENCE
 
@@ -18,7 +17,7 @@ def outcome(tmp_path):
 
     def outcome(tool, path, **policy):
         access = (Reads if tool == "Read" else Writes)(tool, Target.of(path, project))
-        return judge(access, Policy(**policy), Place(project, home, home / "teams/t/scratch")).outcome
+        return judge(access, Policy(**policy), Roots(project, home, home / "teams/t/scratch")).outcome
 
     return outcome
 

@@ -4,8 +4,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm.tasks.record import Task
-from swarm.tasks.shelf import Shelf
+from swarm.state.tasks import Task, TaskStore
 
 RANK = {"pending": 0, "running": 1, "completed": 2, "failed": 2, "killed": 2}
 
@@ -13,7 +12,7 @@ RANK = {"pending": 0, "running": 1, "completed": 2, "failed": 2, "killed": 2}
 @given(st.lists(st.sampled_from(["start", "completed", "failed", "killed", "close"]), max_size=8))
 def test_states_only_go_forward_and_the_first_end_is_final(steps):
     with tempfile.TemporaryDirectory() as folder:
-        shelf = Shelf(Path(folder))
+        shelf = TaskStore(Path(folder))
         last = shelf.add(
             Task(id="b12345678", type="local_bash", description="x", owner="a", background=False), durable=False
         )
@@ -23,7 +22,7 @@ def test_states_only_go_forward_and_the_first_end_is_final(steps):
             else:
                 with shelf.edit(last.id) as task:
                     task.start() if step == "start" else task.end(step, f"step {number}")
-            (now,) = Shelf(Path(folder)).all_tasks()
+            (now,) = TaskStore(Path(folder)).all_tasks()
             assert RANK[now.status] >= RANK[last.status] and (now == last or not last.is_over)
             assert bool(now.ended) == now.is_over
             last = now
@@ -34,7 +33,7 @@ def test_states_only_go_forward_and_the_first_end_is_final(steps):
 @given(st.text(), st.integers(4, 9))
 def test_reading_by_offset_never_splits_a_character(text, page):
     with tempfile.TemporaryDirectory() as folder:
-        shelf, offset, read = Shelf(Path(folder)), 0, ""
+        shelf, offset, read = TaskStore(Path(folder)), 0, ""
         shelf.output_file("b").write_bytes(text.encode())
         while (part := shelf.read_output("b", offset, page))[0]:
             read, offset = read + part[0], part[1]

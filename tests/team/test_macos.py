@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from swarm.launcher.standby import receive_descriptors, send_descriptors
+from swarm.launcher.daemon import receive_descriptors, send_descriptors
 
 
 def test_a_descriptor_is_held_until_the_other_side_has_it(monkeypatch):

@@ -3,8 +3,8 @@ from pathlib import Path
 from threading import Event
 
 from swarm.testing import call, say
-from swarm_teamfiles.lookup import find_team
 from swarm_teamfiles.schema import Member
+from swarm_teamfiles.store import find_team
 from world import SILENCE, until
 
 

@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 from PIL import Image
 
-from swarm.model.blocks import image_block
+from swarm.providers.base import image_block
 from swarm.testing import ScriptedServer, call, say
 
 HELLO = {"role": "user", "content": "Hello"}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm.testing import call, say
-from swarm_panes import layout
+from swarm_panes import session
 from world import until
 
 HOSTILE = "\x1b]2;owned\x07\x1b[2J[bold red]x[/] #{pane_pid} #(touch pwned) <b>&#27;[1m</b> [a](file:///x)"
@@ -139,9 +139,9 @@ def test_layout_windows_gives_each_its_own(world):
 
 @given(st.integers(20, 400), st.integers(5, 120), st.booleans(), st.data())
 def test_a_layout_within_capacity_has_only_readable_panes(width, height, with_console, data):
-    panes = data.draw(st.integers(1, layout.capacity(width, height, with_console=with_console)))
+    panes = data.draw(st.integers(1, session.window_capacity(width, height, with_console=with_console)))
     cells = re.findall(
-        r"(\d+)x(\d+),\d+,\d+,0(?![\dx])", layout.describe(width, height, panes, with_console=with_console)
+        r"(\d+)x(\d+),\d+,\d+,0(?![\dx])", session.describe_layout(width, height, panes, with_console=with_console)
     )
     assert len(cells) == panes
     assert panes == 1 or all(int(across) >= 37 and int(down) >= 9 for across, down in cells)

@@ -1,9 +1,9 @@
 import re
 
-from swarm.team.work import changes
+from swarm.ops import changes
 from swarm.testing import call, say
-from swarm.workspace import saving
-from swarm_teamfiles.lookup import find_team
+from swarm.workspace import edits
+from swarm_teamfiles.store import find_team
 from world import SILENCE
 
 
@@ -97,6 +97,6 @@ def test_an_undo_that_cannot_write_can_be_tried_again(world, monkeypatch):
     world.write({"a": "old"})
     world.run(call("Edit", file_path="a", old_string="old", new_string="new"))
     store = find_team("project-run")
-    monkeypatch.setattr(saving, "save", full)
+    monkeypatch.setattr(edits, "save", full)
     assert changes.undo(store, store.read().member("user"), "lead").failed == ["a: No space left on device"]
     assert world.json("undo", "lead", "-t", store.name)["restored"] == ["a"]

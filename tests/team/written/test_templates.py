@@ -1,9 +1,8 @@
 import pytest
 
-from swarm.team.founding import Lead
-from swarm.team.settings import Settings
-from swarm.team.written.definitions import find_definition
-from swarm.team.written.template import create_from, load_template
+from swarm.config.agents import find_definition
+from swarm.config.templates import load_template
+from swarm.ops.create import LeadSpec, Settings, create_from
 from swarm.testing import call, say
 
 
@@ -32,7 +31,7 @@ def test_a_bad_template_names_the_line_or_field_and_makes_nothing(world, text, c
 @pytest.mark.parametrize("name", ["review", "feature", "debug"])
 def test_the_shipped_templates_brief_everyone_with_the_goal(world, name):
     world.repository({name: "a file of the repository's, which is not read"})
-    team = create_from(load_template(name), None, Settings(), Lead("The {special} goal")).read()
+    team = create_from(load_template(name), None, Settings(), LeadSpec("The {special} goal")).read()
     assert len(team.agents) >= 3
     assert all("The {special} goal" in world.mail(agent.name)[0]["text"] for agent in team.agents)
 

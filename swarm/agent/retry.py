@@ -1,0 +1,88 @@
+"""Getting a usable reply from the model, through outages and replies that were cut off."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+
+from swarm.agent.events import BackingOff, Replied, Sink, Streamed
+from swarm.agent.markup import notice
+from swarm.agent.transcript import History, Reply, Spent, ThinkingDropped
+from swarm.providers.anthropic import Model
+from swarm.providers.base import Answer, Prompt, ProviderError, StaleThinking, TransientError, without_thinking
+from swarm.providers.usage import Usage
+
+LONGEST_OUTAGE = 2 * 3600
+LONGEST_PAUSE = 60
+
+
+def pause_before(attempt: int, retry_after: float) -> float:
+    """Doubling, with jitter so that a team does not come back all at once."""
+    pause = min(LONGEST_PAUSE, 0.5 * 2.0 ** min(attempt, 10)) * random.uniform(0.75, 1)
+    return min(max(pause, retry_after), LONGEST_OUTAGE / 2)
+
+
+@dataclass
+class ModelCaller:
+    model: Model
+    history: History
+    emit: Sink
+    may_spend: Callable[[], Awaitable[None]]  # waits, or raises, when the budget is used up
+
+    async def answer(self, prompt: Prompt) -> Answer:
+        try:
+            return await self._persist(prompt)
+        except StaleThinking:
+            self.history.add(ThinkingDropped())
+            return await self._persist(replace(prompt, messages=without_thinking(prompt.messages)))
+
+    async def _persist(self, prompt: Prompt) -> Answer:
+        attempt, deadline = 0, None
+        while True:
+            await self.may_spend()
+            try:
+                answer = await self.model.answer(prompt, self)
+                self.model.connection.look_up(self.model.name)  # only now, so that it delays no first request
+                return answer
+            except TransientError as error:
+                deadline = deadline or time.monotonic() + LONGEST_OUTAGE
+                if time.monotonic() > deadline:
+                    raise ProviderError(f"The API has been failing for two hours ({error}).") from error
+                backing_off = BackingOff(str(error), pause_before(attempt, error.retry_after))
+            finally:
+                self.emit(Replied())
+            self.emit(backing_off)
+            try:
+                await asyncio.sleep(backing_off.seconds)
+            finally:
+                self.emit(BackingOff(None))
+            attempt += 1
+
+    def streamed(self, text: str, *, thinking: bool) -> None:
+        self.emit(Streamed(text, thinking))
+
+    def wasted(self, spend: Usage) -> None:
+        self.history.add(Spent(spend=spend, on="a reply that broke off"))
+
+
+_COMPLETE = ("tool_use", "end_turn", "stop_sequence", "pause_turn")
+_CUT = (
+    "Your reply was cut off at the output limit, and none of its tool calls ran. "
+    "Go on from where it stopped, in smaller steps."
+)
+_MALFORMED = "Your last reply was discarded because a tool call in it was malformed. Nothing ran. Try again."
+
+
+def usable_reply(answer: Answer, model: str) -> Reply:
+    """The part of an answer that may run and may be sent back to the API."""
+    content = [block for block in answer.content if block["type"] != "text" or block["text"].strip()]
+    follow_up = None
+    if answer.stop_reason == "schema_enforcement_failed":
+        content, follow_up = [], notice(_MALFORMED)
+    elif answer.stop_reason not in _COMPLETE:
+        # A cut-off call looks whole, with an argument silently missing.
+        content, follow_up = [block for block in content if block["type"] != "tool_use"], notice(_CUT)
+    while content and content[-1]["type"] not in ("text", "tool_use"):
+        content.pop()
+    return Reply(content=content, stop_reason=answer.stop_reason, model=model, spend=answer.spend, follow_up=follow_up)

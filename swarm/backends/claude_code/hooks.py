@@ -1,0 +1,226 @@
+"""What `claude` tells its hooks, and the answers that hold it to the team's modes and rules."""
+
+import asyncio
+import json
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from swarm.agent.dispatch import decision
+from swarm.agent.events import CallStarted
+from swarm.config.agents import GENERAL_PURPOSE
+from swarm.config.claude_settings import claude_folder
+from swarm.permissions.access import Access, Policy, Reads, Runs, Target, Uses, Verdict, Writes
+from swarm.permissions.judge import judge
+from swarm.permissions.rules import OTHER_NAMES, READERS, WRITERS, parse_rule
+from swarm.permissions.shell import git
+from swarm.providers.base import ToolCall
+from swarm.runtime.context import Seat
+from swarm.runtime.gate import pass_gate, submit_plan
+from swarm.tools.search import split_pattern
+from swarm.workspace import files
+from swarm.workspace.base import Action, Output
+from swarm.workspace.diffs import diff
+from swarm.workspace.processes import system_bash
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import replace_file
+from swarm_teamfiles.names import new_id
+from swarm_teamfiles.schema import FOR_TEAMWORK
+from swarm_teamfiles.text import headline, storable
+
+_OURS = {f"mcp__swarm__{name}": name for name in (*FOR_TEAMWORK, "ReadInbox", "ListMembers", "Agent")}
+# These change nothing outside the session. Every other tool asks, so one that a later claude adds does too.
+_HARMLESS = (
+    *("ToolSearch", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "ListAgents", "ReportFindings"),
+    *("TodoWrite", "TodoRead", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskOutput", "TaskStop", "CronList"),
+)
+
+
+class Hook(BaseModel):
+    """What a hook is given. A monitor gives nothing."""
+
+    hook_event_name: str = "monitor"
+    session_id: str = ""
+    cwd: str = ""
+    tool_name: str = ""
+    tool_input: dict[str, Any] = {}
+    last_assistant_message: str | None = None
+    notification_type: str = ""
+    error: str = ""
+
+    @property
+    def is_swarms_tool(self) -> bool:
+        return self.tool_name in _OURS
+
+    @property
+    def tool(self) -> str:
+        """As rules name it."""
+        return _OURS.get(self.tool_name) or OTHER_NAMES.get(self.tool_name, self.tool_name)
+
+
+def access_of(seat: Seat, hook: Hook) -> Access:
+    given, tool = hook.tool_input, hook.tool
+    if tool == "Agent":
+        kind = str(given.get("subagent_type") or GENERAL_PURPOSE)
+        return Uses(tool, harmless=hook.is_swarms_tool or not given.get("isolation"), subject=kind)
+    if hook.is_swarms_tool or tool in _HARMLESS:
+        return Uses(tool)
+    if tool in READERS + WRITERS:
+        return _file_access(seat, hook)
+    if tool in ("Bash", "Monitor") and "command" in given:
+        # Its shell keeps its folder between calls.
+        moved = hook.cwd and Path(hook.cwd).resolve() != seat.roots.cwd
+        return Runs(f"cd {shlex.quote(hook.cwd)} && " * bool(moved) + str(given["command"]))
+    if tool == "SendMessage":  # its own, which reaches other sessions and not the team
+        return Uses(tool, subject=f"claude:{given.get('to') or given.get('recipient')}", leaves_team=True)
+    if tool == "WebFetch":
+        return Uses(tool, harmless=False, subject=f"domain:{_host(str(given.get('url')))}")
+    return Uses(tool, harmless=False, subject=str(given.get("skill") or "") if tool == "Skill" else "")
+
+
+def _file_access(seat: Seat, hook: Hook) -> Access:
+    given, tool = hook.tool_input, hook.tool
+    path = str(given.get("file_path") or given.get("notebook_path") or given.get("path") or ".")
+    if tool == "Glob":  # whose pattern may itself lead elsewhere
+        path = str(split_pattern(Path(path), str(given.get("pattern") or "*"))[0])
+    target = Target.of(Path(path).expanduser(), Path(hook.cwd or seat.roots.cwd))
+    if tool in READERS:
+        return Reads(tool, target)
+    is_plan = target.real.parent == (claude_folder() / "plans").resolve() and target.real.suffix == ".md"
+    return Uses("ExitPlanMode") if is_plan else Writes(tool, target)
+
+
+def _host(url: str) -> str:
+    try:
+        return (urlsplit(url.replace("\\", "/")).hostname or "").rstrip(".")
+    except ValueError:
+        return ""
+
+
+def folder_of(seat: Seat) -> Path:
+    return seat.store.paths.root / "claude" / seat.name
+
+
+async def before_call(seat: Seat, hook: Hook, policy: Policy) -> dict[str, object]:
+    """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
+    access = access_of(seat, hook)
+    verdict = await asyncio.to_thread(_judge, seat, hook, access, policy)
+    is_harmless = isinstance(access, Uses) and access.harmless and not access.leaves_team
+    if not seat.member.has_tool(access.tool) and (access.tool == "Agent" or not is_harmless):
+        verdict = Verdict("deny", "swarm", f"{access.tool} is not among your tools.")
+    if verdict.outcome != "ask":
+        _record(seat, hook, verdict)
+    if verdict.outcome == "allow" and is_harmless:
+        return {}  # Claude's own checks come next
+    answer: dict[str, object] = {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": verdict.outcome,
+        "permissionDecisionReason": verdict.refusal if verdict.outcome == "deny" else verdict.reason,
+    }
+    if verdict.outcome == "allow" and verdict.command:
+        answer["updatedInput"] = _as_judged(seat, hook, verdict)
+    return {"hookSpecificOutput": answer}
+
+
+def _judge(seat: Seat, hook: Hook, access: Access, policy: Policy) -> Verdict:
+    """Its Grep passes over no protected file, so it is judged as the search that it makes."""
+    verdict = judge(access, policy, seat.roots)
+    if not (verdict.outcome == "allow" and isinstance(access, Reads) and access.tool == "Grep"):
+        return verdict
+    by_paths = Policy(deny=_of_files(policy.deny), ask=_of_files(policy.ask), allow=_of_files(policy.allow))
+    if not access.target.real.is_dir() or (policy.mode == "bypassPermissions" and not (by_paths.deny or by_paths.ask)):
+        return verdict
+    # A glob brings back files that git ignores.
+    choosers = ["--no-ignore"] if hook.tool_input.get("glob") else []
+    search = Runs(shlex.join(["rg", "--hidden", "--glob=!.git", *choosers, "x", str(access.target.real)]))
+    if judge(search, by_paths, seat.roots).outcome == "allow":
+        return verdict
+    why = "it may read secrets. Search a narrower folder, or use rg in Bash"
+    return Verdict("deny", "mode dontAsk", why) if policy.mode == "dontAsk" else Verdict("ask", "", why)
+
+
+def _of_files(rules: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(rule for rule in rules if parse_rule(rule).tool in READERS)
+
+
+def _as_judged(seat: Seat, hook: Hook, verdict: Verdict) -> dict[str, object]:
+    """The proof is about plain bash. claude's own shell may be zsh, and has functions in place of grep and find."""
+    if not verdict.command:
+        return hook.tool_input
+    # From a file, since claude takes the function's `rm` of its temporary folder for a danger, and would prompt.
+    script = folder_of(seat) / "git.sh"
+    if git.PREAMBLE in verdict.command:
+        replace_file(script, git.PREAMBLE, durable=False)
+    command = verdict.command.replace(git.PREAMBLE, f". {shlex.quote(str(script))}; ", 1)
+    return hook.tool_input | {"command": shlex.join([system_bash(), "-p", "-c", command])}
+
+
+async def when_it_prompts(seat: Seat, hook: Hook) -> dict[str, object]:
+    """The answer to PermissionRequest."""
+    answer: dict[str, object] = {"behavior": "allow", "updatedInput": hook.tool_input}
+    if hook.tool_name == "AskUserQuestion":
+        return {}  # the person answers that in its pane
+    if hook.tool_name == "ExitPlanMode":
+        output = Output("Whoever judges the plan sees only your plan file. Write it there first.", is_error=True)
+        if plan := hook.tool_input.get("plan"):
+            output = await submit_plan(seat, str(plan), new_id(""))
+        answer |= {"updatedPermissions": [{"type": "setMode", "mode": "default", "destination": "session"}]}
+        denial = output.text if output.is_error else None
+    else:
+        access = access_of(seat, hook)
+
+        async def judged(policy: Policy) -> Verdict:
+            return await asyncio.to_thread(_judge, seat, hook, access, policy)
+
+        action = Action(_title(hook), access, _not_ours, lambda: _detail(hook), judged)
+        verdict = await pass_gate(seat, ToolCall(new_id(""), hook.tool_name, hook.tool_input), action)
+        _record(seat, hook, verdict)
+        answer["updatedInput"] = _as_judged(seat, hook, verdict)
+        denial = None if verdict.outcome == "allow" else verdict.refusal
+    answer = {"behavior": "deny", "message": denial} if denial else answer
+    return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": answer}}
+
+
+async def _not_ours(_: Verdict) -> Output:
+    raise AssertionError("claude runs its own tools")
+
+
+def _title(hook: Hook) -> str:
+    subject = next((value for value in hook.tool_input.values() if isinstance(value, str)), "")
+    return storable(f"{hook.tool}({headline(hook.tool_input.get('file_path') or subject)})")
+
+
+def _detail(hook: Hook) -> str:
+    given = hook.tool_input
+    if hook.tool_name in ("Write", "Edit"):
+        return diff(given.get("old_string"), given.get("new_string", given.get("content")), str(given.get("file_path")))
+    return str(given["command"]) if hook.tool_name == "Bash" else json.dumps(given, indent=2, ensure_ascii=False)
+
+
+def _record(seat: Seat, hook: Hook, verdict: Verdict) -> None:
+    seat.history.add(decision(ToolCall("", hook.tool_name, hook.tool_input), _title(hook), verdict))
+    if verdict.outcome == "allow":
+        seat.display.emit(CallStarted(_title(hook)))
+
+
+class EditWatch:
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self._before: dict[Path, str | None] = {}
+
+    def before(self, hook: Hook) -> None:
+        if isinstance(access := access_of(self._seat, hook), Writes):
+            self._before.pop(access.target.real, None)
+            with suppress(SwarmError, OSError):  # claude tells its model what is wrong with the file
+                self._before[access.target.real] = files.load(access.target.real)
+
+    def after(self, hook: Hook) -> None:
+        if isinstance(access := access_of(self._seat, hook), Writes) and access.target.real in self._before:
+            path, desk = access.target.real, self._seat.desk
+            before, after = self._before.pop(path), files.load(path)
+            if before != after:
+                desk.log.note(desk.edit_of(path, before, after), before, after)

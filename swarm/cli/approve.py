@@ -1,0 +1,115 @@
+"""requests, approve, deny, mode and rules."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from swarm.cli.options import (
+    Allow,
+    As,
+    Ask,
+    Deny,
+    Json,
+    TeamName,
+    complete_members,
+    complete_requests,
+    enter,
+    text_or_stdin,
+)
+from swarm.cli.output import paint, report, say, say_json, table
+from swarm.ops import approvals, policy
+from swarm.ops.authority import in_agents_command
+from swarm.state.requests import open_requests
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.schema import Mode
+from swarm_teamfiles.store import find_team
+
+Ids = Annotated[list[str], Argument(metavar="ID", help="From `swarm requests`.", autocompletion=complete_requests)]
+Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="The agent is told this.")]
+
+
+def requests(team: TeamName = None, as_json: Json = False) -> None:
+    """List the open requests, each with its whole command, diff or plan."""
+    store = find_team(team)
+    store.read()
+    waiting = open_requests(store)
+    if as_json:
+        return say_json([request.public for request in waiting])
+    for request in waiting:
+        what = "submits a plan" if request.is_plan else "asks permission"
+        print(paint(f"{request.id}  {request.sender} {what}{'' if request.to == USER else ' to the lead'}", "yellow"))
+        say("  " + request.text.replace("\n", "\n  "))
+        if request.rules:
+            say(f"  --always adds: {', '.join(request.rules)}")
+    return say("Answer with `swarm approve ID` or `swarm deny ID --reason TEXT`." if waiting else "No open requests.")
+
+
+def _answer(
+    ids: list[str], team: str | None, claimed: str | None, as_json: bool, reason: str | None, **how: bool
+) -> None:
+    if in_agents_command():
+        raise SwarmError("An agent's command cannot answer requests. Only the person can, from their own shell.")
+    store, by = enter(team, claimed)
+    reason = reason and text_or_stdin(reason)
+    done, failures = [], []
+    for id in dict.fromkeys(ids):
+        try:
+            done.append(approvals.answer(store, by, id, reason=reason, **how))
+        except SwarmError as error:
+            failures.append(str(error))
+    if done:
+        fields = [{"id": one.request.id, "approve": one.approved, "rules": one.rules} for one in done]
+        report(as_json, fields, "\n".join(map(str, done)))
+    if failures:
+        raise SwarmError("\n".join(failures))
+
+
+def approve(
+    ids: Ids,
+    always: Annotated[bool, Option("--always", help="Also add the request's rule, for the whole team.")] = False,
+    reason: Reason = None,
+    team: TeamName = None,
+    claimed: As = None,
+    as_json: Json = False,
+) -> None:
+    """Approve requests."""
+    _answer(ids, team, claimed, as_json, reason, approve=True, always=always)
+
+
+def deny(ids: Ids, reason: Reason = None, team: TeamName = None, claimed: As = None, as_json: Json = False) -> None:
+    """Deny requests, or reject plans."""
+    _answer(ids, team, claimed, as_json, reason, approve=False)
+
+
+def mode(
+    mode: Annotated[Mode, Argument(help="From narrowest to widest.")],
+    name: Annotated[
+        str | None, Argument(help="One member. The team if not given.", autocompletion=complete_members)
+    ] = None,
+    team: TeamName = None,
+    as_json: Json = False,
+) -> None:
+    """Change the team's or one member's mode while it runs."""
+    store, by = enter(team)
+    now = policy.set_mode(store, by, mode, name)
+    modes = {agent.name: now.mode_of(agent) for agent in now.agents}
+    kept = "".join(f" {agent} stays in {own}." for agent, own in modes.items() if own != mode and not name)
+    report(as_json, {"mode": now.mode, "members": modes}, f"{name or f'Team {now.name}'} is now in mode {mode}.{kept}")
+
+
+def rules(
+    allow: Allow = None,
+    ask: Ask = None,
+    deny: Deny = None,
+    remove: Annotated[list[str] | None, Option("--remove", metavar="RULE", help="Take one of the team's away.")] = None,
+    team: TeamName = None,
+    as_json: Json = False,
+) -> None:
+    """List the rules in force and where each is from; add or remove the team's own."""
+    store, by = enter(team)
+    if allow or ask or deny or remove:
+        policy.change_rules(store, by, {"allow": allow or [], "ask": ask or [], "deny": deny or []}, remove or [])
+    found = policy.rules_in_force(store.read(), store.paths.home)
+    listing = table([["EFFECT", "RULE", "FROM"], *([r.effect, r.rule, r.source] for r in found)])
+    report(as_json, [vars(rule) for rule in found], listing or "No rules.")

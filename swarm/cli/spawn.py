@@ -1,0 +1,163 @@
+"""spawn, join, compact, shutdown and delete."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from swarm.cli.options import (
+    As,
+    CliName,
+    EffortLevel,
+    Json,
+    ModelName,
+    ModeName,
+    TeamName,
+    complete_members,
+    complete_teams,
+    enter,
+    text_or_stdin,
+)
+from swarm.cli.output import WaitLine, report, say, warn
+from swarm.config.agents import find_definition
+from swarm.ops import shutdown as shutdown_ops
+from swarm.ops import spawn as spawn_ops
+from swarm.ops import tasks
+from swarm.ops.shutdown import shut_down
+from swarm.ops.spawn import SpawnSpec
+from swarm.ops.status import member_status
+from swarm_teamfiles.errors import SwarmError, TimedOut, UsageError
+from swarm_teamfiles.store import teams_here
+
+Name = Annotated[str, Argument(help="Up to 40 letters, digits, - and _.")]
+
+
+def spawn(
+    name: Name,
+    words: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="PROMPT -- COMMAND",
+            help="Its first message (- reads it from standard input), and a program to run in place of an agent.",
+        ),
+    ] = None,
+    team: TeamName = None,
+    model: ModelName = None,
+    effort: EffortLevel = None,
+    mode: ModeName = None,
+    agent: Annotated[str | None, Option(metavar="DEFINITION", help="A name in .claude/agents/, or a file.")] = None,
+    worktree: Annotated[bool, Option("--worktree", help="Give it a git worktree and a branch of its own.")] = False,
+    setup: Annotated[str | None, Option(metavar="COMMAND", help="Run this in the new worktree first.")] = None,
+    on: Annotated[
+        str | None, Option(metavar="HOST[:DIR]", help="Run its file and shell tools on that machine.")
+    ] = None,
+    cli: CliName = None,
+    in_process: Annotated[bool, Option("--in-process", help="Run it inside the agent lead's process.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Start a teammate in a pane of its own."""
+    store, by = enter(team)
+    words = words or []
+    # The parser drops the `--`, which is all that tells a command from a prompt.
+    program = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    if len(program) > len(words) or len(words) - len(program) > 1:
+        raise UsageError("Give the name, then the prompt as one quoted argument, then `--` and any command.")
+    prompt = text_or_stdin(words[0]) if len(words) > len(program) else None
+    if setup and not worktree:
+        raise UsageError("--setup is for a worktree. Add --worktree.")
+    definition = find_definition(agent, Path(store.read().cwd), may_be_path=True) if agent else None
+    spec = SpawnSpec(
+        name,
+        prompt,
+        model=model,
+        effort=effort,
+        mode=mode,
+        in_process=in_process,
+        definition=definition,
+        worktree=worktree,
+        setup=setup,
+        on=on,
+        cli=cli,
+        program=program or None,
+    )
+    if definition and definition.unapplied:
+        warn(f"swarm does not apply this from {definition.name}: {', '.join(definition.unapplied)}.")
+    member = spawn_ops.spawn(store, by, spec)
+    status = member_status(store, store.read(), member)
+    where = (
+        f"\nIt works in {member.cwd}, on {member.worktree.branch}, from your last commit." if member.worktree else ""
+    )
+    report(as_json, status.public, f"{member.name} has started in team {store.name}, in mode {status.mode}.{where}")
+
+
+def join(name: Name, team: TeamName = None, as_json: Json = False) -> None:
+    """Add a member with no agent, for a script."""
+    store, _ = enter(team)
+    name = spawn_ops.join(store, name).name
+    fields = {"team": store.name, "name": name, "inbox": str(store.paths.of(name).inbox)}
+    report(as_json, fields, f"{name} is in team {store.name}. It sends and reads with `--as {name}`.")
+
+
+def compact(
+    name: Annotated[str, Argument(help="A running agent.", autocompletion=complete_members)], team: TeamName = None
+) -> None:
+    """Replace an agent's conversation with its own summary of it."""
+    store, by = enter(team)
+    say(tasks.compact(store, by, name))
+
+
+def shutdown(
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="NAME", help="The whole team if none.", autocompletion=complete_members),
+    ] = None,
+    team: TeamName = None,
+    timeout: Annotated[float, Option(metavar="SECONDS", min=0, help="How long those at work may take.")] = 30,
+    force: Annotated[bool, Option("--force", help="After the timeout, kill whoever is left.")] = False,
+    claimed: As = None,
+    as_json: Json = False,
+) -> None:
+    """Ask members to leave, and wait until their processes and panes are gone."""
+    store, by = enter(team, claimed)
+    with WaitLine() as line:
+        outcome = shut_down(store, by, names or [], timeout=timeout, force=force, on_wait=line.show)
+    lines = [
+        f"{how}: {', '.join(who)}." for how, who in (("Stopped", outcome.stopped), ("Killed", outcome.killed)) if who
+    ]
+    if not (outcome.working or outcome.refused):
+        lines += [f"Team {store.name} is shut down."] if not names else [] if lines else ["Nobody was running."]
+    if outcome.unrecorded:
+        lines.append(
+            f"The processes have ended, but they show as crashed until you do this again. {outcome.unrecorded}"
+        )
+    lines += [f"\nThe lead's last answer:\n{outcome.answer}"] if outcome.answer else []
+    if lines or as_json:
+        report(as_json, vars(outcome), "\n".join(lines).strip())
+    refusals = "".join(f"{name} refused: {reason.rstrip('.')}. " for name, reason in outcome.refused.items())
+    if outcome.working:
+        still = ", ".join(outcome.working)
+        raise TimedOut(f"{refusals}Still working after {timeout:g} s: {still}. The request stands; --force kills.")
+    if refusals:
+        raise SwarmError(f"{refusals}Ask again later, or use --force.")
+
+
+def delete(
+    names: Annotated[
+        list[str] | None, Argument(metavar="TEAM", help="The same as --team.", autocompletion=complete_teams)
+    ] = None,
+    team: TeamName = None,
+    force: Annotated[bool, Option("--force", help="Also kill live agents and discard unmerged work.")] = False,
+) -> None:
+    """Remove a team's mail, transcripts, scratch folder and worktrees. Of several in a folder, name which."""
+    named = [name for name in (*(names or ()), team) if name is not None]
+    if "" in named:
+        raise UsageError("A team's name is empty.")
+    if not (named or os.environ.get("SWARM_TEAM")) and len(here := teams_here(Path.cwd())[0]) > 1:
+        known = ", ".join(store.name for store in here)
+        raise SwarmError(f"This folder has several teams: {known}. Say which: `swarm delete TEAM`.")
+    chosen = [enter(name) for name in named] or [enter(None)]
+    for store, by in {store.name: (store, by) for store, by in chosen}.values():
+        shutdown_ops.delete(store, by, force=force)
+        say(f"Deleted team {store.name}.")

@@ -1,0 +1,1 @@
+"""Parsing the files that people write. Nothing here acts on a team."""

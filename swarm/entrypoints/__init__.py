@@ -1,0 +1,1 @@
+"""What each of swarm's long-running processes runs."""

@@ -1,0 +1,101 @@
+"""The launcher's process. It opens panes first, and loads the agents' code only when it must fork one."""
+
+import io
+import os
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from swarm.entrypoints.loading import load
+from swarm.launcher import fork
+from swarm.launcher.daemon import assignment
+from swarm.launcher.server import Launcher
+from swarm.ops import lifecycle, outside
+from swarm.ops.disk import DiskPauses
+from swarm.ops.panes import restore_socket, session_of
+from swarm.state.members import get_member, is_alive
+from swarm.workspace.processes import shed_tag
+from swarm_teamfiles.disk import wait_for_room_from_now_on
+from swarm_teamfiles.files import Lease
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.store import Store, TeamGone, keep_reserve
+
+MEMBER = "swarm.entrypoints.member"
+
+
+class TeamSupervisor:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._sweeper = lifecycle.Reconciler(store, None)
+
+    def begin(self, name: str, env: dict[str, str]) -> tuple[Lease, str] | None:
+        lease = lifecycle.begin_run(self._store, name, env)
+        return (lease, get_member(self._store, self._store.read(), name).color) if lease else None
+
+    def abort(self, name: str, cause: str) -> None:
+        lifecycle.abort_start(self._store, name, cause)
+
+    def sweep(self, cause_of_death: Callable[[str], str]) -> list[str]:
+        return self._sweeper.sweep(cause_of_death)
+
+    def answer_peer(self, line: bytes) -> bytes:
+        return outside.answer_peer(self._store, line)
+
+    def is_over(self) -> bool:
+        try:
+            team = self._store.read()
+        except TeamGone:
+            return True
+        if any(is_alive(self._store, agent.name) for agent in team.agents):
+            return False
+        return bool(team.closed) or not is_alive(self._store, USER)
+
+
+@cache
+def _entry(with_mcp: bool) -> fork.Entry:
+    if with_mcp:
+        load("swarm.tools.mcp_client")
+    member = load(MEMBER)
+    load("swarm.entrypoints.preload").prepare_to_fork()
+    entry: fork.Entry = member.main
+    return entry
+
+
+class ErrorLog(io.StringIO):
+    """Standard error. Nothing may die of being unable to tell of an error, as on a full disk."""
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            os.write(2, text.encode(errors="backslashreplace"))
+        return len(text)
+
+    def fileno(self) -> int:
+        return 2
+
+
+def main(arguments: list[str]) -> None:
+    shed_tag()
+    sys.stderr = ErrorLog()
+    if arguments[:1] == ["--fresh"]:
+        return fork.start_fresh(arguments[1], arguments[2], lambda info: load(MEMBER).main(info))
+    root, fds = assignment()
+    if not root:
+        return None
+    lease, listener, log = fds
+    os.dup2(log, 2)
+    store = Store(Path(root), patient=True)
+    keep_reserve(store.paths.home)
+    wait_for_room_from_now_on(DiskPauses(store, store.read().lead.name))
+    restore_socket(store)
+    launcher = Launcher(
+        store.paths, session_of(store), TeamSupervisor(store), lambda: _entry(bool(store.read().mcp_config))
+    )
+    return launcher.serve(Lease(lease), socket.socket(fileno=listener))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
+    os._exit(0)  # unloading the SDK would take half a second

@@ -1,1 +1,0 @@
-"""The model: the only code that imports the Anthropic SDK."""

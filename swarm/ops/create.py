@@ -1,0 +1,279 @@
+"""Making a team, from options or from a template, and bringing one back with `resume`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from math import isfinite
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from swarm.config.agents import find_definition
+from swarm.config.mcp import load_mcp_servers
+from swarm.config.settings import Config, load_config
+from swarm.config.templates import Template
+from swarm.launcher.client import PendingRequest, require_this_machine
+from swarm.ops import board, lifecycle, limits, restart, shutdown, spawn
+from swarm.ops.authority import in_agents_command, require_person
+from swarm.ops.panes import restore_socket
+from swarm.ops.policy import EFFECTS, add_rules, apply_team_mode, rules_in_force
+from swarm.ops.spawn import SpawnSpec, refuse_for_claude
+from swarm.providers.models import resolve_model
+from swarm.providers.registry import NoCredentials, has_credentials
+from swarm.state.mail import post
+from swarm.state.members import ENDED, is_alive, state_of
+from swarm.workspace.git import checkout_of
+from swarm.workspace.sandbox import check_sandbox
+from swarm_mailbox.message import Message, check_text
+from swarm_teamfiles.errors import SwarmError, UsageError, problems
+from swarm_teamfiles.names import LEAD, USER, check_name, name_from
+from swarm_teamfiles.paths import swarm_home
+from swarm_teamfiles.schema import DEFAULT_MODEL, Cli, Effort, Layout, Member, Mode, TeamFile, TeamKind
+from swarm_teamfiles.store import Store, is_live, teams_here
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What was asked for. None leaves a setting as it is."""
+
+    model: str | None = None
+    effort: Effort | None = None
+    mode: Mode | None = None
+    allow: Sequence[str] | None = None
+    deny: Sequence[str] | None = None
+    sandbox: bool = False
+    budget: float | None = None
+    max_agents: int | None = None
+    mcp_config: Path | None = None
+    dream: bool = False
+    layout: Layout | None = None
+    ask: Sequence[str] | None = None
+
+    def apply(self, team: TeamFile) -> None:
+        if self.budget is not None:
+            if not (isfinite(self.budget) and self.budget > 0):
+                raise UsageError("The budget must be a number of dollars above 0.")
+            team.budget_usd, team.budget_grants = self.budget, 1
+        if self.max_agents is not None and self.max_agents < 1:
+            raise UsageError("--max-agents must be at least 1.")
+        if self.mode:
+            apply_team_mode(team, self.mode)
+        team.model, team.effort = resolve_model(self.model or team.model), self.effort or team.effort
+        team.max_agents = self.max_agents or team.max_agents
+        team.sandbox |= self.sandbox
+        team.dream |= self.dream
+        team.layout = self.layout or team.layout
+        if any(member.cli for member in team.members):
+            refuse_for_claude(sandbox=team.sandbox, budget=self.budget, dream=team.dream)
+        if self.mcp_config:
+            load_mcp_servers(self.mcp_config)
+            team.mcp_config = str(self.mcp_config.resolve())
+        for effect in EFFECTS:
+            add_rules(team, effect, getattr(self, effect) or ())
+        try:
+            TeamFile.model_validate(team.model_dump(warnings=False))
+        except ValidationError as error:
+            raise UsageError(f"{problems(error)}.") from None
+        if team.sandbox:
+            check_sandbox()
+        rules_in_force(team, swarm_home())
+
+
+@dataclass(frozen=True)
+class LeadSpec:
+    goal: str
+    coordinates: bool = False
+    instructions: str = ""
+    cli: Cli | None = None
+
+
+def require_credentials() -> None:
+    if not has_credentials(os.environ):
+        raise NoCredentials
+
+
+def create_team(
+    name: str | None,
+    settings: Settings,
+    *,
+    cwd: Path | None = None,
+    lead: LeadSpec | None = None,
+    kind: TeamKind = "team",
+    unattended: bool = False,
+) -> Store:
+    """Write the team's files and start nothing. An agent lead has the goal as its first mail."""
+    if in_agents_command():
+        raise SwarmError("An agent's command cannot make a team.")
+    cwd = (cwd or Path.cwd()).resolve()
+    if not cwd.is_dir():
+        raise SwarmError(f"There is no folder {cwd}.")
+    config = Config() if kind == "demo" else load_config(swarm_home())
+    team = TeamFile(
+        name=name_from(cwd.name + "-run" * (kind == "run")) if name is None else check_name(name),
+        cwd=str(cwd),
+        kind=kind,
+        model=os.environ.get("ANTHROPIC_MODEL") or config.model or DEFAULT_MODEL,
+        effort=config.effort,
+        mode=config.mode,
+        budget_usd=config.budget,
+        max_agents=config.max_agents,
+        unattended=unattended,
+    )
+    if lead:
+        check_text(lead.goal)
+        if not lead.goal.strip():
+            raise UsageError("The goal is empty. Say what the team should do.")
+        refuse_for_claude(coordinator=lead.coordinates) if lead.cli else require_credentials()
+        fields = {"coordinates": lead.coordinates, "instructions": lead.instructions, "cli": lead.cli}
+        team.add(Member.model_validate({"name": LEAD, "role": "lead", "parent": USER} | fields))
+    settings.apply(team)
+    store = Store.create(team, number_if_taken=name is None)
+    if lead:
+        post(store, Message(sender=USER, to=LEAD, text=lead.goal))
+    return store
+
+
+@contextmanager
+def opening_panes(store: Store, size: tuple[int, int] | None) -> Iterator[None]:
+    """Open a new team's console. The body runs once the pane is there, while its process may still be loading.
+
+    If the lead cannot start, no team is left.
+    """
+    lead = store.read().lead
+    try:
+        call = restart.request_start(store, lead, by=USER, size=size)
+        call.next()
+        others = [restart.request_start(store, agent, by=USER) for agent in store.read().agents if agent != lead]
+        try:
+            yield
+        finally:
+            for started in [call, *others]:
+                started.last() if lead.is_agent else started.close()
+    except SwarmError:
+        if not store.paths.of(lead.name).transcript.exists():
+            shutdown.delete(store, store.read().person, force=True)
+        raise
+
+
+def create_from(template: Template, name: str | None, settings: Settings, lead: LeadSpec) -> Store:
+    """The team's files, with everyone enlisted and nobody started. What is given on the command line wins."""
+    definitions = [
+        find_definition(m.agent, Path.cwd(), may_be_path=True) if m.agent else None for m in template.members
+    ]
+    if any(member.worktree for member in template.members):
+        checkout_of(Path.cwd())
+    chosen = {key: getattr(settings, key) or getattr(template, key) for key in ("model", "effort", "mode", "budget")}
+    chosen |= {key: [*getattr(template, key), *(getattr(settings, key) or ())] for key in ("allow", "ask", "deny")}
+    hired = ", ".join(member.name for member in template.members)
+    preface = f"These teammates are already hired, and have the goal and their parts: {hired}.\n" * bool(hired)
+    store = create_team(name, replace(settings, **chosen), lead=replace(lead, instructions=preface + template.lead))
+    person = store.read().person
+
+    def filled(text: str) -> str:
+        return text.replace("{goal}", lead.goal)
+
+    try:
+        with store.edit() as team:
+            team.hooks, team.worktree_setup = template.hooks, template.worktree_setup
+        for member, definition in zip(template.members, definitions, strict=True):
+            prompt = (
+                member.prompt
+                if "{goal}" in member.prompt or not member.prompt
+                else f"The team's goal: {{goal}}\n\n{member.prompt}"
+            )
+            fields = member.model_dump(exclude={"prompt", "agent"})
+            spawn.add_member(store, person, SpawnSpec(prompt=filled(prompt), definition=definition, **fields))
+        ids: dict[str, str] = {}
+        for key in template.item_order():
+            item = template.items[key]
+            after = [ids[other] for other in item.after]
+            ids[key] = board.add(
+                store, person, item.subject, filled(item.description), after=after, owner=item.owner
+            ).id
+    except SwarmError:
+        shutdown.delete(store, person, force=True)
+        raise
+    return store
+
+
+def reopen_console(store: Store, by: Member, size: tuple[int, int] | None) -> str:
+    """Bring back the person's console if it was closed. Gives a note if the main pane stays away."""
+    team = store.read()
+    if team.closed or team.kind == "run":
+        raise SwarmError(f"Team {team.name} is not running in tmux. `swarm resume -t {team.name}` brings it back.")
+    require_this_machine(store.paths)
+    restore_socket(store)
+    if is_alive(store, team.console.name):
+        return ""
+    if team.console.is_agent and not any(is_alive(store, agent.name) for agent in team.agents):
+        raise SwarmError("The team has no tmux session. Bring it back with `swarm resume`.")
+    if team.console.is_agent:
+        return "The lead is not running. `swarm resume`, or a message to it, starts it."
+    restart.request_start(store, team.console, by=by.name, size=size).next()
+    return ""
+
+
+def _resumable(store: Store) -> list[Member]:
+    def is_wanted(member: Member) -> bool:
+        member_state = state_of(store, member)
+        if lifecycle.has_finished(store, member):
+            return False
+        return (member_state.state in ENDED or not is_alive(store, member.name)) and not member_state.stopped_by_name
+
+    return sorted(filter(is_wanted, store.read().agents), key=lambda member: member.role != "lead")
+
+
+def other_resumable_teams(store: Store) -> list[str]:
+    """The other teams of the same folder that have agents to bring back."""
+    others = teams_here(Path(store.read().cwd))[0]
+    return [other.name for other in others if other.name != store.name and not is_live(other) and _resumable(other)]
+
+
+def still_leaving(store: Store) -> list[str]:
+    """Those whom a shutdown has asked, and who have yet to finish."""
+    team = store.read()
+    return [agent.name for agent in team.agents if team.closed and is_alive(store, agent.name)]
+
+
+def resume(
+    store: Store, by: Member, settings: Settings, *, from_summary: bool = False, size: tuple[int, int] | None = None
+) -> dict[str, str | None]:
+    """Start everyone who was not shut down by name. Gives each of them with its error, if it had one."""
+    require_person(by, "resume a team")
+
+    require_this_machine(store.paths)
+    restore_socket(store)
+    wanted = _resumable(store)
+    fixed = [m.name for m in store.read().agents if m.cli and is_alive(store, m.name) and not (m.model and m.effort)]
+    if fixed and (settings.model or settings.effort):
+        raise SwarmError(
+            f"{', '.join(fixed)} runs claude, whose model is set when it starts. Shut the team down first."
+        )
+    keyless = any(member.needs_credentials for member in wanted) and not has_credentials(os.environ)
+    if keyless and not any(is_alive(store, m.name) for m in store.read().members):
+        raise NoCredentials
+    with store.edit() as team:
+        settings.apply(team)
+        if wanted and team.kind == "run" and not is_alive(store, LEAD):
+            team.kind, team.unattended = "team", False
+        for member in (m for m in wanted if from_summary and not m.is_external):
+            post(store, Message(sender=USER, to=member.name, type="compact_request", text="Start from a summary."))
+        team.closed = None
+    limits.person_spoke(store)
+    results: dict[str, str | None] = {}
+    if team.console.name == USER:
+        restart.start_member(store, team.console, by=USER, size=size)
+    # Those who run inside another's process can start only after it.
+    for wave in ([m for m in wanted if not m.host], [m for m in wanted if m.host]):
+        calls: dict[str, PendingRequest] = {}
+        for member in wave:
+            with suppress(SwarmError):  # asked again below, which gives the error
+                calls[member.name] = restart.request_start(store, member, by=USER, size=size)
+        for member in wave:
+            results[member.name] = None
+            try:
+                calls[member.name].last() if member.name in calls else restart.start_member(store, member, by=USER)
+            except SwarmError as error:
+                results[member.name] = str(error)
+    return results

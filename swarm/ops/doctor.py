@@ -1,0 +1,115 @@
+"""What `swarm doctor` checks."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from swarm.agent.transcript import damaged_lines
+from swarm.launcher.sockets import socket_folder
+from swarm.ops.create import require_credentials
+from swarm.ops.panes import require_tmux
+from swarm.ops.policy import claude_rules, config_rules, team_rules, unapplied_restrictions
+from swarm.ops.status import disk_pause
+from swarm.state.board import read_board
+from swarm.state.mail import inbox_of
+from swarm.workspace.sandbox import check_sandbox
+from swarm_teamfiles.disk import is_full
+from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.paths import swarm_home
+from swarm_teamfiles.store import Store, all_teams, check_disk_room
+
+Level = Literal["ok", "warning", "problem"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Level
+    detail: str = ""  # the cause and its remedy
+
+
+def _program(name: str, package: str) -> None:
+    if not shutil.which(name):
+        raise SwarmError(f"{name} is not installed. Install it (`apt install {package}`, `brew install {package}`).")
+
+
+def _inotify_instances(process: Path) -> int:
+    """The limit is for each user."""
+    try:
+        own = process.stat().st_uid == os.getuid()
+        return sum(os.readlink(fd) == "anon_inode:inotify" for fd in (process / "fd").iterdir()) if own else 0
+    except OSError:
+        return 0  # it has ended, or is closed to us
+
+
+def _inotify() -> None:
+    limit = Path("/proc/sys/fs/inotify/max_user_instances")
+    if limit.exists():
+        used = sum(map(_inotify_instances, Path("/proc").glob("[0-9]*")))
+        if int(limit.read_text()) - used < 32:
+            raise SwarmError(
+                f"{used} of {int(limit.read_text())} instances are in use. An agent that gets none polls for mail, "
+                "which is slower. Raise the limit: `sudo sysctl fs.inotify.max_user_instances=1024`."
+            )
+
+
+def _disk() -> None:
+    home = swarm_home()
+    try:
+        check_disk_room(next(folder for folder in (home, *home.parents) if folder.is_dir()))
+    except OSError as error:
+        if not is_full(error):
+            raise
+        raise SwarmError(
+            f"The disk of {home} is full ({error.strerror}). Agents are paused until there is room. Free some space, "
+            "or remove a team with `swarm delete`."
+        ) from None
+
+
+def _team_files(store: Store) -> None:
+    claude_rules(Path(store.read().cwd))
+    team_rules(store.read())
+    read_board(store)
+    if text := disk_pause(store):
+        raise SwarmError(text)
+
+
+def _team_lines(store: Store) -> None:
+    damage = {}
+    for path in store.paths.inboxes.glob("*.jsonl"):
+        damage[path] = sum(bool(entry.problem) for entry in inbox_of(store, path.stem).read())
+        transcript = store.paths.of(path.stem).transcript
+        damage[transcript] = damaged_lines(transcript)
+    if found := [f"{count} in {path}" for path, count in damage.items() if count]:
+        raise SwarmError(
+            f"Damaged lines: {', '.join(found)}. They are skipped and block nothing. Send again what mattered."
+        )
+
+
+def _check(name: str, level: Level, probe: Callable[[], object]) -> Finding:
+    try:
+        probe()
+    except (SwarmError, OSError) as error:
+        return Finding(name, level, explain(error))
+    return Finding(name, "ok")
+
+
+def findings() -> Iterator[Finding]:
+    yield _check("tmux", "problem", require_tmux)
+    yield _check("ripgrep", "problem", lambda: _program("rg", "ripgrep"))
+    yield _check("git", "warning", lambda: _program("git", "git"))
+    yield _check("credentials", "problem", require_credentials)
+    yield _check("sandbox", "warning", check_sandbox)
+    yield _check("inotify", "warning", _inotify)
+    yield _check("sockets", "problem", socket_folder)
+    yield _check("disk", "problem", _disk)
+    yield _check("config", "problem", lambda: config_rules(swarm_home()))
+    for store in all_teams():
+        files = _check(f"team {store.name}", "problem", partial(_team_files, store))
+        yield files if files.level != "ok" else _check(files.check, "warning", partial(_team_lines, store))
+        for text in unapplied_restrictions(store.read()) if files.level == "ok" else ():
+            yield Finding(files.check, "warning", text)

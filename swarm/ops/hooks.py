@@ -1,0 +1,80 @@
+"""The person's own commands, run at certain moments with JSON on standard input.
+
+Run as a program, this gives one `needs_attention` hook its time limit, so that no agent waits for a phone.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from typing import Literal
+
+from swarm.config.settings import last_good_config, load_config
+from swarm.providers.registry import without_credentials
+from swarm.state.mail import post
+from swarm.workspace.processes import MARKER, run_script
+from swarm_mailbox.message import Message
+from swarm_teamfiles.files import open_to_append
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.schema import Member
+from swarm_teamfiles.store import Store
+
+MAX_OBJECTIONS = 3
+_DETACH = ("sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh")  # sh gives a background job no input of its own accord
+Event = Literal["teammate_idle", "item_completed", "needs_attention"]
+
+
+def configured(store: Store, event: Event) -> list[tuple[str, float]]:
+    """Commands and their time limits: from the person's config, and from the template that they named."""
+    team = store.read()
+    load = last_good_config if event == "needs_attention" else load_config  # it may be telling of that very fault
+    sources = [] if team.kind == "demo" else [load(store.paths.home).hooks, team.hooks]
+    return [(command, hooks.timeout) for hooks in sources if (command := getattr(hooks, event))]
+
+
+def _failure(event: str, status: int | None, timeout: float, output: str) -> str:
+    how = f"did not end within {timeout:g} s" if status is None else f"exited with status {status}"
+    return f"The {event} hook {how}, and was passed over. {output}".strip()
+
+
+def objection(
+    store: Store, event: Event, member: Member, facts: dict[str, object], env: Mapping[str, str]
+) -> str | None:
+    """The output of the first hook that exits with 2. Any other failure is the person's to hear of."""
+    cwd = store.read().cwd_of(member)
+    payload = json.dumps({"event": event, "team": store.name, "member": member.name, "cwd": cwd} | facts)
+    for command, timeout in configured(store, event):
+        status, output = run_script(command, timeout, payload, cwd, without_credentials(env), env.get(MARKER))
+        if status == 2:
+            return output or "(it printed nothing)"
+        if status != 0:
+            post(
+                store,
+                Message(sender=member.name, to=USER, type="notice", text=_failure(event, status, timeout, output)),
+            )
+    return None
+
+
+def call_for_attention(store: Store, member: str, reason: str, text: str, request_id: str | None = None) -> None:
+    facts = {"event": "needs_attention", "team": store.name, "member": member, "reason": reason}
+    payload = json.dumps(facts | {"text": text[:4000], "request_id": request_id})
+    for command, timeout in configured(store, "needs_attention"):
+        detached = [*_DETACH, sys.executable, "-P", "-m", __name__, command, str(timeout)]
+        with open_to_append(store.paths.log) as log:
+            env = without_credentials(os.environ)
+            subprocess.run(
+                detached,
+                input=payload.encode(),
+                cwd=store.read().cwd,
+                env=env,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                check=False,
+            )
+
+
+if __name__ == "__main__":
+    ended, printed = run_script(sys.argv[1], float(sys.argv[2]), sys.stdin.read(), ".", os.environ, None)
+    sys.exit(None if ended == 0 else _failure("needs_attention", ended, float(sys.argv[2]), printed))

@@ -1,0 +1,46 @@
+"""A team's tmux session."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from swarm.state.members import is_alive, stored_state
+from swarm_panes.session import Session
+from swarm_panes.tmux import TIMEOUT, TmuxError, check_version, usual_socket
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.store import Store
+
+
+@contextmanager
+def tmux_errors() -> Iterator[None]:
+    try:
+        yield
+    except TmuxError as error:
+        raise SwarmError(str(error)) from error
+
+
+def require_tmux() -> None:
+    with tmux_errors():
+        check_version()
+
+
+def session_of(store: Store, timeout: float = TIMEOUT) -> Session:
+    """A team stays on the server where its first pane opened."""
+    team = store.read()
+    if team.tmux_socket is None:
+        with store.edit() as team:
+            team.tmux_socket = team.tmux_socket or usual_socket()
+    socket, tiled = str(team.tmux_socket), team.layout == "panes"
+    return Session(socket, team.id, team.name, team.console.name, tiled=tiled, timeout=timeout)
+
+
+def restore_socket(store: Store) -> None:
+    """Of the tmux server that shows the team, if any member is running in it."""
+    team = store.read()
+    if team.tmux_socket and any(stored_state(store, m.name).pane and is_alive(store, m.name) for m in team.members):
+        session_of(store).restore_socket()
+
+
+def close_panes(store: Store) -> None:
+    if store.read().tmux_socket:
+        with suppress(TmuxError):
+            session_of(store, timeout=1).close()

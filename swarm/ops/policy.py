@@ -1,0 +1,111 @@
+"""The modes and rules in force, and changing them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from swarm.config import claude_settings
+from swarm.config.settings import Config, load_config
+from swarm.ops.authority import require_person
+from swarm.permissions.access import Policy, is_wider, narrowest
+from swarm.permissions.rules import check_rule
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.schema import Member, Mode, Rules, TeamFile
+from swarm_teamfiles.store import Store
+
+TEAM = "the team"
+Effect = Literal["allow", "ask", "deny"]
+EFFECTS: tuple[Effect, ...] = ("allow", "ask", "deny")
+
+
+@dataclass(frozen=True)
+class SourcedRule:
+    effect: Effect
+    rule: str
+    source: str
+
+
+def rules_in_force(team: TeamFile, home: Path) -> list[SourcedRule]:
+    """Read anew for each call, so an edit takes effect at once. A broken source stops every call."""
+    own = [] if team.kind == "demo" else config_rules(home)
+    return [*team_rules(team), *own, *claude_rules(Path(team.cwd), with_persons=team.kind != "demo")]
+
+
+def team_rules(team: TeamFile) -> list[SourcedRule]:
+    return _checked(TEAM, team.rules)
+
+
+def config_rules(home: Path) -> list[SourcedRule]:
+    return _checked(str(home / "config.toml"), load_config(home))
+
+
+def _checked(source: str, rules: Rules | Config) -> list[SourcedRule]:
+    return [
+        SourcedRule(effect, check_rule(rule, source), source) for effect in EFFECTS for rule in getattr(rules, effect)
+    ]
+
+
+def claude_rules(cwd: Path, *, with_persons: bool = True) -> list[SourcedRule]:
+    files = claude_settings.restrictions(cwd, with_persons=with_persons)
+    return [SourcedRule(effect, rule, str(file.path)) for file in files for effect, rule in file.rules]
+
+
+def unapplied_restrictions(team: TeamFile) -> list[str]:
+    """What Claude Code would enforce here and swarm does not, to be said at the start."""
+    files = claude_settings.restrictions(Path(team.cwd), with_persons=team.kind != "demo")
+    return [
+        f"swarm does not apply this from {file.path}: {', '.join(file.unapplied)}." for file in files if file.unapplied
+    ]
+
+
+def with_rules(policy: Policy, rules: list[SourcedRule]) -> Policy:
+    allow, ask, deny = (tuple(found.rule for found in rules if found.effect == effect) for effect in EFFECTS)
+    return replace(policy, allow=policy.allow + allow, ask=policy.ask + ask, deny=policy.deny + deny)
+
+
+def policy_of(store: Store, name: str) -> Policy:
+    team = store.read()
+    member = team.member(name)
+    own = Policy(
+        team.mode_of(member), deny=tuple(member.deny), sandbox=team.sandbox, limits=tuple(map(tuple, member.limits))
+    )
+    return with_rules(own, rules_in_force(team, store.paths.home))
+
+
+def add_rules(team: TeamFile, effect: Effect, rules: Sequence[str]) -> None:
+    added = [check_rule(rule, f"--{effect}") for rule in rules]
+    setattr(team.rules, effect, list(dict.fromkeys(getattr(team.rules, effect) + added)))
+
+
+def change_rules(store: Store, by: Member, add: dict[Effect, list[str]], remove: list[str]) -> None:
+    require_person(by, "change the rules")
+    with store.edit() as team:
+        for text in remove:
+            if text not in team.rules.allow + team.rules.ask + team.rules.deny:
+                source = next((r.source for r in rules_in_force(team, store.paths.home) if r.rule == text), None)
+                where = f"It comes from {source}; remove it there." if source else "See `swarm rules`."
+                raise SwarmError(f"The team has no rule {text!r} of its own. {where}")
+        for effect in EFFECTS:
+            setattr(team.rules, effect, [rule for rule in getattr(team.rules, effect) if rule not in remove])
+            add_rules(team, effect, add.get(effect, ()))
+
+
+def apply_team_mode(team: TeamFile, mode: Mode) -> None:
+    """Everyone follows, but for those who were deliberately held narrower, and still would be."""
+    for member in team.members:
+        if member.mode and not is_wider(narrowest(team.mode, mode), member.mode):
+            member.mode = None
+    team.mode = mode
+
+
+def set_mode(store: Store, by: Member, mode: Mode, name: str | None = None) -> TeamFile:
+    require_person(by, "change a mode")
+    with store.edit() as team:
+        if name is None:
+            apply_team_mode(team, mode)
+        elif (member := team.member(name)).is_agent:
+            member.mode = None if mode == team.mode and not member.is_temporary else mode
+        else:
+            raise SwarmError(f"{member.name} is not an agent, so it has no mode.")
+    return team

@@ -1,0 +1,86 @@
+"""When a member that is not running should be, and having it started."""
+
+import os
+
+from swarm.launcher.client import (
+    PendingRequest,
+    Unreachable,
+    await_socket,
+    ensure_launcher,
+    require_this_machine,
+    tell_if_running,
+)
+from swarm.launcher.daemon import own_environment
+from swarm.launcher.sockets import SocketRequest
+from swarm.providers.registry import has_credentials
+from swarm.state.mail import inbox_of
+from swarm.state.members import ENDED, MemberState, is_alive
+from swarm_mailbox.message import Message
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.schema import Member, TeamFile
+from swarm_teamfiles.store import Store
+
+
+def why_no_restart(team: TeamFile, member: Member, member_state: MemberState, message: Message) -> str | None:
+    if team.closed:
+        return "the team is shut down; `swarm resume` brings it back"
+    if member_state.state == "crashed" and member.role == "lead":
+        return None
+    if message.type != "message" or message.broadcast:
+        return "only a direct message restarts it"
+    if member_state.stopped_by == USER and message.sender != USER:
+        return "the person stopped it, so only they can restart it"
+    return None
+
+
+def restart_offset(store: Store, member: Member, member_state: MemberState) -> int:
+    """Only mail past this restarts it. If an edit by hand has moved what it had read, the mark moves along."""
+    return inbox_of(store, member.name).locate(member_state.bookmark).offset + max(
+        member_state.mark - member_state.offset, 0
+    )
+
+
+def needs_restart(store: Store, team: TeamFile, member: Member, member_state: MemberState) -> bool:
+    if team.closed or member_state.state not in ENDED:
+        return False
+    fresh = inbox_of(store, member.name).messages(restart_offset(store, member, member_state))
+    return member_state.restart or any(not why_no_restart(team, member, member_state, message) for message in fresh)
+
+
+def request_start(store: Store, member: Member, *, by: str, size: tuple[int, int] | None = None) -> PendingRequest:
+    team = store.read()
+    require_this_machine(store.paths)
+    if member.host:
+        await_socket(store.paths, member.host)
+        return PendingRequest(store.paths, SocketRequest("start", member.name), member.host)
+    if team.kind == "run":
+        raise SwarmError(f"Its `swarm run` has ended. `swarm resume -t {team.name}` goes on in tmux.")
+    env = own_environment()
+
+    def call(name: str) -> PendingRequest:
+        try:
+            ensure_launcher(store.paths)
+            await_socket(store.paths, None)
+            return PendingRequest(store.paths, SocketRequest("start", name, env, by == USER, size))
+        except Unreachable:  # it was just retiring
+            ensure_launcher(store.paths)
+            return PendingRequest(store.paths, SocketRequest("start", name, env, by == USER, size))
+
+    if member.name != USER and team.console.name == USER and not is_alive(store, USER):
+        call(USER).close()  # the console comes first
+    return call(member.name)
+
+
+def start_member(store: Store, member: Member, *, by: str, size: tuple[int, int] | None = None) -> None:
+    """Return once the member is running."""
+    try:
+        request_start(store, member, by=by, size=size).last()
+    except Unreachable:  # the launcher ended with our question in hand
+        request_start(store, member, by=by, size=size).last()
+
+
+def refresh_environment(store: Store, by: str) -> None:
+    """Agents that start from now on get the person's present environment, if it has credentials."""
+    if by == USER and has_credentials(os.environ):
+        tell_if_running(store.paths, SocketRequest("refresh", env=own_environment(), from_person=True))

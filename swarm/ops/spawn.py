@@ -1,0 +1,256 @@
+"""Adding members: what a new one will be, from what was asked and by whom, and getting it started."""
+
+import shutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from swarm.agent.transcript import History, Start
+from swarm.config.agents import Definition
+from swarm.launcher.client import require_this_machine
+from swarm.ops import limits, merge, restart
+from swarm.ops.authority import actor, in_agents_command, require_person
+from swarm.ops.lifecycle import check_capacity, kind_of
+from swarm.permissions.access import is_wider, narrowest
+from swarm.providers.models import resolve_model
+from swarm.state.mail import post
+from swarm.state.members import ENDED, find_member, is_alive, state_of
+from swarm.state.tasks import LETTERS, Task, task_store
+from swarm.workspace import hosts
+from swarm_mailbox.message import Message, check_text
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import USER, check_member_name, new_id
+from swarm_teamfiles.schema import Cli, Effort, Member, Mode, Remote, TeamFile
+from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import headline
+
+MAX_DEPTH = 3
+
+
+@dataclass(frozen=True)
+class SpawnSpec:
+    """Whom to hire. One with no name goes by its task's id."""
+
+    name: str | None = None
+    prompt: str | None = None
+    role: Literal["teammate", "subagent", "worker", "workflow", "dream"] = "teammate"
+    description: str = ""
+    model: str | None = None
+    effort: Effort | None = None
+    mode: Mode | None = None
+    in_process: bool = False
+    tools: list[str] | None = None  # of its role's, only these
+    definition: Definition | None = None
+    worktree: bool = False
+    setup: str | None = None  # a command to run in the new worktree
+    on: str | None = None  # HOST or HOST:DIR
+    program: list[str] | None = None
+    cli: Cli | None = None
+    background: bool = True
+    may_ask: bool = True
+    tool_use_id: str | None = None
+    inherits: Start | None = field(default=None, repr=False)  # a fork's conversation
+
+
+def refuse_for_claude(**options: object) -> None:
+    if given := [f"--{option.replace('_', '-')}" for option, value in options.items() if value]:
+        raise SwarmError(
+            f"{' and '.join(given)} cannot be honoured by a member that runs claude. Leave one of them out."
+        )
+    if not shutil.which("claude"):
+        raise SwarmError("claude is not on the PATH. Install Claude Code (`npm install -g @anthropic-ai/claude-code`).")
+
+
+def check_placement(team: TeamFile, by: Member, spec: SpawnSpec, member: Member) -> None:
+    if spec.program or spec.on:
+        require_person(by, "run a program as a member, or place one on another machine")
+    if member.is_external and team.kind == "run":
+        raise SwarmError("Another program needs a pane, and `swarm run` has none.")
+    if member.cli:
+        refuse_for_claude(sandbox=team.sandbox, in_process=spec.in_process, on=spec.on)
+    elif spec.program and any((spec.in_process, spec.on, spec.model, spec.effort, spec.mode, spec.definition)):
+        raise SwarmError("A program takes only --worktree and --setup. The other options are for agents.")
+    if spec.program and spec.cli:
+        raise SwarmError("Give either a command or --cli.")
+    if member.host and team.member(member.host).is_external:
+        raise SwarmError("--in-process needs a lead that is swarm's own agent.")
+    if spec.worktree and (spec.on or by.remote):
+        raise SwarmError("A worktree cannot be made on another machine. Make one there, and name it: --on HOST:DIR.")
+
+
+def place_remotely(store: Store, team: TeamFile, member: Member, on: str) -> None:
+    """Ask the host now, so that a bad one is refused before there is a member."""
+    host, _, folder = on.partition(":")
+    folder = folder or hosts.host_config(store.paths.home, host).dir or team.cwd
+    there = hosts.ask_once(store.paths.home, host, "tools", op="hello", dir=folder, policy={"sandbox": team.sandbox})
+    member.remote = Remote(host=host, dir=there["dir"])
+    member.instructions = "\n\n".join(
+        [f"That machine runs {there['system']}.", *there["instructions"], member.instructions]
+    )
+
+
+def with_definition(team: TeamFile, by: Member, spec: SpawnSpec) -> SpawnSpec:
+    """A definition's mode can only narrow, unless it is the person's own and they hire. Their own choice wins."""
+    if (definition := spec.definition) is None:
+        return spec
+    mode = definition.mode
+    if mode and (definition.is_projects or by.name != USER):
+        mode = narrowest(mode, team.mode_of(by))
+    if mode and spec.mode and by.name != USER:  # an agent cannot hire its way out of a definition's mode
+        mode = narrowest(mode, spec.mode)
+    elif spec.mode:
+        mode = spec.mode
+    return replace(
+        spec,
+        description=spec.description or definition.name,
+        model=spec.model or definition.model,
+        effort=spec.effort or definition.effort,
+        mode=mode,
+        tools=definition.tools if spec.tools is None else spec.tools,
+        worktree=spec.worktree or definition.worktree,
+    )
+
+
+def _new_member(team: TeamFile, by: Member, spec: SpawnSpec) -> Member:
+    member = Member(
+        name="unnamed" if spec.name is None else check_member_name(spec.name),
+        role=spec.role,
+        description=headline(spec.description, 80),
+        parent=by.name,
+        depth=by.depth + (spec.role in ("subagent", "worker")),
+        model=resolve_model(spec.model) if spec.model and spec.model.lower() != "inherit" else by.model,
+        effort=spec.effort or by.effort,
+        host=_host(team, by, spec),
+        tools=spec.tools
+        if by.tools is None
+        else [tool for tool in (by.tools if spec.tools is None else spec.tools) if tool in by.tools],
+        without=by.without + (spec.definition.without if spec.definition else []),
+        deny=by.deny + (spec.definition.deny if spec.definition else []),
+        limits=by.limits + (spec.definition.limits if spec.definition else []),
+        instructions=spec.definition.instructions if spec.definition else "",
+        cwd=by.cwd,
+        remote=by.remote or (Remote(host=spec.on, dir="") if spec.on else None),
+        program=spec.program,
+        cli=spec.cli or (None if spec.program or spec.on else team.lead.cli),
+        may_ask=spec.may_ask and by.may_ask,
+    )
+    if member.depth > MAX_DEPTH:
+        raise SwarmError(f"Subagents nest {MAX_DEPTH} deep at most. Do this yourself.")
+    own = team.mode_of(by)
+    if spec.mode and is_wider(spec.mode, own) and by.name != USER:
+        raise SwarmError(f"Mode {spec.mode} is wider than your own ({own}). Only the person can give that.")
+    mode = spec.mode or own
+    member.mode = None if mode == team.mode_of(member) else mode
+    member.task = new_id(LETTERS[kind_of(member)])
+    member.name = member.task if spec.name is None else member.name
+    return member
+
+
+def _host(team: TeamFile, by: Member, spec: SpawnSpec) -> str | None:
+    if spec.role in ("teammate", "worker"):
+        if spec.in_process and team.lead.name == USER:
+            raise SwarmError("--in-process needs an agent lead, in whose process the teammate would run.")
+        return team.lead.name if spec.in_process or team.kind == "run" else None
+    return by.host or (by.name if by.is_agent else None)
+
+
+def join(store: Store, name: str, *, via_mcp: bool = False) -> Member:
+    """Add a member with no agent. Joining again is harmless, so a script need not remember that it has."""
+    name = check_member_name(name)
+    with store.edit() as team:
+        member = find_member(store, team, name)
+        if member is None:
+            team.add(member := Member(name=name, role="script"))
+        elif member.role != "script":
+            raise SwarmError(f"The name {member.name} belongs to an agent. Choose another.")
+        member.via_mcp |= via_mcp
+    return member
+
+
+def join_through_mcp(store: Store, name: str) -> Member:
+    """A member that swarm started as another program is itself. Anyone else joins, and is never the person."""
+    if in_agents_command() and (member := actor(store.read(), name)).is_external:
+        return member
+    if in_agents_command() or ((known := store.read().find(name)) and known.name == USER):
+        raise SwarmError("An MCP client cannot act as the person or as an agent. Give it a name of its own.")
+    return join(store, name, via_mcp=True)
+
+
+def spawn(store: Store, by: Member, spec: SpawnSpec) -> Member:
+    """Return once the member runs. If it cannot, leave nothing behind."""
+    require_this_machine(store.paths)
+    member = add_member(store, by, spec)
+    try:
+        restart.start_member(store, member, by=by.name)
+    except SwarmError as error:
+        if not is_alive(store, member.name):
+            _remove_member(store, member)
+        raise SwarmError(f"{member.name} could not start. {error}") from error
+    if by.name == USER:
+        limits.person_spoke(store)
+    return member
+
+
+def add_member(store: Store, by: Member, spec: SpawnSpec) -> Member:
+    """Write the member, its task and its first mail."""
+    check_text(spec.prompt, spec.description)
+    if spec.role == "teammate" and by.is_agent and by.role != "lead":
+        raise SwarmError("Only the lead or the person can hire a teammate. Leave out `name` for a subagent.")
+    team = store.read()
+    member = _new_member(team, by, spec := with_definition(team, by, spec))
+    check_placement(team, by, spec, member)
+    if spec.on:
+        place_remotely(store, team, member, spec.on)
+    if spec.worktree:  # before it is a member, since a set-up may take minutes
+        _check_free(store, team, member.name)
+        member.worktree, cwd = merge.create_worktree(store, member.name, Path(team.cwd_of(by)), spec.setup)
+        member.cwd = str(cwd)
+    try:
+        with store.edit() as team:
+            _check_free(store, team, member.name)
+            check_capacity(store, team, member.name)
+            team.add(member)
+    except SwarmError:
+        if member.worktree:
+            merge.remove(member.worktree)
+        raise
+    try:
+        task = Task(
+            id=str(member.task),
+            type=kind_of(member),
+            description=member.description or headline(spec.prompt or member.name, 80),
+            owner=by.name,
+            agent=member.name,
+            tool_use_id=spec.tool_use_id,
+            background=spec.background,
+            awaited=not spec.background,
+        )
+        task_store(store).add(task, durable=member.is_temporary)
+        if spec.inherits:
+            History(store.paths.of(member.name).transcript).add(spec.inherits)
+        if spec.prompt and spec.prompt.strip():
+            post(store, Message(sender=by.name, to=member.name, text=spec.prompt))
+    except SwarmError:
+        _remove_member(store, member)
+        raise
+    return member
+
+
+def _remove_member(store: Store, member: Member) -> None:
+    with store.edit() as team:
+        team.members = [other for other in team.members if other.name != member.name]
+        store.paths.of(member.name).remove()
+        task_store(store).discard(str(member.task))
+    if member.worktree:
+        merge.remove(member.worktree)
+
+
+def _check_free(store: Store, team: TeamFile, name: str) -> None:
+    holder = find_member(store, team, name)
+    if holder and holder.is_agent and state_of(store, holder).state in ENDED:
+        raise SwarmError(
+            f"{holder.name} has stopped, and keeps its name and history. "
+            f"A message restarts it: `swarm send {holder.name} TEXT`."
+        )
+    if holder:
+        raise SwarmError(f"{holder.name} is already a member of team {team.name}. Choose another name.")

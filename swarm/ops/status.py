@@ -1,0 +1,207 @@
+"""How a team is doing, and waiting until nothing more will happen in it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from swarm.agent.transcript import History
+from swarm.ops.restart import needs_restart
+from swarm.providers.usage import Usage
+from swarm.state.board import read_board
+from swarm.state.mail import inbox_of, start_of_unread
+from swarm.state.members import ENDED, MemberState, StateName, is_alive, state_of, stored_state
+from swarm.state.requests import Request, open_requests
+from swarm.state.tasks import TaskStore
+from swarm.state.usage import usage_by_agent
+from swarm_mailbox.watch import changes
+from swarm_teamfiles.errors import SwarmError, TimedOut
+from swarm_teamfiles.files import is_held
+from swarm_teamfiles.schema import Member, Mode, TeamFile
+from swarm_teamfiles.store import Store, all_teams, is_live
+
+
+@dataclass(frozen=True)
+class MemberStatus:
+    name: str
+    role: str
+    color: str
+    state: StateName
+    activity: str
+    pid: int | None
+    pane: str | None
+    unread: int
+    mode: Mode | None
+    model: str | None
+    context_tokens: int
+    spend: Usage
+    error: str
+    item: str | None
+    cwd: str | None
+
+    @property
+    def public(self) -> dict[str, object]:
+        shown = {key: value for key, value in vars(self).items() if key != "spend"}
+        return shown | usage_fields(self.spend)
+
+
+@dataclass(frozen=True)
+class Status:
+    team: TeamFile
+    members: list[MemberStatus]
+    requests: list[Request]
+    spend: Usage
+    disk_full: str  # what is said while someone waits for room
+
+    @property
+    def public(self) -> dict[str, object]:
+        return {
+            "team": self.team.name,
+            "cwd": self.team.cwd,
+            "mode": self.team.mode,
+            "closed": bool(self.team.closed),
+            "disk_full": bool(self.disk_full),
+            "cost_usd": self.spend.cost_usd,
+            "budget_usd": self.team.granted_usd,
+            "members": [member.public for member in self.members],
+            "requests": [request.public for request in self.requests],
+        }
+
+
+def pause_text(path: str) -> str:
+    return f"Paused: the disk is full, or has too little room for {path}. Free some space, and the work goes on."
+
+
+def disk_pause(store: Store) -> str:
+    """What to tell the person, if someone is waiting for room."""
+    if not is_held(store.paths.pause_lease):
+        return ""
+    return pause_text(store.paths.pause_lease.read_text(errors="replace") or str(store.paths.root))
+
+
+def usage_fields(spend: Usage) -> dict[str, object]:
+    tokens = spend.model_dump(exclude={"usd", "unpriced_usd"})
+    return {"cost_usd": spend.cost_usd, **tokens, "cache_hit_rate": spend.cache_hit_rate}
+
+
+def member_status(
+    store: Store, team: TeamFile, member: Member, held: dict[str | None, str] | None = None
+) -> MemberStatus:
+    held = held or {}
+    agent = member.is_agent
+    member_state = state_of(store, member) if agent else MemberState(state="stopped" if team.closed else "idle")
+    return MemberStatus(
+        name=member.name,
+        role=member.role,
+        color=member.color,
+        state=member_state.state,
+        activity=member_state.activity,
+        pid=member_state.pid,
+        pane=member_state.pane,
+        unread=inbox_of(store, member.name).count(start_of_unread(store, member).offset),
+        mode=team.mode_of(member) if agent else None,
+        model=(member.model or team.model) if agent else None,
+        context_tokens=member_state.context_tokens,
+        spend=member_state.spend,
+        error=member_state.error,
+        item=held.get(member.name),
+        cwd=team.cwd_of(member) if agent else None,
+    )
+
+
+def status(store: Store) -> Status:
+    team = store.read()
+    held = {item.owner: item.id for item in read_board(store).items if item.status == "in_progress"}
+    members = [member_status(store, team, member, held) for member in team.members]
+    spend = sum(usage_by_agent(store).values(), Usage())
+    return Status(team, members, open_requests(store), spend, disk_pause(store))
+
+
+@dataclass(frozen=True)
+class Overview:
+    name: str
+    live: bool = False
+    agents: int = 0
+    kind: str = ""
+    cwd: str = ""
+    created: str = ""
+    error: str | None = None
+
+
+def overview() -> list[Overview]:
+    found = []
+    for store in all_teams():
+        try:
+            team = store.read()
+            agents = sum(is_alive(store, agent.name) for agent in team.agents)
+            found.append(Overview(store.name, is_live(store), agents, team.kind, team.cwd, team.created))
+        except SwarmError as error:
+            found.append(Overview(store.name, error=str(error)))
+    return found
+
+
+def _snapshot(store: Store) -> list[tuple[Member, MemberState, int]]:
+    return [(m, state_of(store, m), inbox_of(store, m.name).size()) for m in store.read().agents if m.role != "dream"]
+
+
+def busy_members(store: Store, *, commands: bool = True) -> list[str]:
+    """Those who work, wait or have mail to take, and running commands. With none, nothing more happens by itself."""
+    while True:
+        team, first = store.read(), _snapshot(store)
+        supervised = is_held(store.paths.launcher_lease) or any(is_alive(store, m.name) for m, _, _ in first)
+        busy = [
+            member.name for member, member_state, _ in first if _is_busy(store, team, member, member_state, supervised)
+        ]
+        if is_held(store.paths.pause_lease):
+            busy.append("room on the full disk")
+        if commands and not busy:
+            lives = {member_state.run_id for _, member_state, _ in first if member_state.state not in ENDED}
+            busy = [
+                t.id for t in TaskStore(store.paths.tasks).open_tasks() if t.type == "local_bash" and t.run_id in lives
+            ]
+        # Members are read one after another, so work could hop from a later one to an earlier one.
+        if busy or _snapshot(store) == first:
+            return busy
+
+
+def _is_busy(store: Store, team: TeamFile, member: Member, member_state: MemberState, supervised: bool) -> bool:
+    if member_state.state == "idle":
+        inbox = inbox_of(store, member.name)
+        return next(inbox.messages(inbox.locate(member_state.bookmark).offset), None) is not None
+    if member_state.state not in ENDED or is_alive(store, member.name):  # or it is still leaving
+        return True
+    unsettled = stored_state(store, member.name).state not in ENDED and bool(member_state.run_id)
+    startable = not member.host or is_alive(store, member.host)
+    return supervised and (unsettled or (startable and needs_restart(store, team, member, member_state)))
+
+
+def wait_until_quiet(
+    store: Store, timeout: float, on_busy: Callable[[list[str]], None] = lambda _: None, *, commands: bool = True
+) -> None:
+    busy: list[str] = []
+    for _ in changes(store.paths.members, timeout=timeout, rescan=0.25):
+        started = time.monotonic()
+        if not (busy := busy_members(store, commands=commands)):
+            return
+        on_busy(busy)
+        time.sleep(10 * (time.monotonic() - started))  # a large team changes without pause
+    raise TimedOut(f"Still busy after {timeout:g} s: {', '.join(busy)}. See `swarm status`.")
+
+
+def _left_work_undone(store: Store, member: Member) -> bool:
+    """Whether it ended without anyone stopping it, in a turn or with mail that it had not begun on."""
+    member_state = state_of(store, member)
+    if member_state.state not in ENDED or member_state.stopped_by or not member_state.run_id or member.role == "dream":
+        return False
+    state, inbox = History(store.paths.of(member.name).transcript).state, inbox_of(store, member.name)
+    unread = inbox.messages(inbox.locate(state.bookmark).offset)
+    return member_state.restart or state.in_turn or any(m.type == "message" and not m.broadcast for m in unread)
+
+
+def wait_until_done(store: Store, timeout: float, on_busy: Callable[[list[str]], None] = lambda _: None) -> None:
+    """Quiet is no success if an agent has crashed with work in hand."""
+    wait_until_quiet(store, timeout, on_busy)
+    if crashed := [agent.name for agent in store.read().agents if _left_work_undone(store, agent)]:
+        raise SwarmError(
+            f"Nothing is running, but {', '.join(crashed)} crashed with work in hand. `swarm status` says why, and "
+            "`swarm resume` goes on with it."
+        )

@@ -1,1 +1,0 @@
-"""A role is a prompt and a list of tools."""

@@ -1,0 +1,1 @@
+"""A team's records on disk. Nothing here makes a decision."""

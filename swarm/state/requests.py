@@ -1,0 +1,64 @@
+"""Open requests: one file each, removed under a lock by the first answer or by a withdrawal."""
+
+import re
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from swarm.state.usage import PauseKind
+from swarm_teamfiles.files import locked, read_file, sync_folder
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.store import Store
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(defer_build=True, validate_by_name=True, serialize_by_alias=True)
+
+    id: str
+    type: Literal["permission_request", "plan_approval_request"]
+    sender: str
+    to: str = USER
+    text: str
+    created: str = ""
+    asking: str = ""  # tells one asking of a request from the next, after a withdrawal
+    rules: list[str] = []  # what `approve --always` would add
+    pause: PauseKind | None = Field(default=None, validation_alias="hold", serialization_alias="hold")
+    reminded: bool = False
+
+    @property
+    def is_plan(self) -> bool:
+        return self.type == "plan_approval_request"
+
+    @property
+    def public(self) -> dict[str, object]:
+        shown = self.model_dump(include={"id", "type", "to", "text", "created", "rules"})
+        return {"id": self.id, "type": self.type, "from": self.sender} | shown
+
+
+def request_lock(store: Store) -> AbstractContextManager[int]:
+    return locked(store.paths.root / "requests.lock")
+
+
+def _path(store: Store, id: str) -> Path:
+    return store.paths.requests / f"{id}.json"
+
+
+def find_request(store: Store, id: str) -> Request | None:
+    try:
+        return Request.model_validate_json(read_file(_path(store, id))) if re.fullmatch(r"\w{1,40}", id) else None
+    except (FileNotFoundError, ValidationError):
+        return None  # whoever waits on a damaged one writes it again
+
+
+def open_requests(store: Store) -> list[Request]:
+    found = (find_request(store, path.stem) for path in store.paths.requests.glob("r*.json"))
+    return sorted(filter(None, found), key=lambda request: (request.created, request.id))
+
+
+def remove_request(store: Store, id: str) -> None:
+    """With the lock held."""
+    with suppress(FileNotFoundError):
+        _path(store, id).unlink()
+        sync_folder(store.paths.requests)  # or a power cut could put the question again

@@ -1,0 +1,76 @@
+"""What a team has spent, and the counters that its limits are checked against."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from swarm.providers.usage import Usage
+from swarm.state.members import stored_state
+from swarm_teamfiles.files import append_line, locked, read_file, read_lines, replace_file
+from swarm_teamfiles.store import Store
+
+
+class _Ledger:
+    """Each agent's running total. The file has one line for each change."""
+
+    def __init__(self) -> None:
+        self.offset = 0
+        self.totals: dict[bytes, Decimal] = {}
+
+
+_ledgers: WeakKeyDictionary[Store, _Ledger] = WeakKeyDictionary()
+
+
+def record_total(store: Store, name: str, total: Decimal) -> None:
+    append_line(store.paths.ledger, f"{name} {total} .".encode())
+
+
+def team_total(store: Store) -> Decimal:
+    ledger = _ledgers.setdefault(store, _Ledger())
+    for line, end in read_lines(store.paths.ledger, ledger.offset):
+        if line.endswith(b"\n"):
+            ledger.offset = end
+        if len(fields := line.split()) == 3 and fields[2] == b".":
+            ledger.totals[fields[0]] = Decimal(fields[1].decode())
+    return sum(ledger.totals.values(), Decimal(0))
+
+
+PauseKind = Literal["budget", "talk", "loop"]
+
+
+class Counters(BaseModel):
+    """What has happened since the person last wrote."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    texts: int = 0
+    since: float = Field(default_factory=time.time)
+    looping: str = ""
+    declined: list[PauseKind] = []
+
+
+def read_counters(store: Store) -> Counters:
+    try:
+        return Counters.model_validate_json(read_file(store.paths.counters))
+    except (FileNotFoundError, ValidationError):
+        return Counters()
+
+
+@contextmanager
+def edit_counters(store: Store) -> Iterator[Counters]:
+    with locked(store.paths.root / "pace.lock"):
+        counters = read_counters(store)
+        yield counters
+        replace_file(store.paths.counters, counters.model_dump_json(), durable=False)
+
+
+def usage_by_agent(store: Store) -> dict[str, Usage]:
+    """Everyone who has ever called the model, the team's members first."""
+    names = [agent.name for agent in store.read().agents] + sorted(p.stem for p in store.paths.members.glob("*.json"))
+    spends = {name: stored_state(store, name).spend for name in names}
+    return {name: spend for name, spend in spends.items() if spend.calls or spend.unpriced_calls}

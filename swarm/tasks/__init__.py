@@ -1,1 +1,0 @@
-"""One small state machine for all background work. It knows nothing of teams or roles."""

@@ -1,1 +1,0 @@
-"""What needs a yes, and giving it: requests, rules, modes and the budget."""

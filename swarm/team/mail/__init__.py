@@ -1,1 +1,0 @@
-"""Sending, receiving and listing mail, within the team and beyond it."""

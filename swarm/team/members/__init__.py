@@ -1,1 +1,0 @@
-"""Hiring members, and what becomes of them: their lives, deaths and revivals."""

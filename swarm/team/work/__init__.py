@@ -1,1 +1,0 @@
-"""The work itself: the board, tasks, edits and worktrees."""

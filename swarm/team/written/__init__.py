@@ -1,1 +1,0 @@
-"""The files that people write: config, templates, workflows, definitions and MCP servers."""

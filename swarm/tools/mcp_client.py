@@ -1,0 +1,274 @@
+"""The tools of MCP servers, and a connection to each that is checked and restarted. Loaded only with --mcp-config."""
+
+import asyncio
+import base64
+import json
+import os
+import re
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import mcp
+from mcp import types
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from pydantic import RootModel
+
+from swarm.agent.dispatch import Tool
+from swarm.agent.events import Remark
+from swarm.agent.markup import tagged
+from swarm.agent.retry import pause_before
+from swarm.config.mcp import McpServer, expand_variables, load_mcp_servers
+from swarm.ops.mail import deliver
+from swarm.permissions.access import Uses, Verdict
+from swarm.providers.base import Block
+from swarm.providers.images import fit_image
+from swarm.runtime.context import Seat
+from swarm.runtime.tasks import Outcome
+from swarm.state.tasks import Task
+from swarm.tools.mcp_schemas import ToolSchema
+from swarm.workspace import processes
+from swarm.workspace.base import Action, Output
+from swarm_mailbox.message import Message
+from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.names import USER, derived_id, new_id
+
+PING_EVERY = 5.0
+SERVER_TIMEOUT = 30.0
+# What a server needs to find the network, its certificates and its toolchain. Tokens are not among them.
+_INHERITED = re.compile(
+    r"""(https?|all|no)_proxy | SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE | NODE_(EXTRA_CA_CERTS|USE_\w+|PATH)
+    | LANG(UAGE)? | LC_\w+ | TZ | TMPDIR | XDG_\w+ | PATH | VIRTUAL_ENV | CONDA_(PREFIX|DEFAULT_ENV)
+    | PYTHON(PATH|HOME|UTF8) | (PYENV|ASDF|MISE|RBENV)_(ROOT|VERSION|DIR|DATA_DIR) | NVM_(DIR|BIN) | GO(PATH|ROOT)
+    | (JAVA|CARGO|RUSTUP|VOLTA)_HOME | UV_(CACHE_DIR|NATIVE_TLS|PYTHON) | PIP_CERT
+    | npm_config_(cafile|cache|prefix)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return "it did not answer" if isinstance(error, TimeoutError) else explain(error)
+
+
+async def _repair_listing(message: Any, call_next: Any) -> Any:
+    """The SDK refuses a whole listing over one tool whose schema is missing, or does not say that it is an object."""
+    result = await call_next(message)
+    if message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
+        result["tools"] = [tool for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
+        for tool in result["tools"]:
+            schema = tool.get("inputSchema")
+            tool["inputSchema"] = (schema if isinstance(schema, dict) else {}) | {"type": "object"}
+    return result
+
+
+class McpConnection:
+    def __init__(
+        self, name: str, server: McpServer, cwd: Path, env: dict[str, str], report: Callable[[str], None]
+    ) -> None:
+        self.name = name
+        self.tools: list[types.Tool] = []
+        self.instructions = ""
+        self.trouble = "it has not started"  # empty while the server is up
+        self.tried = asyncio.Event()
+        self._server, self._cwd, self._env, self._report = server, cwd, env, report
+        self._client: mcp.Client | None = None
+        self._check_now = asyncio.Event()
+        self._calls = 0  # in flight
+
+    async def run(self) -> Outcome:
+        attempt = 0
+        try:
+            while True:
+                try:
+                    async with self._connected() as client:
+                        await self._check(client)
+                        attempt = 0
+                        await self._watch(client)
+                except Exception as error:  # whatever a server does, the agent goes on
+                    if not self.trouble:
+                        self._report(f"The MCP server {self.name} is lost ({_cause(error)}). It is being restarted.")
+                    self._client, self.trouble = None, _cause(error)
+                    self.tried.set()
+                await asyncio.sleep(pause_before(attempt, 0))
+                attempt += 1
+        finally:
+            self._client, self.trouble = None, "its monitor was stopped"
+
+    async def call(self, tool: str, arguments: dict[str, object]) -> types.CallToolResult:
+        if self._client is None:
+            raise SwarmError(f"The MCP server {self.name} is down: {self.trouble}.")
+        self._calls += 1
+        try:
+            return await self._client.call_tool(tool, arguments, read_timeout_seconds=3600)
+        except Exception as error:
+            self._check_now.set()
+            raise SwarmError(f"The call to the MCP server {self.name} failed: {_cause(error)}") from error
+        finally:
+            self._calls -= 1
+
+    async def _watch(self, client: mcp.Client) -> None:
+        if self.tried.is_set():
+            self._report(f"The MCP server {self.name} is back.")
+        self._client, self.trouble = client, ""
+        self.tried.set()
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._check_now.wait(), PING_EVERY)
+            self._check_now.clear()
+            try:
+                await self._check(client)
+            except TimeoutError:
+                if not self._calls:  # many servers do one thing at a time
+                    raise
+
+    async def _check(self, client: mcp.Client) -> None:
+        """The protocol has dropped its ping, and every server answers a listing."""
+        tools, cursor = [], None
+        self.instructions = client.instructions or ""
+        async with asyncio.timeout(SERVER_TIMEOUT):
+            while True:
+                try:
+                    page = await client.list_tools(cursor=cursor, cache_mode="bypass")
+                except mcp.MCPError as error:
+                    if error.code == types.REQUEST_TIMEOUT:
+                        raise TimeoutError from error
+                    has_no_tools = error.code == types.METHOD_NOT_FOUND or client.server_capabilities.tools is None
+                    if error.code == types.CONNECTION_CLOSED or not has_no_tools:
+                        raise
+                    break
+                tools += page.tools
+                if not (cursor := page.next_cursor):
+                    break
+        if tools != self.tools:
+            self.tools = tools
+
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[mcp.Client]:
+        server = self._server
+        headers = {name: expand_variables(value) for name, value in server.headers.items()}
+        async with httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(SERVER_TIMEOUT, read=3600)) as http:
+            if server.command:
+                argv = [expand_variables(word) for word in (server.command, *server.args)]
+                env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)} | self._env
+                env |= {name: expand_variables(value) for name, value in server.env.items()}
+                processes.require_program(argv[0], self._cwd, env)
+                command, *arguments = processes.tagged(argv, env[processes.MARKER])
+                parameters = mcp.StdioServerParameters(command=command, args=arguments, env=env, cwd=self._cwd)
+                transport = stdio_client(parameters, sys.stderr)
+            elif server.type == "sse":
+                transport = sse_client(expand_variables(str(server.url)), headers)
+            else:
+                transport = streamable_http_client(expand_variables(str(server.url)), http_client=http)
+            async with mcp.Client(
+                transport, read_timeout_seconds=SERVER_TIMEOUT, middleware=[_repair_listing]
+            ) as client:
+                yield client
+
+
+_Anything = RootModel[dict[str, Any]]
+_LONGEST_INSTRUCTIONS = 8000
+
+
+def tool_name(server: str, tool: str) -> str:
+    """Within what the API allows. A name that had to be changed gets a digest, so that no two collide."""
+    name = f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__{tool}"
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return name if plain == name and len(name) <= 64 else f"{plain[:57]}_{derived_id('', name, length=6)}"
+
+
+class McpToolset:
+    def __init__(self, config: Path) -> None:
+        self._servers = load_mcp_servers(config)
+        self._monitors: list[McpConnection] = []
+        self._tools: tuple[list[list[types.Tool]], list[Tool[Seat]]] = ([], [])  # the listings, and what they became
+
+    async def start(self, seat: Seat) -> None:
+        """A tool list is frozen at birth, so a newborn needs every server. A revived agent can wait for one."""
+        for name, server in self._servers.items():
+            task = Task(id=new_id("m"), type="monitor_mcp", description=f"MCP server {name}", owner=seat.name)
+            task.run_id = seat.display.member_state.run_id
+
+            def report(text: str, id: str = task.id) -> None:
+                seat.jobs.task_files.append_output(id, f"{text}\n")
+                seat.display.emit(Remark(text))
+                deliver(seat.store, Message(sender=seat.name, to=USER, type="notice", text=text))
+
+            self._monitors.append(monitor := McpConnection(name, server, seat.roots.cwd, seat.marks(), report))
+            seat.jobs.start(task, monitor.run())
+        for monitor in self._monitors:
+            await monitor.tried.wait()
+            if monitor.trouble and not seat.history.has_started:
+                raise SwarmError(f"The MCP server {monitor.name} did not start: {monitor.trouble}.")
+
+    def news(self) -> str:
+        lost = [f"{monitor.name} is lost ({monitor.trouble})" for monitor in self._monitors if monitor.trouble]
+        return f"MCP servers: {'; '.join(lost) or 'all are up'}."
+
+    def tools(self) -> list[Tool[Seat]]:
+        if (listings := [monitor.tools for monitor in self._monitors]) != self._tools[0]:
+            tools = (_as_tool(monitor, listed) for monitor in self._monitors for listed in monitor.tools)
+            self._tools = (listings, [*{tool.name: tool for tool in tools}.values()])
+        return self._tools[1]
+
+    def instructions(self) -> list[str]:
+        return [
+            tagged("mcp-server-instructions", monitor.instructions[:_LONGEST_INSTRUCTIONS], {"server": monitor.name})
+            for monitor in self._monitors
+            if monitor.instructions.strip()
+        ]
+
+
+def _as_tool(monitor: McpConnection, listed: types.Tool) -> Tool[Seat]:
+    name, schema = tool_name(monitor.name, listed.name), ToolSchema(listed.input_schema)
+
+    async def prepare(arguments: _Anything, _seat: Seat, _id: str) -> Action:
+        given = schema.arguments_for_server(arguments.root)
+
+        async def perform(_: Verdict) -> Output:
+            return await asyncio.to_thread(_output_of, await monitor.call(listed.name, given))
+
+        return Action(
+            name, Uses(name, harmless=False), perform, lambda: json.dumps(given, indent=2, ensure_ascii=False)
+        )
+
+    definition = {"name": name, "description": listed.description or name, "input_schema": schema.standard}
+    return Tool(_Anything, prepare, given=definition)
+
+
+def _output_of(result: types.CallToolResult) -> Output:
+    texts: list[str] = []
+    images: list[Block] = []
+    for part in result.content:
+        if part.type != "image":
+            texts.append(part.text if part.type == "text" else part.model_dump_json(exclude_none=True))
+            continue
+        try:
+            image, note = fit_image(base64.b64decode(part.data))
+            images.append(image)
+            texts += [note] if note else []
+        except (SwarmError, ValueError) as error:
+            texts.append(f"[An image is left out. {error}]")
+    if result.structured_content is not None and not _repeats(result.structured_content, texts):
+        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return Output("\n".join(texts), is_error=result.is_error, images=images)
+
+
+def _repeats(structured: object, texts: list[str]) -> bool:
+    """Most servers give the same as text, and many wrap a plain value as {"result": ...}."""
+    forms = (
+        [structured, structured["result"]]
+        if isinstance(structured, dict) and [*structured] == ["result"]
+        else [structured]
+    )
+    values: list[object] = []
+    for text in texts:
+        with suppress(ValueError):
+            values.append(json.loads(text))
+    return any(form in (*texts, *values) or (texts and form in (texts, values)) for form in forms)

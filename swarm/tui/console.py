@@ -1,0 +1,149 @@
+"""The main pane: a member's pane, with the roster, the person's mail and the open requests."""
+
+import asyncio
+import re
+from collections import deque
+from contextlib import suppress
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from swarm.launcher.client import tell_if_running
+from swarm.launcher.sockets import SocketRequest
+from swarm.ops.panes import session_of
+from swarm.state.events import KEPT
+from swarm.state.mail import inbox_of
+from swarm.state.members import state_of
+from swarm.state.requests import Request, open_requests
+from swarm.tui import render
+from swarm.tui.labels import STATE_COLORS, known_color
+from swarm.tui.pane import FRAME, Pane
+from swarm.tui.screen import TerminalOutput
+from swarm_mailbox.message import Message
+from swarm_mailbox.reader import Follower, read_bookmark
+from swarm_mailbox.watch import wakeups
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import is_held
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import visible
+
+_LOOK_EVERY = 30.0
+_ANSWER = re.compile(
+    r"(?P<approve>y|yes)|(?P<always>a|always)|(?P<deny>n|no)|(?:n[ :]|no:)\s*(?P<reason>.+)", re.I | re.S
+)
+
+
+class Console(Pane):
+    def __init__(self, store: Store, name: str, terminal: TerminalOutput, *, titled: bool = True) -> None:
+        super().__init__(store, name, terminal, titled=titled)
+        self._inbox = inbox_of(store, USER)
+        self._mail = Follower(self._inbox, read_bookmark(self._inbox))
+        self._requests: list[Request] = []
+        self._roster = Text()
+        self._marked = -1
+        self._size = (0, 0)
+        self._answerable: Request | None = None
+        self._printed: set[str] = set()
+        self._drawn: tuple[object, str] = (None, "")
+        if name == USER:
+            self._title = "console"
+            self.tell(f"Team {store.name}. Write with @NAME TEXT, hire with /spawn NAME PROMPT, or see /help.")
+
+    async def run(self, delay: float = 0.05) -> None:
+        following = asyncio.create_task(self._follow())
+        try:
+            await super().run(delay)
+        finally:
+            following.cancel()
+
+    async def _follow(self) -> None:
+        paths = self.store.paths
+        with wakeups(self._inbox.path, paths.requests, paths.members, paths.pause_lease) as changed:
+            while True:
+                with suppress(SwarmError):  # the team is being deleted
+                    self._refresh()
+                await changed(_LOOK_EVERY)
+                await asyncio.sleep(FRAME)
+
+    def _refresh(self) -> None:
+        fresh: deque[Message] = deque(maxlen=KEPT)
+        for message in self._mail.messages():
+            streamed = message.sender == self.name and message.type == "idle_notification"
+            # The live lines show open requests, and who has stopped.
+            if not (streamed or message.approve or message.type.endswith("_request")):
+                fresh.append(message)
+        if fresh:
+            self.print(part for message in fresh for part in render.mail(message))
+        requests = [request for request in open_requests(self.store) if request.to == USER]
+        if {r.asking for r in requests} - {r.asking for r in self._requests}:
+            self._terminal.write("\a")
+        if self._titled and len(requests) != self._marked:
+            self._marked = len(requests)
+            self._typing.submit(session_of(self.store).show_waiting, self._marked)
+        roster = self._roster_line()
+        if (requests, roster) != (self._requests, self._roster):
+            self._requests, self._roster = requests, roster
+            self.print(delay=0)
+
+    def _roster_line(self) -> Text:
+        entries = [Text("paused: the disk is full", "bold red")] if is_held(self.store.paths.pause_lease) else []
+        for agent in (agent for agent in self.store.read().agents if agent.is_listed):
+            state = state_of(self.store, agent).state
+            name = (agent.name, f"bold {known_color(agent.color) or 'default'}")
+            entries.append(Text.assemble(name, " ", (state, STATE_COLORS.get(state, "dim"))))
+        return Text.assemble(("── ", "dim"), Text(" · ").join(entries))
+
+    def below(self, columns: int, rows: int) -> str:
+        assert self.screen
+        if self._titled and self.screen.size() != self._size:
+            self._size = self.screen.size()
+            self._loop.call_later(0.3, self._rearrange, self._size)
+        request = self._requests[0] if self._requests else None
+        if not self.screen.draft.text:
+            # A line answers the request that was on show before its first key, never one that came later.
+            self._answerable = request
+        key = (columns, rows, request, len(self._requests), self._roster)
+        if key != self._drawn[0]:
+            roster = self._lines([self._roster], columns)[: min(3, rows // 4)]
+            asked = self._request_lines(request, columns, rows - len(roster) - 1) if request else []
+            self._drawn = (key, "\n".join([*[" "] * (rows > 24), *filter(None, roster), *asked]))
+        return self._drawn[1]
+
+    def _rearrange(self, size: tuple[int, int]) -> None:
+        if size == self._size:  # it has stopped changing
+            tell_if_running(self.store.paths, SocketRequest("resized"))
+
+    def _request_lines(self, request: Request, columns: int, rows: int) -> list[str]:
+        more = f" (1 of {len(self._requests)})" if len(self._requests) > 1 else ""
+        title = Text(
+            f"{request.sender} {'has a plan' if request.is_plan else 'asks'} · {request.id}{more}", style="bold yellow"
+        )
+        text = visible(request.text)
+        body = render.diff_text(text) if "\n@@ " in text and not request.is_plan else Text(text)
+        if not request.is_plan and "\n" in text:
+            body.stylize("dim", 0, text.index("\n"))
+            body.stylize("bold", text.index("\n"))
+        always = f" · a: always {visible(', '.join(request.rules))}" if request.rules else ""
+        choices = self._lines([Text(f"y: yes · n [reason]: no{always}", style="yellow")], columns)[:3]
+        if len(text) <= columns * rows:
+            whole = self._lines([title, body], columns) + choices
+            if len(whole) <= rows:
+                return whole
+        if request.asking not in self._printed:
+            self._printed.add(request.asking)
+            self.print([title, body], 0)
+        first = Text(text.partition("\n")[0][:columns] + " (in full above)")
+        return self._lines([title, first], columns) + choices
+
+    def _lines(self, parts: list[RenderableType], columns: int) -> list[str]:
+        return render.to_ansi(parts, columns).rstrip("\n").split("\n")
+
+    def typed(self, line: str) -> None:
+        answer = _ANSWER.fullmatch(line.strip())
+        if answer and self._answerable:
+            line = f"/{'deny' if answer['reason'] else answer.lastgroup} {self._answerable.id} {answer['reason'] or ''}"
+        elif answer and self._requests:
+            self.tell("That request came while you were typing. Read it, and answer again.", "yellow")
+            return
+        super().typed(line)

@@ -1,0 +1,232 @@
+"""A member's pane: its work as it happens, and what a line typed into it does."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from itertools import islice
+
+from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, merge_formatted_text
+from prompt_toolkit.input import create_input
+from rich.cells import chop_cells
+from rich.console import RenderableType
+from rich.text import Text
+
+from swarm.agent.events import CallEnded, Event, Remark, Sink, StateChanged
+from swarm.ops import approvals, mail, policy, shutdown, spawn, tasks
+from swarm.ops.spawn import SpawnSpec
+from swarm.permissions.access import MODES
+from swarm.state.events import recent_events
+from swarm.tui import render
+from swarm.tui.labels import count, known_color
+from swarm.tui.screen import Screen, ScreenContent, TerminalOutput, the_screen
+from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.schema import Member
+from swarm_teamfiles.store import Store
+
+FRAME = 0.25  # events are drawn in batches, off the path from mail to model
+LINES_AT_ONCE = 25  # a flood is drawn in steps, between which the agent works
+FIRST_FRAME = 0.4  # a team that is hired at once needs the processor for its first requests
+
+_parsed = lru_cache(maxsize=1)(ANSI)
+
+
+class Pane:
+    def __init__(self, store: Store, name: str, terminal: TerminalOutput, *, titled: bool = True) -> None:
+        self.store, self.name, self._terminal, self._titled = store, name, terminal, titled
+        self.keys: dict[str, Callable[[], None]] = {"c-c": self._control_c}
+        self.on_stop: Callable[[], None] = lambda: None
+        self.screen: Screen | None = None
+        self._loop = asyncio.get_running_loop()
+        self._transcriber = render.EventRenderer()
+        self._queue: deque[Iterator[RenderableType]] = deque()
+        self._frame: asyncio.TimerHandle | None = None
+        self._typing = ThreadPoolExecutor(1)  # lines take effect in order, and may wait for a restart
+        self._last_control_c = 0.0
+        self._title = self._shown_title = ""
+        for event in recent_events(store.paths.of(name).transcript, store.read()):
+            self.emit(event)
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, StateChanged):
+            usage = f" · {count(event.context_tokens)} · {event.price}" if event.context_tokens else ""
+            self._title = event.state + usage
+        self.print(self._transcriber.lines(event))
+
+    def sink_of(self, member: Member) -> Sink:
+        """Those who run in this process show only their tool calls here."""
+
+        def emit(event: Event) -> None:
+            if isinstance(event, CallEnded):
+                self.print(render.call(event, (member.name, known_color(member.color) or "default")))
+
+        return self.emit if member.name == self.name else emit
+
+    def print(self, parts: Iterable[RenderableType] = (), delay: float = FRAME) -> None:
+        """A generator does its work only when its turn to be drawn comes."""
+        self._queue.append(iter(parts))
+        if self.screen and (self._frame is None or not delay):
+            if self._frame:
+                self._frame.cancel()
+            self._frame = self._loop.call_later(delay, self._draw)
+
+    async def run(self, delay: float = FIRST_FRAME) -> None:
+        """Returns when the terminal hangs up."""
+        await asyncio.sleep(delay)
+        self.screen = the_screen().let_to(
+            ScreenContent(self._terminal, f"{self.name}> ", self.live, self.typed, self.keys)
+        )
+        self.print(delay=0)
+        try:
+            await self.screen.run(create_input())
+        finally:
+            self._draw(10 * LINES_AT_ONCE)
+            self.screen = None
+
+    def live(self) -> AnyFormattedText:
+        if self.screen is None:
+            return ""
+        size = self.screen.size()
+        style, text = self._transcriber.live
+        rows = chop_cells(text.expandtabs(4), size.columns)
+        rows = rows[:2] if text.startswith("… ") and style else rows[-(1 if style else max(size.rows // 3, 1)) :]
+        below = self.below(size.columns, size.rows - len(rows) - 2)
+        return merge_formatted_text([[(style, "\n".join(rows))], "\n" * bool(text and below), _parsed(below)])
+
+    def below(self, _columns: int, _rows: int) -> str:
+        return ""
+
+    def typed(self, line: str) -> None:
+        if line.strip():
+            self._loop.run_in_executor(self._typing, self._run_line, line)
+
+    def _run_line(self, line: str) -> None:
+        try:
+            remark = Remark(run_line(self.store, self.name, line))
+        except (SwarmError, OSError) as error:
+            remark = Remark(explain(error), is_error=True)
+        if remark.text:
+            self._loop.call_soon_threadsafe(self.tell, remark.text, "red" if remark.is_error else "dim")
+
+    def tell(self, text: str, style: str = "dim") -> None:
+        self.print([Text(render.excerpt(text), style=style)], 0)
+
+    def tell_at_once(self, text: str) -> None:
+        """For a pause on a full disk, during which the event loop may stand still."""
+        if threading.current_thread() is not threading.main_thread():
+            self._loop.call_soon_threadsafe(self.tell, text, "yellow")
+        elif self.screen:
+            self.tell(text, "yellow")
+            self._draw(10 * LINES_AT_ONCE)
+        else:
+            self._terminal.write(f"{render.excerpt(text)}\r\n")
+
+    def _control_c(self) -> None:
+        assert self.screen
+        if self.screen.draft.text:
+            self.screen.draft.reset()
+        elif time.monotonic() - self._last_control_c < 2:
+            self.on_stop()
+        else:
+            self._last_control_c = time.monotonic()
+            self.tell(f"Press Ctrl-C again to stop {self.name}.")
+
+    def _draw(self, most: int = LINES_AT_ONCE) -> None:
+        self._frame = None
+        if self.screen is None:
+            return
+        parts: list[RenderableType] = []
+        while self._queue and len(parts) < most:
+            parts += islice(self._queue[0], most - len(parts))
+            if len(parts) < most:
+                self._queue.popleft()
+        if self._titled and self._title != self._shown_title:
+            self._shown_title = self._title
+            self._terminal.write(f"\x1b]2;{self._title}\x1b\\")
+        self.screen.show(render.to_ansi(parts, self.screen.size().columns) if parts else "")
+        if self._queue and self._frame is None:
+            self._frame = self._loop.call_later(0.03, self._draw)
+
+
+KEYS = """@NAME TEXT, @all TEXT: send mail
+y, a, n [REASON]: answer the request that the console shows: yes, always, no
+Esc: interrupt · Ctrl-G: move the running task to the background
+Ctrl-C twice: stop this member · Alt-Enter: new line"""
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    first, *rest = text.split(maxsplit=1) or [""]
+    return first, "".join(rest)
+
+
+def _send(store: Store, to: str, text: str) -> str:
+    return "\n".join(map(str, mail.send(store, store.read().person, to, text)))
+
+
+def _answer(approve: bool, *, always: bool = False) -> Callable[[Store, str], str]:
+    def command(store: Store, rest: str) -> str:
+        id, reason = _first_word(rest)
+        person = store.read().person
+        return str(approvals.answer(store, person, id, approve=approve, reason=reason or None, always=always))
+
+    return command
+
+
+def _spawn(store: Store, rest: str) -> str:
+    name, prompt = _first_word(rest)
+    return f"{spawn.spawn(store, store.read().person, SpawnSpec(name, prompt)).name} has started."
+
+
+def _mode(store: Store, rest: str) -> str:
+    mode, name = _first_word(rest)
+    if mode not in MODES:
+        raise SwarmError(f"The modes are: {', '.join(MODES)}.")
+    policy.set_mode(store, store.read().person, mode, name or None)
+    return f"{name or 'The team'} is now in mode {mode}."
+
+
+def _shutdown(store: Store, rest: str) -> str:
+    outcome = shutdown.shut_down(store, store.read().person, rest.split(), timeout=0)
+    return f"Asked {', '.join(outcome.working + outcome.stopped) or 'everyone'} to shut down."
+
+
+def _background(store: Store, name: str) -> str:
+    return f"Now in the background: {', '.join(tasks.move_to_background(store, store.read().person, name))}."
+
+
+def _help(_store: Store, _rest: str) -> str:
+    return "\n".join([*(f"/{name} {usage}" for name, (usage, _) in COMMANDS.items()), KEYS])
+
+
+COMMANDS: dict[str, tuple[str, Callable[[Store, str], str]]] = {
+    "approve": ("ID", _answer(True)),
+    "always": ("ID", _answer(True, always=True)),
+    "deny": ("ID [REASON]", _answer(False)),
+    "spawn": ("NAME [PROMPT]", _spawn),
+    "mode": ("MODE [NAME]", _mode),
+    "shutdown": ("[NAME...]", _shutdown),
+    "background": ("NAME", _background),
+    "help": ("", _help),
+}
+
+
+def run_line(store: Store, owner: str, line: str) -> str:
+    """Plain text goes to the pane's owner. Gives what to tell the person."""
+    word, rest = _first_word(line)
+    if word.startswith("@"):
+        return _send(store, word[1:].rstrip(":,"), rest)
+    if word.startswith("/") and word[1:].isalpha():
+        if word[1:] not in COMMANDS:
+            raise SwarmError(f"There is no command {word}. See /help.")
+        usage, command = COMMANDS[word[1:]]
+        if usage[:1].isalpha() and not rest:
+            raise SwarmError(f"Write {word} {usage}")
+        return command(store, rest)
+    if owner == USER:
+        raise SwarmError("Say who it is for: @NAME TEXT, or @all TEXT. See /help.")
+    (receipt,) = mail.send(store, store.read().person, owner, line)
+    return "" if receipt.outcome == "woke" else str(receipt)

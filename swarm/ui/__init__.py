@@ -1,1 +1,0 @@
-"""What panes and commands show."""

@@ -1,0 +1,101 @@
+"""The workspace on another machine, and the connection to the `swarm serve` that runs there."""
+
+import asyncio
+import base64
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from swarm.providers.registry import without_credentials
+from swarm.workspace.hosts import command_for, failure, frame, is_reply, result_of
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.schema import Remote
+
+HEARTBEAT = 15.0
+MAX_LINE = 256 * 1024 * 1024
+
+
+class SshConnection:
+    """It connects when it is first used, and again after a drop."""
+
+    def __init__(self, home: Path, remote: Remote) -> None:
+        self._home, self._remote = home, remote
+        self._process: asyncio.subprocess.Process | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+        self._pending: dict[int, tuple[asyncio.Future[bytes], Callable[[bytes], None] | None]] = {}
+        self._ids = count()
+        self._connecting = asyncio.Lock()
+
+    async def call(self, op: str, on_output: Callable[[bytes], None] | None = None, **fields: object) -> Any:
+        async with self._connecting:
+            if self._process is None:
+                await self._connect()
+        id = next(self._ids)
+        reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._pending[id] = (reply, on_output)
+        self._write(id=id, op=op, dir=self._remote.dir, **fields)
+        try:
+            return result_of(self._remote.host, await reply)
+        except asyncio.CancelledError:
+            self._write(id=id, op="cancel")
+            raise
+        finally:
+            del self._pending[id]
+
+    async def close(self) -> None:
+        """The server ends its commands when its input ends."""
+        if (process := self._process) and process.stdin:
+            process.stdin.close()
+            _, late = await asyncio.wait(self._tasks[:1], timeout=3)
+            if late:
+                with suppress(ProcessLookupError):
+                    process.kill()
+
+    def _write(self, **fields: object) -> None:
+        if self._process and self._process.stdin and not self._process.stdin.is_closing():
+            self._process.stdin.write(frame(**fields))
+
+    async def _connect(self) -> None:
+        pipe = asyncio.subprocess.PIPE
+        command = command_for(self._home, self._remote.host, "tools")
+        self._process = process = await asyncio.create_subprocess_exec(
+            *command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env=without_credentials(os.environ),  # a scheduler would copy them to the other side
+            limit=MAX_LINE,
+            start_new_session=True,
+        )
+        self._tasks = [asyncio.create_task(self._listen(process)), asyncio.create_task(self._beat())]
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT)
+            self._write(id=-1, op="cancel")
+
+    async def _listen(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdout and process.stderr
+        complaint = asyncio.create_task(process.stderr.read())
+        while (line := await process.stdout.readline()).endswith(b"\n"):
+            frame = json.loads(line) if is_reply(line) else {}
+            reply, on_output = self._pending.get(frame.get("id", -1), (None, None))
+            if on_output and "output" in frame:
+                on_output(base64.b64decode(frame["output"]))
+            elif reply and not reply.done():
+                reply.set_result(line)
+        self._process = None
+        self._tasks[1].cancel()
+        lost = [reply for reply, _ in self._pending.values()]
+        await asyncio.wait([complaint, asyncio.create_task(process.wait())], timeout=1)
+        said = complaint.result().decode(errors="replace") if complaint.done() else ""
+        cause = str(failure(self._remote.host, process.returncode, said)).rstrip(".")
+        for reply in lost:
+            if not reply.done():
+                reply.set_exception(
+                    SwarmError(f"This call was interrupted, outcome unknown. {cause}. The next call reconnects.")
+                )
