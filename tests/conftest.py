@@ -3,17 +3,32 @@ import os
 import pytest
 from hypothesis import settings
 
-from world import World, start_warm_server
+import warm
+from swarm.launcher import daemon
+from world import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def warm_server():
+    if not warm.IS_AVAILABLE:
+        yield None
+        return
+    server = warm.Server()
+    yield server
+    server.close()
+
+
 @pytest.fixture
-def world(monkeypatch):
+def world(monkeypatch, request, warm_server):
     """This process gets the clean environment too, so the Python API is as isolated as the commands."""
-    start_warm_server()
-    world = World()
+    if warm_server and not request.node.get_closest_marker("cold"):
+        monkeypatch.setattr(daemon, "subprocess", warm.forking_from(warm_server.address))
+        world = World(warm_server)
+    else:
+        world = World()
     for name in [name for name in os.environ if not name.startswith("PYTEST")]:
         monkeypatch.delenv(name)
     for name, value in world.env.items():

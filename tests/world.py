@@ -1,7 +1,6 @@
 """A clean machine for one test or benchmark: its own HOME, SWARM_HOME, tmux server and scripted model."""
 
 import json
-import multiprocessing.forkserver
 import os
 import shutil
 import signal
@@ -15,32 +14,10 @@ from pathlib import Path
 
 import psutil
 
+import warm
 from swarm.testing import Reply, ScriptedServer, say
 
 BIN = Path(sys.executable).parent
-_WARM = multiprocessing.get_context("forkserver")
-_WARM.set_forkserver_preload(
-    ["swarm.entrypoints.run", "swarm.cli.start", "swarm.cli.app", "swarm.cli.status", "swarm.testing"]
-)
-
-
-def start_warm_server():
-    """Before any world exists, so that no world takes the server for one of its own processes."""
-    multiprocessing.forkserver.ensure_running()
-
-
-def _command(arguments, cwd, env, given, streams):
-    from swarm.cli.main import main
-
-    os.chdir(cwd)
-    os.environ.clear()
-    os.environ.update(env)
-    os.dup2(os.open(given, os.O_RDONLY), 0)
-    sys.stdin = open(0)  # noqa: SIM115
-    for fd, path in enumerate(streams, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), fd)
-    sys.argv = ["swarm", *arguments]
-    main()
 
 
 def until(condition, timeout=40, what=None):
@@ -67,7 +44,8 @@ def is_running(pid):
 
 
 class World:
-    def __init__(self):
+    def __init__(self, warm_server=None):
+        self._warm_server = warm_server
         # Not pytest's tmp_path: tmux's socket needs a short path.
         self.root = Path(tempfile.mkdtemp(prefix="sw")).resolve()
         self.home, self.project = self.root / "home", self.root / "project"
@@ -121,25 +99,22 @@ class World:
         return {key: value for key, value in (self.env | (changes or {})).items() if value is not None}
 
     def swarm(self, *arguments, status=0, env=None, input=None, cwd=None, timeout=120):
-        done = subprocess.run(
-            [BIN / "swarm", *arguments],
-            cwd=cwd or self.project,
-            env=self.environment(env),
-            input=input or "",
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            timeout=timeout,
-        )
+        argv, given = [BIN / "swarm", *arguments], (input or "").encode(errors="surrogateescape")
+        options = {"cwd": cwd or self.project, "env": self.environment(env)}
+        if self._warm_server:
+            done = self._warm_server.run(argv, given, timeout, **options)
+        else:
+            done = subprocess.run(argv, input=given, capture_output=True, timeout=timeout, **options)
+        done.stdout, done.stderr = (data.decode(errors="surrogateescape") for data in (done.stdout, done.stderr))
         assert "Traceback" not in done.stderr, done.stderr
         assert status is None or done.returncode == status, f"{arguments}: {done.stdout}{done.stderr}"
         return done
 
     def json(self, *arguments, **options):
-        return json.loads(self.warm(*arguments, "--json", **options).stdout)
+        return json.loads(self.swarm(*arguments, "--json", **options).stdout)
 
     def error(self, *arguments, status=1, **options):
-        return self.warm(*arguments, status=status, **options).stderr
+        return self.swarm(*arguments, status=status, **options).stderr
 
     def background(self, *arguments):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -166,24 +141,8 @@ class World:
     def run(self, *steps, options=("--mode", "bypassPermissions"), status=0):
         """Have a lead take these steps under `swarm run`, and give the results of its tool calls."""
         self.model.script("lead", *steps, say("Done."))
-        self.last_run = self.warm("run", "Go", *options, status=status)
+        self.last_run = self.swarm("run", "Go", *options, status=status)
         return self.results("lead")
-
-    def warm(self, *arguments, status=0, env=None, input=None, cwd=None):
-        """Like `swarm`, but forked from a process that has everything loaded, which saves up to two seconds."""
-        folder = Path(tempfile.mkdtemp(dir=self.root))
-        given, *streams = (folder / name for name in ("stdin", "stdout", "stderr"))
-        given.write_text(input or "", errors="surrogateescape")
-        process = _WARM.Process(
-            target=_command, args=(arguments, cwd or self.project, self.environment(env), given, streams)
-        )
-        process.start()
-        process.join(120)
-        process.kill()
-        done = subprocess.CompletedProcess(arguments, process.exitcode, *(path.read_text() for path in streams))
-        shutil.rmtree(folder)
-        assert "Traceback" not in done.stderr and done.returncode == status, f"{done.stdout}{done.stderr}"
-        return done
 
     def results(self, agent):
         blocks = (block for message in self.model.seen(agent)[-1].body["messages"] for block in message["content"])
@@ -255,18 +214,20 @@ class World:
         return "".join(path.read_text() for path in self.root.glob("swarm/teams/*/errors.log"))
 
     def processes(self):
-        """Whatever was started in this world: each has its HOME."""
+        """Whatever was started in this world: each has its HOME, or was forked for it."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get("HOME") == str(self.home) and process.pid != os.getpid():
+                is_forked = self._warm_server and process.rlimit(warm.TAG)[0] == warm.tag_of(self.home)
+                is_ours = is_running(process.pid) if is_forked else process.environ().get("HOME") == str(self.home)
+                if is_ours and process.pid != os.getpid():
                     found.append(process)
         return found
 
     def launcher(self):
         def is_launcher(process):
             with suppress(psutil.Error):
-                return "swarm.entrypoints.launcher" in process.cmdline() and not process.terminal()
+                return any(file.path.endswith("launcher.lease") and file.mode != "r" for file in process.open_files())
 
         return min(filter(is_launcher, self.processes()), key=psutil.Process.create_time, default=None)
 

@@ -112,9 +112,6 @@ class Cursor:
         return self._start
 
 
-_parse = Message.__pydantic_validator__.validate_json
-
-
 _SAVING_TAKES = 0.1  # an editor empties a file before it writes it again
 
 
@@ -229,7 +226,7 @@ class Inbox:
 
     def _entry(self, line: bytes, end: int) -> Entry:
         try:
-            message: Message = _parse(line.removeprefix(BOM_UTF8))
+            message = Message.model_validate_json(line.removeprefix(BOM_UTF8))
         except ValidationError as error:
             if not line.removeprefix(BOM_UTF8).strip():
                 return Entry(end, line)

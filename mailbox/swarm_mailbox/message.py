@@ -1,6 +1,5 @@
 """One line of an inbox."""
 
-from collections.abc import Callable
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -54,10 +53,7 @@ class Message(BaseModel):
     whole_team: bool | None = None
 
     def line(self) -> bytes:
-        return self.__pydantic_serializer__.to_json(self, by_alias=True, exclude_none=True)
-
-
-build_message: Callable[[dict[str, object]], Message] = Message.__pydantic_validator__.validate_python
+        return self.model_dump_json(exclude_none=True).encode()
 
 
 def check_text(*parts: str | None) -> None:

@@ -7,22 +7,17 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
-from watchdog import events
-from watchdog.observers import Observer
-from watchdog.observers.api import BaseObserver, ObservedWatch
+if TYPE_CHECKING:
+    from watchdog.events import FileSystemEvent
+    from watchdog.observers.api import BaseObserver, ObservedWatch
 
 SLOW_RESCAN = 3.0
 BLIND_RESCAN = 0.2
-_CHANGES: list[type[events.FileSystemEvent]] = [
-    events.FileModifiedEvent,
-    events.FileCreatedEvent,
-    events.FileMovedEvent,
-    events.FileDeletedEvent,
-]
 
 
-class _Hub(events.FileSystemEventHandler):
+class _Hub:
     """The process's one observer: inotify instances are scarce."""
 
     def __init__(self) -> None:
@@ -31,19 +26,24 @@ class _Hub(events.FileSystemEventHandler):
         self.folders: dict[Path, tuple[ObservedWatch, int]] = {}
         self.listeners: dict[str, tuple[Callable[[], None], ...]] = {}
 
-    def dispatch(self, event: events.FileSystemEvent) -> None:
+    def dispatch(self, event: "FileSystemEvent") -> None:
         path = os.fsdecode(event.dest_path or event.src_path)
         for wake in self.listeners.get(path, ()) + self.listeners.get(os.path.dirname(path), ()):
             with suppress(RuntimeError):  # the listener's event loop has just closed
                 wake()
 
     def add(self, folder: Path, path: str, wake: Callable[[], None]) -> None:
+        # Here, because most commands look once and never watch.
+        from watchdog import events
+        from watchdog.observers import Observer
+
+        kinds = [events.FileModifiedEvent, events.FileCreatedEvent, events.FileMovedEvent, events.FileDeletedEvent]
         with self.lock:
             if self.observer is None:
                 self.observer = Observer(timeout=3600)
                 self.observer.start()
             watch, users = self.folders.get(folder, (None, 0))
-            watch = watch or self.observer.schedule(self, folder, event_filter=_CHANGES)
+            watch = watch or self.observer.schedule(cast(Any, self), folder, event_filter=kinds)
             self.folders[folder] = (watch, users + 1)
             self.listeners[path] = (*self.listeners.get(path, ()), wake)
 

@@ -46,12 +46,12 @@ class Compactor:
 
     async def window(self) -> int:
         model = self._caller.model
-        return self.named_window or await model.connection.window(model.name)
+        return self.named_window or await model.provider.window(model.name)
 
     def mail_room(self, squeeze: int = 1, *, may_cut: bool = False) -> MailRoom:
         """It does not wait for the window to be looked up, which would delay an agent's first request."""
         model = self._caller.model
-        window = self.named_window or model.connection.traits(model.name).window or DEFAULT_WINDOW
+        window = self.named_window or model.provider.traits(model.name).window or DEFAULT_WINDOW
         return MailRoom(window // 2 // squeeze, may_cut)
 
     async def is_due(self) -> bool:

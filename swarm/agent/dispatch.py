@@ -22,7 +22,7 @@ from swarm_teamfiles.errors import SwarmError, explain, problems
 from swarm_teamfiles.names import USER, derived_id
 from swarm_teamfiles.text import storable
 
-Context = TypeVar("Context", contravariant=True)
+Context = TypeVar("Context")
 
 
 class Arguments(BaseModel):
@@ -44,7 +44,7 @@ class _PlainSchema(GenerateJsonSchema):
         return self.generate_inner(schema["schema"])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tool(Generic[Context]):
     arguments: type[BaseModel]
     prepare: Callable[[Any, Context, str], Awaitable[Action]]  # given the arguments, a context and the call's id
@@ -99,6 +99,19 @@ def decision(call: ToolCall, title: str, verdict: Verdict) -> Decision:
     )
 
 
+class RepeatCounter:
+    """How often in a row one call has given one result."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._last: tuple[str, str] | None = None
+
+    def note(self, call: ToolCall, result: str, *, is_wait: bool = False) -> None:
+        this = (fingerprint(call), result)
+        self.count = self.count + 1 if this == self._last and not is_wait else 1
+        self._last = this
+
+
 @dataclass
 class Dispatcher(Generic[Context]):
     tools: Callable[[], Sequence[Tool[Context]]]
@@ -107,8 +120,7 @@ class Dispatcher(Generic[Context]):
     history: History
     emit: Sink
     outputs: Path
-    repeats: int = 0  # how often in a row one call has given one result
-    _last: tuple[str, str] | None = None
+    repeats: RepeatCounter = field(default_factory=RepeatCounter)
     _reading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(READS_AT_ONCE))
     _image_bytes: int = 0
 
@@ -153,15 +165,12 @@ class Dispatcher(Generic[Context]):
             self._count_images(output)
         except Exception as error:  # whatever a tool raises is the model's to hear about
             output = Output(explain(error), is_error=True)
-        text = (
-            bounded(storable(output.text + f"\n\n[{output.note}]" * bool(output.note)), self.outputs) or "(no output)"
-        )
+        text = f"{output.text}\n\n[{output.note}]" if output.note else output.text
+        text = bounded(storable(text), self.outputs) or "(no output)"
         content = [*output.images, text_block(text)] if output.images else text
         self.history.add(Result(call=call.id, content=content, is_error=output.is_error, saw=output.saw))
         self.emit(CallEnded(title, text, output.is_error, output.diff))
-        this = (fingerprint(call), text)
-        self.repeats = self.repeats + 1 if this == self._last and not output.is_wait else 1
-        self._last = this
+        self.repeats.note(call, text, is_wait=output.is_wait)
 
     def _count_images(self, output: Output) -> None:
         size = sum(len(image["source"]["data"]) for image in output.images)

@@ -1,10 +1,54 @@
-"""What an agent tells whoever shows it."""
+"""What an agent does, as events. Panes, `peek` and the progress lines of `swarm run` are all drawn from these."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from swarm_mailbox.message import Message
+from swarm_teamfiles.clock import timestamp
+
+
+@dataclass(frozen=True)
+class _Stored:
+    at: str = field(default_factory=timestamp, kw_only=True, compare=False)
+
+
+@dataclass(frozen=True)
+class MailTaken(_Stored):
+    message: Message
+    kind: Literal["mail"] = "mail"
+
+
+@dataclass(frozen=True)
+class Said(_Stored):
+    """The whole text of a reply."""
+
+    text: str
+    kind: Literal["text"] = "text"
+
+
+@dataclass(frozen=True)
+class CallEnded(_Stored):
+    title: str
+    output: str
+    is_error: bool = False
+    diff: str = ""
+    kind: Literal["call"] = "call"
+
+
+@dataclass(frozen=True)
+class Remark(_Stored):
+    """Something that swarm says about the agent."""
+
+    text: str
+    is_error: bool = False
+    kind: Literal["remark"] = "remark"
+
+
+StoredEvent = MailTaken | Said | CallEnded | Remark
+
+# The other events show what is under way, and are not stored.
 
 
 @dataclass(frozen=True)
@@ -24,19 +68,6 @@ class CallStarted:
 
 
 @dataclass(frozen=True)
-class CallEnded:
-    title: str
-    output: str
-    is_error: bool = False
-    diff: str = ""
-
-
-@dataclass(frozen=True)
-class MailTaken:
-    message: Message
-
-
-@dataclass(frozen=True)
 class BackingOff:
     """With no cause, the pause is over."""
 
@@ -48,12 +79,6 @@ class BackingOff:
 
 
 @dataclass(frozen=True)
-class Remark:
-    text: str
-    is_error: bool = False
-
-
-@dataclass(frozen=True)
 class StateChanged:
     state: str
     context_tokens: int = 0
@@ -61,5 +86,5 @@ class StateChanged:
     activity: str = ""
 
 
-Event = Streamed | Replied | CallStarted | CallEnded | MailTaken | BackingOff | Remark | StateChanged
+Event = StoredEvent | Streamed | Replied | CallStarted | BackingOff | StateChanged
 Sink = Callable[[Event], None]

@@ -16,10 +16,6 @@ def escape(text: str) -> str:
     return re.sub(r"&(?=lt;|amp;)", "&amp;", text).replace("<", "&lt;")
 
 
-def unescape(text: str) -> str:
-    return text.replace("&lt;", "<").replace("&amp;", "&")
-
-
 def tagged(tag: str, text: str, attributes: dict[str, str | None] | None = None) -> str:
     shown = "".join(f' {name}="{html.escape(value)}"' for name, value in (attributes or {}).items() if value)
     return f"<{tag}{shown}>\n{escape(text)}\n</{tag}>"

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from swarm.agent.events import BackingOff, Replied, Sink, Streamed
 from swarm.agent.markup import notice
 from swarm.agent.transcript import History, Reply, Spent, ThinkingDropped
-from swarm.providers.anthropic import Model
-from swarm.providers.base import Answer, Prompt, ProviderError, StaleThinking, TransientError, without_thinking
+from swarm.providers.base import Answer, Model, Prompt, ProviderError, StaleThinking, TransientError, without_thinking
 from swarm.providers.usage import Usage
 
 LONGEST_OUTAGE = 2 * 3600
@@ -42,9 +41,7 @@ class ModelCaller:
         while True:
             await self.may_spend()
             try:
-                answer = await self.model.answer(prompt, self)
-                self.model.connection.look_up(self.model.name)  # only now, so that it delays no first request
-                return answer
+                return await self.model.provider.stream(self.model.name, self.model.effort, prompt, self)
             except TransientError as error:
                 deadline = deadline or time.monotonic() + LONGEST_OUTAGE
                 if time.monotonic() > deadline:

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+# Each module of this folder, with its commands.
 COMMANDS = {
     "demo": "demo",
-    "start": "start create resume attach run workflow",
+    "start": "start create resume attach",
+    "run": "run workflow",
     "spawn": "spawn join compact shutdown delete",
     "mail": "send broadcast inbox log",
     "approve": "requests approve deny mode rules",
@@ -21,7 +23,9 @@ COMMANDS = {
 
 def _version(asked: bool) -> None:
     if asked:
-        print(f"swarm {import_module('importlib.metadata').version('tmux-swarm')}")
+        from importlib.metadata import version
+
+        print(f"swarm {version('tmux-swarm')}")
         raise typer.Exit
 
 
@@ -43,7 +47,9 @@ def build(wanted: str | None = None) -> typer.Typer:
     )
     app.callback()(_options)
     homes = {name: module for module, names in COMMANDS.items() for name in names.split()}
-    for name in [] if wanted == "--version" else [wanted] if wanted in homes else homes:
+    if wanted == "--version":
+        return app
+    for name in [wanted] if wanted in homes else homes:
         command = getattr(import_module(f"swarm.cli.{homes[name]}"), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

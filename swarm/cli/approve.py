@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from swarm import Team
 from swarm.cli.options import (
     Allow,
     As,
@@ -13,27 +14,22 @@ from swarm.cli.options import (
     TeamName,
     complete_members,
     complete_requests,
-    enter,
+    open_team,
     text_or_stdin,
 )
 from swarm.cli.output import paint, report, say, say_json, table
-from swarm.ops import approvals, policy
-from swarm.ops.authority import in_agents_command
-from swarm.state.requests import open_requests
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Mode
-from swarm_teamfiles.store import find_team
 
 Ids = Annotated[list[str], Argument(metavar="ID", help="From `swarm requests`.", autocompletion=complete_requests)]
 Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="The agent is told this.")]
 
 
-def requests(team: TeamName = None, as_json: Json = False) -> None:
+def requests(team_name: TeamName = None, as_json: Json = False) -> None:
     """List the open requests, each with its whole command, diff or plan."""
-    store = find_team(team)
-    store.read()
-    waiting = open_requests(store)
+    team = Team.open(team_name)
+    waiting = team.requests()
     if as_json:
         return say_json([request.public for request in waiting])
     for request in waiting:
@@ -46,16 +42,15 @@ def requests(team: TeamName = None, as_json: Json = False) -> None:
 
 
 def _answer(
-    ids: list[str], team: str | None, claimed: str | None, as_json: bool, reason: str | None, **how: bool
+    ids: list[str], team_name: str | None, claimed: str | None, as_json: bool, reason: str | None, **how: bool
 ) -> None:
-    if in_agents_command():
-        raise SwarmError("An agent's command cannot answer requests. Only the person can, from their own shell.")
-    store, by = enter(team, claimed)
+    Team.refuse_answers_from_agents()
+    team = open_team(team_name, claimed)
     reason = reason and text_or_stdin(reason)
     done, failures = [], []
     for id in dict.fromkeys(ids):
         try:
-            done.append(approvals.answer(store, by, id, reason=reason, **how))
+            done.append(team.answer(id, reason=reason, **how))
         except SwarmError as error:
             failures.append(str(error))
     if done:
@@ -69,17 +64,19 @@ def approve(
     ids: Ids,
     always: Annotated[bool, Option("--always", help="Also add the request's rule, for the whole team.")] = False,
     reason: Reason = None,
-    team: TeamName = None,
+    team_name: TeamName = None,
     claimed: As = None,
     as_json: Json = False,
 ) -> None:
     """Approve requests."""
-    _answer(ids, team, claimed, as_json, reason, approve=True, always=always)
+    _answer(ids, team_name, claimed, as_json, reason, approve=True, always=always)
 
 
-def deny(ids: Ids, reason: Reason = None, team: TeamName = None, claimed: As = None, as_json: Json = False) -> None:
+def deny(
+    ids: Ids, reason: Reason = None, team_name: TeamName = None, claimed: As = None, as_json: Json = False
+) -> None:
     """Deny requests, or reject plans."""
-    _answer(ids, team, claimed, as_json, reason, approve=False)
+    _answer(ids, team_name, claimed, as_json, reason, approve=False)
 
 
 def mode(
@@ -87,12 +84,13 @@ def mode(
     name: Annotated[
         str | None, Argument(help="One member. The team if not given.", autocompletion=complete_members)
     ] = None,
-    team: TeamName = None,
+    team_name: TeamName = None,
     as_json: Json = False,
 ) -> None:
     """Change the team's or one member's mode while it runs."""
-    store, by = enter(team)
-    now = policy.set_mode(store, by, mode, name)
+    team = open_team(team_name)
+    team.set_mode(mode, name)
+    now = team.info
     modes = {agent.name: now.mode_of(agent) for agent in now.agents}
     kept = "".join(f" {agent} stays in {own}." for agent, own in modes.items() if own != mode and not name)
     report(as_json, {"mode": now.mode, "members": modes}, f"{name or f'Team {now.name}'} is now in mode {mode}.{kept}")
@@ -103,13 +101,13 @@ def rules(
     ask: Ask = None,
     deny: Deny = None,
     remove: Annotated[list[str] | None, Option("--remove", metavar="RULE", help="Take one of the team's away.")] = None,
-    team: TeamName = None,
+    team_name: TeamName = None,
     as_json: Json = False,
 ) -> None:
     """List the rules in force and where each is from; add or remove the team's own."""
-    store, by = enter(team)
+    team = open_team(team_name)
     if allow or ask or deny or remove:
-        policy.change_rules(store, by, {"allow": allow or [], "ask": ask or [], "deny": deny or []}, remove or [])
-    found = policy.rules_in_force(store.read(), store.paths.home)
+        team.change_rules({"allow": allow or [], "ask": ask or [], "deny": deny or []}, remove or [])
+    found = team.rules()
     listing = table([["EFFECT", "RULE", "FROM"], *([r.effect, r.rule, r.source] for r in found)])
     report(as_json, [vars(rule) for rule in found], listing or "No rules.")

@@ -5,16 +5,12 @@ from typing import Annotated, get_args
 
 from typer import Argument, Option
 
-from swarm.cli.options import As, Json, TeamName, complete_members, enter, text_or_stdin
+from swarm.cli.options import As, Json, TeamName, complete_members, open_team, text_or_stdin
 from swarm.cli.output import paint, report, say, say_json
-from swarm.ops import mail, restart
-from swarm.ops.mail import receive
-from swarm.state.mail import MailLog, start_of_unread
-from swarm.state.members import all_members, get_member
 from swarm.tui.labels import kind_of, known_color, sender_of
 from swarm_mailbox.message import Message, MessageType
-from swarm_mailbox.watch import changes
 from swarm_teamfiles.errors import TimedOut, UsageError
+from swarm_teamfiles.names import ALL, fold
 from swarm_teamfiles.text import headline, visible
 
 Text = Annotated[str, Argument(help="The message, or - to read it from standard input.")]
@@ -28,7 +24,7 @@ def send(
         str, Argument(help="A name, a task's id, uds:PATH or bridge:HOST/TEAM/NAME.", autocompletion=complete_members)
     ],
     text: Text,
-    team: TeamName = None,
+    team_name: TeamName = None,
     sender: As = None,
     summary: Summary = None,
     id: Key = None,
@@ -36,17 +32,17 @@ def send(
     as_json: Json = False,
 ) -> None:
     """Send a message, and say what became of it."""
-    store, by = enter(team, sender)
-    restart.refresh_environment(store, by.name)
-    receipts = mail.send(store, by, to, text_or_stdin(text), summary=summary, id=id, interrupt=interrupt)
+    team = open_team(team_name, sender)
+    team.refresh_environment()
+    receipts = team.send_to_any(to, text_or_stdin(text), summary=summary, id=id, interrupt=interrupt)
     fields = [vars(receipt) for receipt in receipts]
     said = "\n".join(map(str, receipts)) or "There is nobody else in the team."
-    report(as_json, fields if mail.is_everyone(to) else fields[0], said)
+    report(as_json, fields if fold(to) in ("*", ALL) else fields[0], said)
 
 
 def broadcast(
     text: Text,
-    team: TeamName = None,
+    team_name: TeamName = None,
     sender: As = None,
     summary: Summary = None,
     id: Key = None,
@@ -54,7 +50,7 @@ def broadcast(
     as_json: Json = False,
 ) -> None:
     """Send a message to every other member. It restarts nobody."""
-    send("*", text, team, sender, summary, id, interrupt, as_json)
+    send("*", text, team_name, sender, summary, id, interrupt, as_json)
 
 
 def message_text(message: Message, *extras: str) -> str:
@@ -68,7 +64,7 @@ def message_text(message: Message, *extras: str) -> str:
 
 
 def inbox(
-    team: TeamName = None,
+    team_name: TeamName = None,
     owner: As = None,
     everything: Annotated[bool, Option("--all", help="Also what has been read.")] = False,
     wait: Annotated[
@@ -78,11 +74,11 @@ def inbox(
     as_json: Json = False,
 ) -> None:
     """Print unread mail and mark it read. An agent's mail is only shown."""
-    store, member = enter(team, owner)
+    team = open_team(team_name, owner)
     timeout = wait if wait is not None else math.inf if follow else 0
     count = 0
     # Each message is out before the loop moves past it, so a closed pipe loses none.
-    for count, message in enumerate(receive(store, member, timeout, follow=follow, from_start=everything), 1):
+    for count, message in enumerate(team.receive(None, timeout, follow=follow, from_start=everything), 1):
         if not as_json:
             print(message_text(message), flush=True)
             continue
@@ -91,7 +87,7 @@ def inbox(
     if as_json and not follow:
         print("]" if count else "[]")
     if not count and wait is not None and wait > 0:
-        raise TimedOut(f"No mail came for {member.name} in {wait:g} s.")
+        raise TimedOut(f"No mail came for {team.member().name} in {wait:g} s.")
     if not count and not as_json:
         say("No mail." if everything else "No unread mail.")
 
@@ -105,25 +101,28 @@ def log(
     ] = None,
     types: Annotated[list[str] | None, Option("--type", metavar="TYPE", help="Only of this type. Repeatable.")] = None,
     follow: Annotated[bool, Option("--follow", "-f", help="Keep printing; with --json, an object a line.")] = False,
-    team: TeamName = None,
+    team_name: TeamName = None,
     as_json: Json = False,
 ) -> None:
     """Print all mail in time order, and whether each message has been taken."""
-    store, _ = enter(team)
-    names = {get_member(store, store.read(), name).name for name in members or ()}
+    team = open_team(team_name)
+    names = {team.member(name).name for name in members or ()}
     if unknown := set(types or ()) - set(get_args(MessageType)):
         raise UsageError(f"There is no type {unknown.pop()!r}. The types are: {', '.join(get_args(MessageType))}.")
-    mail = MailLog(store)
-    for _ in changes(store.paths.inboxes, timeout=math.inf if follow else 0):
-        offsets = {member.name: start_of_unread(store, member).offset for member in all_members(store)}
+    mail = team.mail_log()
+    for _ in team.watch("mail", timeout=math.inf if follow else 0):
+        offsets = mail.read_offsets()
         found = [
             (entry.message, entry.end <= offsets.get(entry.inbox, 0))
             for entry in mail.fresh()
             if (not names or names & {entry.message.sender, entry.inbox}) and (not types or entry.message.type in types)
         ]
         fields = [message.model_dump(exclude_none=True) | {"taken": taken} for message, taken in found if as_json]
-        for value in fields if follow else [fields] * as_json:
-            say_json(value, indent=None)
+        if follow:
+            for value in fields:
+                say_json(value, indent=None)
+        elif as_json:
+            say_json(fields, indent=None)
         if found and not as_json:
             print(
                 "\n".join(message_text(message, "taken" if taken else "unread") for message, taken in found), flush=True

@@ -1,34 +1,32 @@
 """The options that several commands take, and their shell completion."""
 
 import sys
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 from typer import Context, Option
 
-from swarm.ops.authority import actor
+from swarm import Team
+from swarm.backends.registry import BACKENDS
 from swarm_mailbox.message import MAX_BYTES
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.schema import Cli, Effort, Member, Mode
-from swarm_teamfiles.store import Store, all_teams, find_team
+from swarm_teamfiles.schema import Effort, Mode
 
 
 def complete_teams() -> list[str]:
-    return [store.name for store in all_teams()]
+    return [team.name for team in Team.all()]
 
 
-def _of_the_team(names: Callable[[Store], list[str]]) -> Callable[[Context], list[str]]:
-    def complete(ctx: Context) -> list[str]:
-        try:
-            return names(find_team(ctx.params.get("team")))
-        except SwarmError:
-            return []  # an error has no place in the middle of a line being typed
-
-    return complete
+def complete_members(ctx: Context) -> list[str]:
+    with suppress(SwarmError):  # an error has no place in the middle of a line being typed
+        return [member.name for member in Team.open(ctx.params.get("team_name")).info.members]
+    return []
 
 
-complete_members = _of_the_team(lambda store: [member.name for member in store.read().members])
-complete_requests = _of_the_team(lambda store: sorted(path.stem for path in store.paths.requests.glob("r*.json")))
+def complete_requests(ctx: Context) -> list[str]:
+    with suppress(SwarmError):
+        return sorted(request.id for request in Team.open(ctx.params.get("team_name")).requests())
+    return []
 
 
 TeamName = Annotated[
@@ -48,7 +46,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 ModelName = Annotated[str | None, Option("--model", metavar="MODEL", help="The model, by its full name.")]
 EffortLevel = Annotated[Effort | None, Option("--effort", help="How hard the model thinks.")]
 ModeName = Annotated[Mode | None, Option("--mode", help="What runs without asking.")]
-CliName = Annotated[Cli | None, Option("--cli", help="Run that program in the pane, with its own login.")]
+CliName = Annotated[
+    str | None, Option("--cli", metavar="|".join(BACKENDS), help="Run that program in the pane, with its own login.")
+]
 Allow = Annotated[
     list[str] | None, Option("--allow", metavar="RULE", help="Run unasked, as 'Bash(npm test *)'. Repeatable.")
 ]
@@ -56,10 +56,9 @@ Ask = Annotated[list[str] | None, Option("--ask", metavar="RULE", help="Always a
 Deny = Annotated[list[str] | None, Option("--deny", metavar="RULE", help="Never allow, in any mode. Repeatable.")]
 
 
-def enter(team: str | None, claimed: str | None = None) -> tuple[Store, Member]:
-    """The team that the command means, and who is acting."""
-    store = find_team(team)
-    return store, actor(store.read(), claimed)
+def open_team(name: str | None, member: str | None = None) -> Team:
+    """The team that the command means, for whoever is acting."""
+    return Team.open(name).acting_as(member)
 
 
 def text_or_stdin(text: str) -> str:

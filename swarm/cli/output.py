@@ -2,10 +2,9 @@
 
 import json
 import os
-import shutil
 import sys
-from collections.abc import Sequence
-from unicodedata import combining, east_asian_width
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import typer
 
@@ -41,43 +40,49 @@ def say_json(value: object, *, indent: int | None = 2) -> None:
 
 
 def report(as_json: bool, value: object, text: str) -> None:
-    say_json(value) if as_json else say(text)
-
-
-def _width(text: str) -> int:
-    return len(text) if text.isascii() else sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)
+    if as_json:
+        say_json(value)
+    else:
+        say(text)
 
 
 def table(rows: Sequence[Sequence[Cell]]) -> str:
-    """Aligned columns under a heading. On a terminal, what does not fit at the right is cut."""
+    """Columns under a heading. Those with nothing in them are left out."""
+    from rich.cells import cell_len, set_cell_size  # rich is loaded where it is used: `swarm send` has no need of it
+
     cells = [[(cell, None) if isinstance(cell, str) else cell for cell in row] for row in rows]
     cells = [[(visible(text).replace("\n", " "), color) for text, color in row] for row in cells]
     columns = [column for column in zip(*cells, strict=True) if any(text for text, _ in column[1:])]
-    widths = [max(_width(text) for text, _ in column) for column in columns]
-    lines = []
+    if columns and sys.stdout.isatty():
+        return _fitted_table(columns)
+    # A script gets whole lines, and need not wait for a layout.
+    widths = [max(cell_len(text) for text, _ in column) for column in columns]
+    padded = [[set_cell_size(text, width) for text, _ in column] for column, width in zip(columns, widths, strict=True)]
+    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+
+
+def _fitted_table(columns: list[tuple[tuple[str, str | None], ...]]) -> str:
+    """The widest columns are cut to fit the terminal."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid, console = Table.grid(padding=(0, 2)), Console(color_system="standard" if is_colourful() else None)
     for row in zip(*columns, strict=True):
-        room, line = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize, ""
-        for (text, color), width in zip(row, widths, strict=True):
-            if room > 1:
-                shown = text if _width(text) <= room else text[: room - 1] + "…"
-                line += paint(shown, color) + " " * (width + 2 - _width(shown))
-            room -= width + 2
-        lines.append(line.rstrip())
-    return "\n".join(lines)
+        grid.add_row(*(Text(text, color or "", no_wrap=True, overflow="ellipsis") for text, color in row))
+    with console.capture() as capture:
+        console.print(grid)
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
-class WaitLine:
-    """On a terminal, one line that says what a long wait is for."""
+@contextmanager
+def wait_line() -> Iterator[Callable[[list[str]], None]]:
+    """Gives a function that says, in one line on a terminal, whom a long wait is for."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.text import Text
 
-    def __enter__(self) -> "WaitLine":
-        self._shown = ""
-        return self
-
-    def show(self, names: list[str]) -> None:
-        line = visible(f"Waiting for {', '.join(names)}")[: shutil.get_terminal_size().columns - 1] if names else ""
-        if sys.stderr.isatty() and line != self._shown:
-            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
-            self._shown = line
-
-    def __exit__(self, *_: object) -> None:
-        self.show([])
+    with Console(stderr=True).status("") as status:
+        yield lambda names: status.update(Text(visible(f"Waiting for {', '.join(names)}") if names else ""))

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from swarm import SpawnSpec, Team
 from swarm.cli.options import (
     As,
     CliName,
@@ -17,19 +18,12 @@ from swarm.cli.options import (
     TeamName,
     complete_members,
     complete_teams,
-    enter,
+    open_team,
     text_or_stdin,
 )
-from swarm.cli.output import WaitLine, report, say, warn
+from swarm.cli.output import report, say, wait_line, warn
 from swarm.config.agents import find_definition
-from swarm.ops import shutdown as shutdown_ops
-from swarm.ops import spawn as spawn_ops
-from swarm.ops import tasks
-from swarm.ops.shutdown import shut_down
-from swarm.ops.spawn import SpawnSpec
-from swarm.ops.status import member_status
 from swarm_teamfiles.errors import SwarmError, TimedOut, UsageError
-from swarm_teamfiles.store import teams_here
 
 Name = Annotated[str, Argument(help="Up to 40 letters, digits, - and _.")]
 
@@ -43,7 +37,7 @@ def spawn(
             help="Its first message (- reads it from standard input), and a program to run in place of an agent.",
         ),
     ] = None,
-    team: TeamName = None,
+    team_name: TeamName = None,
     model: ModelName = None,
     effort: EffortLevel = None,
     mode: ModeName = None,
@@ -58,7 +52,7 @@ def spawn(
     as_json: Json = False,
 ) -> None:
     """Start a teammate in a pane of its own."""
-    store, by = enter(team)
+    team = open_team(team_name)
     words = words or []
     # The parser drops the `--`, which is all that tells a command from a prompt.
     program = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
@@ -67,7 +61,7 @@ def spawn(
     prompt = text_or_stdin(words[0]) if len(words) > len(program) else None
     if setup and not worktree:
         raise UsageError("--setup is for a worktree. Add --worktree.")
-    definition = find_definition(agent, Path(store.read().cwd), may_be_path=True) if agent else None
+    definition = find_definition(agent, Path(team.info.cwd), may_be_path=True) if agent else None
     spec = SpawnSpec(
         name,
         prompt,
@@ -84,28 +78,29 @@ def spawn(
     )
     if definition and definition.unapplied:
         warn(f"swarm does not apply this from {definition.name}: {', '.join(definition.unapplied)}.")
-    member = spawn_ops.spawn(store, by, spec)
-    status = member_status(store, store.read(), member)
+    member = team.spawn_with(spec)
+    status = team.member_status(member.name)
     where = (
         f"\nIt works in {member.cwd}, on {member.worktree.branch}, from your last commit." if member.worktree else ""
     )
-    report(as_json, status.public, f"{member.name} has started in team {store.name}, in mode {status.mode}.{where}")
+    report(as_json, status.public, f"{member.name} has started in team {team.name}, in mode {status.mode}.{where}")
 
 
-def join(name: Name, team: TeamName = None, as_json: Json = False) -> None:
+def join(name: Name, team_name: TeamName = None, as_json: Json = False) -> None:
     """Add a member with no agent, for a script."""
-    store, _ = enter(team)
-    name = spawn_ops.join(store, name).name
-    fields = {"team": store.name, "name": name, "inbox": str(store.paths.of(name).inbox)}
-    report(as_json, fields, f"{name} is in team {store.name}. It sends and reads with `--as {name}`.")
+    team = open_team(team_name)
+    team.join(name)
+    name = team.member(name).name
+    fields = {"team": team.name, "name": name, "inbox": str(team.inbox_path(name))}
+    report(as_json, fields, f"{name} is in team {team.name}. It sends and reads with `--as {name}`.")
 
 
 def compact(
-    name: Annotated[str, Argument(help="A running agent.", autocompletion=complete_members)], team: TeamName = None
+    name: Annotated[str, Argument(help="A running agent.", autocompletion=complete_members)], team_name: TeamName = None
 ) -> None:
     """Replace an agent's conversation with its own summary of it."""
-    store, by = enter(team)
-    say(tasks.compact(store, by, name))
+    team = open_team(team_name)
+    say(team.compact(name))
 
 
 def shutdown(
@@ -113,26 +108,30 @@ def shutdown(
         list[str] | None,
         Argument(metavar="NAME", help="The whole team if none.", autocompletion=complete_members),
     ] = None,
-    team: TeamName = None,
+    team_name: TeamName = None,
     timeout: Annotated[float, Option(metavar="SECONDS", min=0, help="How long those at work may take.")] = 30,
     force: Annotated[bool, Option("--force", help="After the timeout, kill whoever is left.")] = False,
     claimed: As = None,
     as_json: Json = False,
 ) -> None:
     """Ask members to leave, and wait until their processes and panes are gone."""
-    store, by = enter(team, claimed)
-    with WaitLine() as line:
-        outcome = shut_down(store, by, names or [], timeout=timeout, force=force, on_wait=line.show)
+    team = open_team(team_name, claimed)
+    with wait_line() as show:
+        outcome = team.shutdown(*names or (), timeout=timeout, force=force, on_wait=show)
     lines = [
         f"{how}: {', '.join(who)}." for how, who in (("Stopped", outcome.stopped), ("Killed", outcome.killed)) if who
     ]
-    if not (outcome.working or outcome.refused):
-        lines += [f"Team {store.name} is shut down."] if not names else [] if lines else ["Nobody was running."]
+    all_have_left = not (outcome.working or outcome.refused)
+    if all_have_left and not names:
+        lines.append(f"Team {team.name} is shut down.")
+    elif all_have_left and not lines:
+        lines.append("Nobody was running.")
     if outcome.unrecorded:
         lines.append(
             f"The processes have ended, but they show as crashed until you do this again. {outcome.unrecorded}"
         )
-    lines += [f"\nThe lead's last answer:\n{outcome.answer}"] if outcome.answer else []
+    if outcome.answer:
+        lines.append(f"\nThe lead's last answer:\n{outcome.answer}")
     if lines or as_json:
         report(as_json, vars(outcome), "\n".join(lines).strip())
     refusals = "".join(f"{name} refused: {reason.rstrip('.')}. " for name, reason in outcome.refused.items())
@@ -147,17 +146,17 @@ def delete(
     names: Annotated[
         list[str] | None, Argument(metavar="TEAM", help="The same as --team.", autocompletion=complete_teams)
     ] = None,
-    team: TeamName = None,
+    team_name: TeamName = None,
     force: Annotated[bool, Option("--force", help="Also kill live agents and discard unmerged work.")] = False,
 ) -> None:
     """Remove a team's mail, transcripts, scratch folder and worktrees. Of several in a folder, name which."""
-    named = [name for name in (*(names or ()), team) if name is not None]
+    named = [name for name in (*(names or ()), team_name) if name is not None]
     if "" in named:
         raise UsageError("A team's name is empty.")
-    if not (named or os.environ.get("SWARM_TEAM")) and len(here := teams_here(Path.cwd())[0]) > 1:
-        known = ", ".join(store.name for store in here)
+    if not (named or os.environ.get("SWARM_TEAM")) and len(here := Team.in_this_folder()) > 1:
+        known = ", ".join(team.name for team in here)
         raise SwarmError(f"This folder has several teams: {known}. Say which: `swarm delete TEAM`.")
-    chosen = [enter(name) for name in named] or [enter(None)]
-    for store, by in {store.name: (store, by) for store, by in chosen}.values():
-        shutdown_ops.delete(store, by, force=force)
-        say(f"Deleted team {store.name}.")
+    chosen = [open_team(name) for name in named] or [open_team(None)]
+    for team in {team.name: team for team in chosen}.values():
+        team.delete(force=force)
+        say(f"Deleted team {team.name}.")

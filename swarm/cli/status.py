@@ -9,20 +9,12 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from swarm.cli.options import Json, TeamName, complete_members, enter
-from swarm.cli.output import Cell, WaitLine, is_colourful, paint, say, say_json, table
-from swarm.ops import status as status_ops
-from swarm.ops.doctor import findings
-from swarm.ops.status import Status, member_status, overview, usage_fields, wait_until_done
+from swarm import Status, Team
+from swarm.cli.options import Json, TeamName, complete_members, open_team
+from swarm.cli.output import Cell, is_colourful, paint, say, say_json, table, wait_line
 from swarm.providers.usage import Usage, dollars
-from swarm.state.events import recent_events
-from swarm.state.members import get_member
-from swarm.state.usage import usage_by_agent
 from swarm.tui.labels import STATE_COLORS, count, known_color
-from swarm.tui.render import EventRenderer, to_ansi
-from swarm_mailbox.watch import changes
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.store import find_team
 from swarm_teamfiles.text import headline, visible
 
 
@@ -49,31 +41,35 @@ def _status_text(now: Status) -> str:
     waiting = [
         paint(f"{r.id} from {r.sender} waits for {r.to}: {headline(r.text, 60)}", "yellow") for r in now.requests
     ]
-    return "\n".join([visible(heading), *paused, table(rows), *waiting, *["See `swarm requests`."] * bool(waiting)])
+    if waiting:
+        waiting.append("See `swarm requests`.")
+    return "\n".join([visible(heading), *paused, table(rows), *waiting])
 
 
 def status(
-    team: TeamName = None,
+    team_name: TeamName = None,
     watch: Annotated[bool, Option("--watch", "-w", help="Keep it up to date; with --json, an object a line.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show what each member is doing, and what waits for you."""
-    store = find_team(team)
+    team = Team.open(team_name)
     last = None
-    for _ in changes(store.paths.members, store.paths.inboxes, timeout=math.inf if watch else 0, rescan=1):
-        if (now := status_ops.status(store)) == last:
+    for _ in team.watch("members", "mail", timeout=math.inf if watch else 0, rescan=1):
+        if (now := team.status()) == last:
             continue
         last = now
         if as_json:
             say_json(now.public, indent=None if watch else 2)
         else:
-            print("\x1b[H\x1b[J" * (watch and sys.stdout.isatty()) + _status_text(now), flush=True)
-        time.sleep(0.2 * watch)
+            clear = "\x1b[H\x1b[J" if watch and sys.stdout.isatty() else ""
+            print(clear + _status_text(now), flush=True)
+        if watch:
+            time.sleep(0.2)
 
 
 def teams(as_json: Json = False) -> None:
     """List all teams."""
-    found = overview()
+    found = Team.overview()
     rows: list[list[Cell]] = [["TEAM", "STATE", "AGENTS", "FOLDER"]]
     for team in found:
         state = "damaged" if team.error else "live" if team.live else "not running"
@@ -84,14 +80,14 @@ def teams(as_json: Json = False) -> None:
         print(table(rows) or "No teams. Make one with `swarm create`.")
 
 
-def cost(team: TeamName = None, as_json: Json = False) -> None:
+def cost(team_name: TeamName = None, as_json: Json = False) -> None:
     """Show tokens and money, by agent."""
-    store = find_team(team)
-    spends = usage_by_agent(store)
+    team = Team.open(team_name)
+    spends = team.usage()
     total = sum(spends.values(), Usage())
     if as_json:
-        members = [{"name": name, **usage_fields(spend)} for name, spend in spends.items()]
-        return say_json({"team": store.name, **usage_fields(total), "members": members})
+        members = [{"name": name, **spend.public} for name, spend in spends.items()]
+        return say_json({"team": team.name, **total.public, "members": members})
     rows: list[list[Cell]] = [["AGENT", "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "CACHE HITS", "COST"]]
     for name, spend in [*spends.items(), ("(team)", total)]:
         counts = (
@@ -106,28 +102,29 @@ def cost(team: TeamName = None, as_json: Json = False) -> None:
 
 
 def wait(
-    team: TeamName = None,
+    team_name: TeamName = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", min=0, help="Then exit 124.")] = None,
 ) -> None:
     """Wait until no agent works, waits for an answer or has mail to take. Exit 1 if one crashed at work."""
-    with WaitLine() as line:
-        wait_until_done(find_team(team), math.inf if timeout is None else timeout, line.show)
+    with wait_line() as show:
+        Team.open(team_name).wait(math.inf if timeout is None else timeout, show)
 
 
 def peek(
     name: Annotated[str, Argument(help="An agent, or a task's id.", autocompletion=complete_members)],
-    count: Annotated[int, Option("--last", "-n", min=1, metavar="N", help="How many messages and calls.")] = 20,
-    team: TeamName = None,
+    last: Annotated[int, Option("--last", "-n", min=1, metavar="N", help="How many messages and calls.")] = 20,
+    team_name: TeamName = None,
     as_json: Json = False,
 ) -> None:
     """Show an agent's latest work, without attaching."""
-    store, _ = enter(team)
-    member = get_member(store, store.read(), name)
+    team = open_team(team_name)
+    member = team.member(name)
     if not member.is_agent:
         raise SwarmError(f"{member.name} is not an agent. See its mail with `swarm log --member {member.name}`.")
-    status, transcriber = member_status(store, store.read(), member), EventRenderer()
-    events = recent_events(store.paths.of(member.name).transcript, store.read(), count)
-    parts = [part for event in events for part in transcriber.lines(event)]
+    from swarm.tui.render import EventRenderer, to_ansi  # here, since the other commands need no Markdown
+
+    status, renderer, events = team.member_status(member.name), EventRenderer(), team.events(member.name, last)
+    parts = [part for event in events for part in renderer.lines(event)]
     work = to_ansi(parts, shutil.get_terminal_size((120, 24)).columns, styled=is_colourful() and not as_json)
     if as_json:
         return say_json(status.public | {"work": work})
@@ -140,7 +137,7 @@ _LEVEL_COLORS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 def doctor(as_json: Json = False) -> None:
     """Check this machine and every team's files, and say how to mend what is wrong."""
-    found = list(findings())
+    found = Team.doctor()
     if as_json:
         say_json([vars(finding) for finding in found])
     for finding in () if as_json else found:

@@ -6,7 +6,8 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from swarm.config.settings import ConfigModel, check_order, parse_toml, read_text
-from swarm.permissions.rules import TOOLS, check_rule
+from swarm.permissions.rules import check_rule
+from swarm.tools.registry import TOOL_NAMES
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import LEAD, USER, check_member_name, fold
 from swarm_teamfiles.schema import Effort, Hooks, Mode
@@ -39,7 +40,7 @@ class TemplateMember(ConfigModel):
     def _are_tools(cls, given: object) -> object:
         tools = given.replace(",", " ").split() if isinstance(given, str) else given
         for tool in tools if isinstance(tools, list) else ():
-            if tool not in TOOLS and not str(tool).startswith("mcp__"):
+            if tool not in TOOL_NAMES and not str(tool).startswith("mcp__"):
                 raise ValueError(f"there is no tool {tool!r}")
         return tools
 

@@ -9,20 +9,16 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
+from swarm import LeadSpec, Settings, Team
 from swarm.demo.story import GOAL, TESTS, THE_END, Story
-from swarm.ops import create, shutdown
-from swarm.ops.create import Settings
 from swarm.providers.registry import without_credentials
-from swarm.state.mail import inbox_of
-from swarm.state.members import is_alive
 from swarm.testing import ScriptedServer
 from swarm_teamfiles.names import LEAD, USER
 from swarm_teamfiles.schema import DEFAULT_MODEL
-from swarm_teamfiles.store import Store
 
 
 @contextmanager
-def demo_team(pause: float) -> Iterator[Store]:
+def demo_team(pause: float) -> Iterator[Team]:
     """A team that is ready to open. Whatever happens, nothing of it is left afterwards."""
     with tempfile.TemporaryDirectory(prefix="swarm-") as folder, ScriptedServer(Story(pause)) as server:
         project = Path(folder, "demo")
@@ -37,19 +33,19 @@ def demo_team(pause: float) -> Iterator[Store]:
         os.environ.clear()
         os.environ.update(env)
         settings = Settings(model=DEFAULT_MODEL, mode="acceptEdits")
-        store = create.create_team(None, settings, cwd=project, lead=create.LeadSpec(GOAL), kind="demo")
+        team = Team.create_with(settings, None, LeadSpec(GOAL), cwd=project, kind="demo").acting_as(USER)
         try:
-            yield store
+            yield team
         finally:
-            if store.paths.team_file.exists():
-                person = store.read().person
-                shutdown.shut_down(store, person, [], timeout=0, force=True)
-                shutdown.delete(store, person)
+            if team.path.exists():
+                team.delete(force=True)
 
 
-def tests_pass(store: Store) -> bool:
-    return subprocess.run(TESTS, shell=True, cwd=store.read().cwd, capture_output=True, check=False).returncode == 0
+def tests_pass(team: Team) -> bool:
+    return subprocess.run(TESTS, shell=True, cwd=team.info.cwd, capture_output=True, check=False).returncode == 0
 
 
-def is_over(store: Store) -> bool:
-    return not is_alive(store, LEAD) or any(THE_END in message.text for message in inbox_of(store, USER).messages())
+def is_over(team: Team) -> bool:
+    if team.member_status(LEAD).state in ("stopped", "crashed"):
+        return True
+    return any(entry.inbox == USER and THE_END in entry.message.text for entry in team.mail_log().fresh())

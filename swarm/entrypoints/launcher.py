@@ -1,5 +1,6 @@
 """The launcher's process. It opens panes first, and loads the agents' code only when it must fork one."""
 
+import gc
 import io
 import os
 import socket
@@ -9,7 +10,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from swarm.entrypoints.loading import load
 from swarm.launcher import fork
 from swarm.launcher.daemon import assignment
 from swarm.launcher.server import Launcher
@@ -22,8 +22,6 @@ from swarm_teamfiles.disk import wait_for_room_from_now_on
 from swarm_teamfiles.files import Lease
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store, TeamGone, keep_reserve
-
-MEMBER = "swarm.entrypoints.member"
 
 
 class TeamSupervisor:
@@ -55,13 +53,20 @@ class TeamSupervisor:
 
 
 @cache
-def _entry(with_mcp: bool) -> fork.Entry:
-    if with_mcp:
-        load("swarm.tools.mcp_client")
-    member = load(MEMBER)
-    load("swarm.entrypoints.preload").prepare_to_fork()
-    entry: fork.Entry = member.main
-    return entry
+def load_for_forking(with_mcp: bool) -> fork.Entry:
+    gc.disable()  # loading makes no garbage, and looking for it takes a fifth of the time
+    from swarm.entrypoints import member  # here, so that panes open before the agents' code has loaded
+
+    member.preload(with_mcp=with_mcp)
+    gc.freeze()  # or the first collection in each child would copy every page
+    gc.enable()
+    return member.main
+
+
+def _run_unforked(info: fork.StartInfo) -> None:
+    from swarm.entrypoints import member
+
+    member.main(info)
 
 
 class ErrorLog(io.StringIO):
@@ -80,7 +85,7 @@ def main(arguments: list[str]) -> None:
     shed_tag()
     sys.stderr = ErrorLog()
     if arguments[:1] == ["--fresh"]:
-        return fork.start_fresh(arguments[1], arguments[2], lambda info: load(MEMBER).main(info))
+        return fork.start_fresh(arguments[1], arguments[2], _run_unforked)
     root, fds = assignment()
     if not root:
         return None
@@ -91,7 +96,7 @@ def main(arguments: list[str]) -> None:
     wait_for_room_from_now_on(DiskPauses(store, store.read().lead.name))
     restore_socket(store)
     launcher = Launcher(
-        store.paths, session_of(store), TeamSupervisor(store), lambda: _entry(bool(store.read().mcp_config))
+        store.paths, session_of(store), TeamSupervisor(store), lambda: load_for_forking(bool(store.read().mcp_config))
     )
     return launcher.serve(Lease(lease), socket.socket(fileno=listener))
 

@@ -6,8 +6,10 @@ import os
 import signal
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
-from swarm.entrypoints.member import connect, on_signals
+from swarm.api import Team
+from swarm.entrypoints.member import connect, mcp_toolset, on_signals
 from swarm.launcher.client import note_machine
 from swarm.launcher.sockets import peer_address
 from swarm.ops import lifecycle, limits, outside
@@ -18,14 +20,13 @@ from swarm.ops.status import wait_until_quiet
 from swarm.runtime.process import AgentProcess, listening
 from swarm.runtime.prompt import NO_ANSWER
 from swarm.state.members import stored_state
-from swarm.tools.registry import role_of
 from swarm.tui.console import Console
 from swarm.tui.render import progress_of
 from swarm.tui.screen import TerminalOutput
 from swarm_mailbox.message import MAX_ENCODED, Message
 from swarm_teamfiles.disk import wait_for_room_from_now_on
-from swarm_teamfiles.errors import TimedOut
-from swarm_teamfiles.names import LEAD
+from swarm_teamfiles.errors import SwarmError, TimedOut
+from swarm_teamfiles.names import LEAD, USER
 from swarm_teamfiles.store import Store
 
 COMMAND_TIMEOUT = 600.0  # for commands that still run when every agent is idle
@@ -38,19 +39,32 @@ class Ending:
     unasked: int
 
 
-async def run_team(store: Store, name: str) -> Ending:
+def run_team(team: Team) -> Ending:
+    """Run the team's one member, and all whom it starts. If that member cannot start, no team is left."""
+    store, name = Store(team.path), team.info.agents[0].name
+    try:
+        return asyncio.run(_run(store, name))
+    except SwarmError:
+        if not store.paths.of(name).transcript.exists():
+            store.remove()
+        raise
+
+
+async def _run(store: Store, name: str) -> Ending:
     note_machine(store.paths)
     lease = lifecycle.begin_run(store, name, os.environ)
     assert lease
     terminal = TerminalOutput(2)
-    console = None if store.read().unattended else Console(store, name, terminal, titled=False)
+    console = None if store.read().unattended else Console(Team(store, USER), name, terminal, titled=False)
     pauses = DiskPauses(store, name, console.tell_at_once if console else lambda text: terminal.write(f"{text}\n"))
     wait_for_room_from_now_on(pauses)
-    host = AgentProcess(store, name, None, role_of, console.sink_of if console else progress_of)
+    process = AgentProcess(
+        store, name, None, console.sink_of if console else partial(progress_of, Team(store)), mcp_toolset(store)
+    )
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
-        on_signals(host.hang_up, number)
+        on_signals(process.hang_up, number)
         signal.signal(number, pauses.give_up)  # the loop still hears of it, but not while it waits for room
-    showing = connect(console, host) if console else None
+    showing = connect(console, process) if console else None
 
     def await_quiet() -> None:
         wait_until_quiet(store, math.inf, commands=False)
@@ -59,15 +73,15 @@ async def run_team(store: Store, name: str) -> Ending:
         wait_until_quiet(store, math.inf, commands=False)
 
     def owes_answer() -> bool:
-        state = host.seat.history.state
+        state = process.runner.context.history.state
         return name == LEAD and not (state.answer_is_final or state.error)
 
     def end_when_quiet() -> bool:
         await_quiet()
-        if owes_answer() and not host.seat.leaving.decided:
+        if owes_answer() and not process.runner.context.shutdown.decided:
             deliver(store, Message(sender=name, to=name, type="notice", text=NO_ANSWER))
             await_quiet()
-        finished = not host.seat.leaving.decided or host.seat.leaving.decided.finished
+        finished = not process.runner.context.shutdown.decided or process.runner.context.shutdown.decided.finished
         shut_down(store, store.read().person, [], timeout=0, force=True)
         return finished
 
@@ -80,7 +94,7 @@ async def run_team(store: Store, name: str) -> Ending:
 
     try:
         async with listening(peer_address(store.paths.root), answer_peer, MAX_ENCODED):
-            await host.run(lambda: endings.append(asyncio.create_task(asyncio.to_thread(end_when_quiet))))
+            await process.run(lambda: endings.append(asyncio.create_task(asyncio.to_thread(end_when_quiet))))
     finally:
         lease.release()
         if showing:
@@ -94,4 +108,4 @@ async def run_team(store: Store, name: str) -> Ending:
     if not failure and owes_answer():
         failure = "The lead ended without an answer, also when it was asked for one."
     unasked = sum(stored_state(store, path.stem).unasked for path in store.paths.members.glob("*.json"))
-    return Ending(host.seat.history.state.answer, failure if finished else "The run was stopped.", unasked)
+    return Ending(process.runner.context.history.state.answer, failure if finished else "The run was stopped.", unasked)

@@ -9,7 +9,7 @@ import stat
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,13 +18,12 @@ from pydantic import BaseModel, ValidationError
 from swarm.agent.dispatch import READS_AT_ONCE
 from swarm.ops.policy import claude_rules, with_rules
 from swarm.permissions.access import Policy, Roots, Runs, Verdict
-from swarm.permissions.judge import judge
-from swarm.tools.files import EDIT, READ, WRITE
-from swarm.tools.search import GLOB, GREP
+from swarm.tools.files import FileTool
+from swarm.tools.registry import tools_of
 from swarm.workspace.base import Action
 from swarm.workspace.edits import EditLog
 from swarm.workspace.hosts import PROTOCOL, frame
-from swarm.workspace.local import Desk, command_environment, project_instructions, run_allowed
+from swarm.workspace.local import LocalWorkspace
 from swarm.workspace.processes import MARKER, end_descendants
 from swarm.workspace.sandbox import check_sandbox
 from swarm.workspace.ssh import HEARTBEAT, MAX_LINE
@@ -33,7 +32,7 @@ from swarm_teamfiles.files import make_private_folder
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.paths import swarm_home
 
-_TOOLS = {tool.name: tool for tool in (READ, WRITE, EDIT, GLOB, GREP)}
+_TOOLS = {tool.name: tool for tool in tools_of("teammate") if isinstance(tool, FileTool)}
 
 
 class Call(BaseModel):
@@ -52,19 +51,16 @@ class Call(BaseModel):
     env: dict[str, str] = {}
 
 
-@dataclass(frozen=True)
-class _Site:
-    desk: Desk
-
-
-def _site(call: Call) -> _Site:
+def _workspace(call: Call, run_id: str) -> LocalWorkspace:
     cwd, home = (Path.home() / Path(call.dir).expanduser()).resolve(), swarm_home()
     if not cwd.is_dir():
         raise SwarmError(f"there is no folder {cwd}. Choose one with --on HOST:DIR.")
     make_private_folder(scratch := home / "remote/scratch")
     policy = with_rules(call.policy, claude_rules(cwd))
     log = EditLog(home / "remote/history", home / "edits.lock")
-    return _Site(Desk(call.agent, None, Roots(cwd, home, scratch), lambda: policy, call.seen, log, lambda: None))
+    return LocalWorkspace(
+        call.agent, Roots(cwd, home, scratch), lambda: policy, lambda: call.seen, log, {MARKER: run_id}
+    )
 
 
 def _say(**fields: object) -> None:
@@ -110,48 +106,47 @@ class ToolServer:
         try:
             if call.swarm != PROTOCOL:
                 raise SwarmError("the protocols differ.")
-            operation: Callable[[Call, _Site], Awaitable[object]] = getattr(self, f"_{call.op}")
-            _say(id=call.id, result=await operation(call, _site(call)))
+            operation: Callable[[Call, LocalWorkspace], Awaitable[object]] = getattr(self, f"_{call.op}")
+            _say(id=call.id, result=await operation(call, _workspace(call, self._run_id)))
         except Exception as error:  # the agent's to hear about, as it would be at home
             _say(id=call.id, error=explain(error))
         finally:
             del self._running[call.id]
 
-    async def _hello(self, call: Call, site: _Site) -> object:
+    async def _hello(self, call: Call, workspace: LocalWorkspace) -> object:
         if call.policy.sandbox:
             check_sandbox()
-        instructions = project_instructions(site.desk.paths())
-        return {"dir": str(site.desk.roots.cwd), "system": platform.system(), "instructions": instructions}
+        instructions = workspace.instructions()
+        return {"dir": str(workspace.roots.cwd), "system": platform.system(), "instructions": instructions}
 
-    async def _prepare(self, call: Call, site: _Site) -> Action:
+    async def _prepare(self, call: Call, workspace: LocalWorkspace) -> Action:
         tool = _TOOLS[call.tool]
-        return await tool.prepare(tool.arguments.model_validate(call.input), site, "")
+        return await workspace.prepare(tool.operation, tool.arguments.model_validate(call.input))
 
-    async def _review(self, call: Call, site: _Site) -> object:
-        action = await self._prepare(call, site)
-        verdict = judge(action.access, site.desk.policy(), site.desk.roots)
+    async def _review(self, call: Call, workspace: LocalWorkspace) -> object:
+        action = await self._prepare(call, workspace)
+        verdict = await workspace.judge(action.access, workspace.policy())
         return {
             "title": action.title,
             "verdict": asdict(verdict),
             "detail": await asyncio.to_thread(action.detail) if verdict.outcome == "ask" else "",
         }
 
-    async def _perform(self, call: Call, site: _Site) -> object:
-        action = await self._prepare(call, site)
+    async def _perform(self, call: Call, workspace: LocalWorkspace) -> object:
+        action = await self._prepare(call, workspace)
         if action.title != call.title:
             raise SwarmError("the path leads somewhere else than when it was allowed. Try again.")
         async with self._performing:
             return asdict(await action.perform(Verdict("allow", "")))
 
-    async def _judge(self, call: Call, site: _Site) -> object:
+    async def _judge(self, call: Call, workspace: LocalWorkspace) -> object:
         assert call.access
-        return asdict(await asyncio.to_thread(judge, call.access, site.desk.policy(), site.desk.roots))
+        return asdict(await workspace.judge(call.access, workspace.policy()))
 
-    async def _run(self, call: Call, site: _Site) -> object:
+    async def _run(self, call: Call, workspace: LocalWorkspace) -> object:
         assert call.access and call.verdict
-        env = command_environment(os.environ) | call.env | {MARKER: self._run_id}
 
         def forward(data: bytes) -> None:
             _say(id=call.id, output=base64.b64encode(data).decode())
 
-        return asdict(await run_allowed(call.access.command, call.verdict, site.desk, env, forward))
+        return asdict(await workspace.run(call.access.command, call.verdict, call.env, forward))

@@ -126,5 +126,5 @@ def ensure_launcher(paths: TeamPaths) -> bool:
             ):
                 assign(str(paths.root), [lease.fd, listener.fileno(), log.fileno()])
         finally:
-            lease.leave_to_heir()
+            lease.hand_over()
     return True

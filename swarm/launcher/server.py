@@ -183,7 +183,7 @@ class Launcher:
                 else:
                     fork.hand_over(job, pending.lease, pane)
                     report = pane.dup()
-                pending.lease.leave_to_heir()
+                pending.lease.hand_over()
                 pending.lease = None
                 self._lines.await_line(report, partial(self._reported, hello.name))
         except OSError as error:

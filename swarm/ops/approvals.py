@@ -13,7 +13,7 @@ from swarm_teamfiles.clock import timestamp
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import replace_file
 from swarm_teamfiles.names import USER, derived_id, new_id
-from swarm_teamfiles.schema import Member, Mode, TeamFile
+from swarm_teamfiles.schema import AgentMember, Member, Mode, TeamFile
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
 
@@ -30,8 +30,9 @@ def open_request(store: Store, request: Request) -> None:
 
 def _send_request(store: Store, request: Request) -> None:
     reminder = "Reminder: this plan still waits for a plan_approval_response. Prose does not answer it.\n\n"
-    text = reminder * (request.reminded and request.to != USER) + request.text
-    id = derived_id("m", request.asking, request.reminded)
+    is_reminder = request.is_plan and request.reminded
+    text = reminder + request.text if is_reminder and request.to != USER else request.text
+    id = derived_id("m", request.asking, is_reminder)
     message = Message(
         id=id, sender=request.sender, to=request.to, type=request.type, text=fit(text), request_id=request.id
     )
@@ -43,7 +44,7 @@ def escalate_plan(store: Store, id: str, *, remind_first: bool) -> None:
     """A lead has left a plan unanswered: remind it once, then ask the person."""
     with request_lock(store):
         request = find_request(store, id)
-        if request is None:
+        if request is None or not request.is_plan:
             return
         if request.reminded or not remind_first:
             request.to = USER
@@ -96,19 +97,19 @@ def answer(
         if always and not request.rules:
             raise SwarmError(f"No rule can cover request {id}. Approve it without --always.")
         # What the answer grants is in place before anyone can hear of it.
-        if request.pause:
+        if not request.is_plan and request.pause:
             limits.decide(store, request.pause, go_on=approve)
         elif approve and (request.is_plan or always):
             with store.edit() as team:
                 add_rules(team, "allow", request.rules)
                 if request.is_plan:
-                    _leave_plan_mode(team, team.member(request.sender), by)
+                    _leave_plan_mode(team, team.agent(request.sender), by)
         deliver(store, _response(request, by, approve, reason))
         remove_request(store, id)
     return Answered(request, approve, request.rules if always else [])
 
 
-def _leave_plan_mode(team: TeamFile, author: Member, by: Member) -> None:
+def _leave_plan_mode(team: TeamFile, author: AgentMember, by: Member) -> None:
     mode: Mode = "default" if team.mode == "plan" else team.mode
     if by.name != USER:
         mode = narrowest(mode, team.mode_of(by))

@@ -33,5 +33,5 @@ def require_person(member: Member, deed: str) -> None:
 def require_power_over(team: TeamFile, member: Member, target: Member, verb: str) -> None:
     if target.role == "lead":
         require_person(member, f"{verb} the lead")
-    elif member.name not in (USER, team.lead.name, target.parent):
+    elif member.name not in (USER, team.lead.name, target.parent if target.is_agent else None):
         raise SwarmError(f"Only the person, the lead or its parent can {verb} {target.name}.")

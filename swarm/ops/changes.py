@@ -6,15 +6,13 @@ from pathlib import Path
 
 from swarm.ops.authority import require_person
 from swarm.ops.merge import edit_log
-from swarm.state.members import all_members, get_member, state_of
+from swarm.state.members import all_agents, get_member, state_of
 from swarm.workspace import diffs, worktree
 from swarm.workspace.edits import DamagedSnapshot, Edit, EditLog
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import storable
-
-SHELL_CAVEAT = "Changes made by shell commands are covered only in a worktree."
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def _edits_in_place(store: Store) -> Iterator[tuple[str, list[Edit]]]:
 
 def _local(store: Store, name: str) -> Member:
     member = get_member(store, store.read(), name)
-    if member.remote:
+    if member.is_agent and member.remote:
         raise SwarmError(f"{member.name} edits files on {member.remote.host}, which swarm cannot track. Use git there.")
     return member
 
@@ -77,7 +75,7 @@ def changes(store: Store, name: str | None = None) -> list[Change]:
         for run in runs:
             if (who is None or run.is_by(who)) and run.before != run.after:
                 found.append(Change(run.agent, _shown(store, path), _diff_of(log, run, _shown(store, path))))
-    for member in all_members(store):
+    for member in all_agents(store):
         if (tree := member.worktree) and who in (None, member.name) and Path(tree.path).is_dir():
             changed = worktree.changed_files(tree)
             found += [Change(member.name, storable(path), diff, tree.path) for path, diff in changed.items()]
@@ -87,7 +85,7 @@ def changes(store: Store, name: str | None = None) -> list[Change]:
 def undo(store: Store, by: Member, name: str) -> Undone:
     require_person(by, "undo an agent's changes")
     member, log, undone = _local(store, name), edit_log(store), Undone()
-    tree = member.worktree
+    tree = member.worktree if member.is_agent else None
     if tree and Path(tree.path).is_dir() and (changed := worktree.changed_files(tree)):
         if state_of(store, member).state in ("starting", "working"):
             raise SwarmError(f"{member.name} is at work in its worktree. Wait for it, or shut it down first.")

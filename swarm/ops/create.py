@@ -3,33 +3,36 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import isfinite
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from swarm.backends.registry import backend_of, check_can_start, check_options
 from swarm.config.agents import find_definition
 from swarm.config.mcp import load_mcp_servers
 from swarm.config.settings import Config, load_config
-from swarm.config.templates import Template
+from swarm.config.templates import load_template
+from swarm.config.workflows import load_workflow
 from swarm.launcher.client import PendingRequest, require_this_machine
 from swarm.ops import board, lifecycle, limits, restart, shutdown, spawn
 from swarm.ops.authority import in_agents_command, require_person
 from swarm.ops.panes import restore_socket
 from swarm.ops.policy import EFFECTS, add_rules, apply_team_mode, rules_in_force
-from swarm.ops.spawn import SpawnSpec, refuse_for_claude
+from swarm.ops.spawn import SpawnSpec
 from swarm.providers.models import resolve_model
-from swarm.providers.registry import NoCredentials, has_credentials
+from swarm.providers.registry import require_credentials
 from swarm.state.mail import post
-from swarm.state.members import ENDED, is_alive, state_of
+from swarm.state.members import ENDED, console_of, is_alive, state_of
+from swarm.state.tasks import Checkpoint
 from swarm.workspace.git import checkout_of
 from swarm.workspace.sandbox import check_sandbox
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError, UsageError, problems
 from swarm_teamfiles.names import LEAD, USER, check_name, name_from
 from swarm_teamfiles.paths import swarm_home
-from swarm_teamfiles.schema import DEFAULT_MODEL, Cli, Effort, Layout, Member, Mode, TeamFile, TeamKind
+from swarm_teamfiles.schema import DEFAULT_MODEL, AgentMember, Effort, Layout, Member, Mode, TeamFile, TeamKind
 from swarm_teamfiles.store import Store, is_live, teams_here
 
 
@@ -64,8 +67,10 @@ class Settings:
         team.sandbox |= self.sandbox
         team.dream |= self.dream
         team.layout = self.layout or team.layout
-        if any(member.cli for member in team.members):
-            refuse_for_claude(sandbox=team.sandbox, budget=self.budget, dream=team.dream)
+        for agent in team.agents:
+            check_options(
+                agent, sandbox=team.sandbox, budget=self.budget, dream=team.dream, coordinator=agent.coordinates
+            )
         if self.mcp_config:
             load_mcp_servers(self.mcp_config)
             team.mcp_config = str(self.mcp_config.resolve())
@@ -85,12 +90,7 @@ class LeadSpec:
     goal: str
     coordinates: bool = False
     instructions: str = ""
-    cli: Cli | None = None
-
-
-def require_credentials() -> None:
-    if not has_credentials(os.environ):
-        raise NoCredentials
+    cli: str | None = None
 
 
 def create_team(
@@ -110,7 +110,7 @@ def create_team(
         raise SwarmError(f"There is no folder {cwd}.")
     config = Config() if kind == "demo" else load_config(swarm_home())
     team = TeamFile(
-        name=name_from(cwd.name + "-run" * (kind == "run")) if name is None else check_name(name),
+        name=name_from(f"{cwd.name}-run" if kind == "run" else cwd.name) if name is None else check_name(name),
         cwd=str(cwd),
         kind=kind,
         model=os.environ.get("ANTHROPIC_MODEL") or config.model or DEFAULT_MODEL,
@@ -124,13 +124,39 @@ def create_team(
         check_text(lead.goal)
         if not lead.goal.strip():
             raise UsageError("The goal is empty. Say what the team should do.")
-        refuse_for_claude(coordinator=lead.coordinates) if lead.cli else require_credentials()
-        fields = {"coordinates": lead.coordinates, "instructions": lead.instructions, "cli": lead.cli}
-        team.add(Member.model_validate({"name": LEAD, "role": "lead", "parent": USER} | fields))
+        team.add(
+            AgentMember(
+                name=LEAD,
+                role="lead",
+                parent=USER,
+                coordinates=lead.coordinates,
+                instructions=lead.instructions,
+                cli=lead.cli,
+            )
+        )
     settings.apply(team)
+    for agent in team.agents:
+        check_can_start(team, agent, os.environ)
     store = Store.create(team, number_if_taken=name is None)
     if lead:
         post(store, Message(sender=USER, to=LEAD, text=lead.goal))
+    return store
+
+
+def create_for_workflow(path: Path, name: str | None, settings: Settings, *, fresh: bool, unattended: bool) -> Store:
+    """A team for `swarm workflow`, whose one member is the workflow."""
+    workflow = load_workflow(path)
+    store = create_team(name, settings, kind="run", unattended=unattended)
+    team = store.read()
+    try:
+        if any(step.agent for step in workflow.steps):
+            require_credentials(os.environ, team.model)
+    except SwarmError:
+        store.remove()
+        raise
+    if fresh:
+        Checkpoint(store.paths.home, path, Path(team.cwd)).clear()
+    spawn.add_member(store, team.person, SpawnSpec("workflow", str(path), "workflow", workflow.name or path.name))
     return store
 
 
@@ -149,15 +175,19 @@ def opening_panes(store: Store, size: tuple[int, int] | None) -> Iterator[None]:
             yield
         finally:
             for started in [call, *others]:
-                started.last() if lead.is_agent else started.close()
+                if lead.is_agent:
+                    started.last()
+                else:
+                    started.close()
     except SwarmError:
         if not store.paths.of(lead.name).transcript.exists():
             shutdown.delete(store, store.read().person, force=True)
         raise
 
 
-def create_from(template: Template, name: str | None, settings: Settings, lead: LeadSpec) -> Store:
+def create_from(source: str, name: str | None, settings: Settings, lead: LeadSpec) -> Store:
     """The team's files, with everyone enlisted and nobody started. What is given on the command line wins."""
+    template = load_template(source)
     definitions = [
         find_definition(m.agent, Path.cwd(), may_be_path=True) if m.agent else None for m in template.members
     ]
@@ -166,7 +196,7 @@ def create_from(template: Template, name: str | None, settings: Settings, lead: 
     chosen = {key: getattr(settings, key) or getattr(template, key) for key in ("model", "effort", "mode", "budget")}
     chosen |= {key: [*getattr(template, key), *(getattr(settings, key) or ())] for key in ("allow", "ask", "deny")}
     hired = ", ".join(member.name for member in template.members)
-    preface = f"These teammates are already hired, and have the goal and their parts: {hired}.\n" * bool(hired)
+    preface = f"These teammates are already hired, and have the goal and their parts: {hired}.\n" if hired else ""
     store = create_team(name, replace(settings, **chosen), lead=replace(lead, instructions=preface + template.lead))
     person = store.read().person
 
@@ -204,22 +234,22 @@ def reopen_console(store: Store, by: Member, size: tuple[int, int] | None) -> st
         raise SwarmError(f"Team {team.name} is not running in tmux. `swarm resume -t {team.name}` brings it back.")
     require_this_machine(store.paths)
     restore_socket(store)
-    if is_alive(store, team.console.name):
+    if is_alive(store, console_of(team).name):
         return ""
-    if team.console.is_agent and not any(is_alive(store, agent.name) for agent in team.agents):
+    if console_of(team).is_agent and not any(is_alive(store, agent.name) for agent in team.agents):
         raise SwarmError("The team has no tmux session. Bring it back with `swarm resume`.")
-    if team.console.is_agent:
+    if console_of(team).is_agent:
         return "The lead is not running. `swarm resume`, or a message to it, starts it."
-    restart.request_start(store, team.console, by=by.name, size=size).next()
+    restart.request_start(store, console_of(team), by=by.name, size=size).next()
     return ""
 
 
-def _resumable(store: Store) -> list[Member]:
-    def is_wanted(member: Member) -> bool:
-        member_state = state_of(store, member)
+def _resumable(store: Store) -> list[AgentMember]:
+    def is_wanted(member: AgentMember) -> bool:
+        current = state_of(store, member)
         if lifecycle.has_finished(store, member):
             return False
-        return (member_state.state in ENDED or not is_alive(store, member.name)) and not member_state.stopped_by_name
+        return (current.state in ENDED or not is_alive(store, member.name)) and not current.stopped_by_name
 
     return sorted(filter(is_wanted, store.read().agents), key=lambda member: member.role != "lead")
 
@@ -230,40 +260,42 @@ def other_resumable_teams(store: Store) -> list[str]:
     return [other.name for other in others if other.name != store.name and not is_live(other) and _resumable(other)]
 
 
-def still_leaving(store: Store) -> list[str]:
-    """Those whom a shutdown has asked, and who have yet to finish."""
-    team = store.read()
-    return [agent.name for agent in team.agents if team.closed and is_alive(store, agent.name)]
+@dataclass
+class Resumed:
+    started: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)  # with the cause
+    leaving: list[str] = field(default_factory=list)  # those whom a shutdown has asked, and who have yet to finish
 
 
 def resume(
     store: Store, by: Member, settings: Settings, *, from_summary: bool = False, size: tuple[int, int] | None = None
-) -> dict[str, str | None]:
-    """Start everyone who was not shut down by name. Gives each of them with its error, if it had one."""
+) -> Resumed:
+    """Start everyone who was not shut down by name."""
     require_person(by, "resume a team")
 
     require_this_machine(store.paths)
     restore_socket(store)
     wanted = _resumable(store)
-    fixed = [m.name for m in store.read().agents if m.cli and is_alive(store, m.name) and not (m.model and m.effort)]
+    team = store.read()
+    running = [agent for agent in team.agents if is_alive(store, agent.name)]
+    outcome = Resumed(leaving=[agent.name for agent in running if team.closed and agent not in wanted])
+    fixed = [agent.name for agent in running if backend_of(agent).model_is_fixed and not (agent.model and agent.effort)]
     if fixed and (settings.model or settings.effort):
-        raise SwarmError(
-            f"{', '.join(fixed)} runs claude, whose model is set when it starts. Shut the team down first."
-        )
-    keyless = any(member.needs_credentials for member in wanted) and not has_credentials(os.environ)
-    if keyless and not any(is_alive(store, m.name) for m in store.read().members):
-        raise NoCredentials
+        raise SwarmError(f"The model of {', '.join(fixed)} is set when it starts. Shut the team down first.")
+    if not (running or is_alive(store, USER)):  # otherwise the launcher has the environment that it was given
+        for member in wanted:
+            if backend_of(member).calls_provider:
+                require_credentials(os.environ, member.model or settings.model or team.model)
     with store.edit() as team:
         settings.apply(team)
         if wanted and team.kind == "run" and not is_alive(store, LEAD):
             team.kind, team.unattended = "team", False
-        for member in (m for m in wanted if from_summary and not m.is_external):
+        for member in (m for m in wanted if from_summary and backend_of(m).calls_provider):
             post(store, Message(sender=USER, to=member.name, type="compact_request", text="Start from a summary."))
         team.closed = None
     limits.person_spoke(store)
-    results: dict[str, str | None] = {}
-    if team.console.name == USER:
-        restart.start_member(store, team.console, by=USER, size=size)
+    if console_of(team).name == USER:
+        restart.start_member(store, console_of(team), by=USER, size=size)
     # Those who run inside another's process can start only after it.
     for wave in ([m for m in wanted if not m.host], [m for m in wanted if m.host]):
         calls: dict[str, PendingRequest] = {}
@@ -271,9 +303,13 @@ def resume(
             with suppress(SwarmError):  # asked again below, which gives the error
                 calls[member.name] = restart.request_start(store, member, by=USER, size=size)
         for member in wave:
-            results[member.name] = None
             try:
-                calls[member.name].last() if member.name in calls else restart.start_member(store, member, by=USER)
+                if member.name in calls:
+                    calls[member.name].last()
+                else:
+                    restart.start_member(store, member, by=USER)
             except SwarmError as error:
-                results[member.name] = str(error)
-    return results
+                outcome.failed[member.name] = str(error)
+            else:
+                outcome.started.append(member.name)
+    return outcome

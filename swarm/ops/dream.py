@@ -1,19 +1,15 @@
-"""`dream`: while the team is idle, one read-only agent reviews its work and leaves notes."""
+"""`--dream`: while the team is idle, one read-only agent reviews its work and leaves notes."""
 
-import math
 import os
 import time
 from decimal import Decimal
 
 from swarm.config.settings import last_good_config
-from swarm.ops.lifecycle import ExitReason
 from swarm.ops.spawn import SpawnSpec
 from swarm.ops.status import busy_members
-from swarm.runtime.context import Seat
 from swarm.state.mail import MailLog
 from swarm.state.members import stored_state
-from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import claim, make_private_folder, replace_file
+from swarm_teamfiles.files import claim, make_private_folder
 from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
@@ -40,20 +36,3 @@ def due_dream(store: Store) -> SpawnSpec | None:
     ]
     prompt = f"Earlier notes, if any, are in {store.paths.notes}. The team's latest mail:\n\n" + "\n".join(lines)
     return SpawnSpec(prompt=prompt, role="dream", description="Review the recent work", may_ask=False)
-
-
-async def wake_on_work(seat: Seat) -> None:
-    with seat.feed.watching(seat.store.paths.members):
-        while not busy_members(seat.store):
-            await seat.feed.changed(math.inf)
-    seat.leaving.decide(ExitReason("was cancelled by new work", seat.name))
-
-
-def check_budget(seat: Seat) -> None:
-    if seat.history.state.spend.budgeted_usd >= BUDGET:
-        raise SwarmError(f"The dream has used its budget of ${BUDGET}.")
-
-
-def leave_notes(seat: Seat, text: str) -> None:
-    if text.strip():
-        replace_file(seat.store.paths.notes, text)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from swarm.agent.transcript import History
+from swarm.agent.transcript import AgentState, History
+from swarm.backends.registry import check_can_start
 from swarm.ops import approvals, board, hooks
 from swarm.ops.merge import edit_log
 from swarm.ops.notifications import abandon_tasks, end_task
 from swarm.ops.restart import needs_restart, restart_offset
-from swarm.providers.registry import NoCredentials, has_credentials
-from swarm.state.mail import inbox_of, post
+from swarm.state.mail import SendFunction, inbox_of, post
 from swarm.state.members import (
     ENDED,
     MemberState,
@@ -31,9 +31,12 @@ from swarm_teamfiles.clock import age
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import Lease, locked
 from swarm_teamfiles.names import USER, derived_id, new_id
-from swarm_teamfiles.schema import Member, TeamFile
+from swarm_teamfiles.schema import AgentMember, TeamFile
 from swarm_teamfiles.store import Store
 
+MAX_RESTARTS = 3
+RESTART_WINDOW = 600.0
+ORPHANED_AFTER = 10.0
 _KEPT_BETWEEN_RUNS = ("offset", "landmarks", "spend", "context_tokens", "restarts", "compactions")
 _KINDS: dict[str, Kind] = {
     "subagent": "local_agent",
@@ -43,7 +46,35 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def kind_of(member: Member) -> Kind:
+@dataclass(frozen=True)
+class ExitReason:
+    """Why a run ends."""
+
+    how: str  # finishes the sentence "NAME ..."
+    by: str = USER
+    by_name: bool = False  # this member was stopped, not the whole team, so a resume leaves it stopped
+    requests: tuple[Message, ...] = ()  # the shutdown requests that it answers
+    mark: int | None = None  # mail up to this offset does not restart it. None is all that has come
+    finished: bool = False  # a temporary member has done its job
+    hung_up: bool = False  # its terminal has gone
+    alone: bool = False  # and the rest of the team goes on
+    crash: str = ""  # the cause
+    restarts: bool = False  # after that crash
+
+    def is_final_for(self, member: AgentMember) -> bool:
+        """Whether its work is over, and does not go on after a restart or a resume."""
+        if self.crash:
+            return not self.restarts
+        if self.finished or self.by_name or member.role == "dream":
+            return True
+        return member.is_temporary and self.alone and not member.host
+
+
+def hung_up(*, alone: bool = False) -> ExitReason:
+    return ExitReason("has stopped: its pane or its terminal was closed", hung_up=True, alone=alone)
+
+
+def kind_of(member: AgentMember) -> Kind:
     if member.remote and not member.is_temporary:
         return "remote_agent"
     return _KINDS.get(member.role) or ("in_process_teammate" if member.host else "pane_teammate")
@@ -61,15 +92,11 @@ def check_capacity(store: Store, team: TeamFile, name: str) -> None:
             )
 
 
-def has_finished(store: Store, member: Member) -> bool:
+def has_finished(store: Store, member: AgentMember) -> bool:
     """Whether it is a temporary member whose task is over, and who has no new mail."""
-    member_state = stored_state(store, member.name)
-    task = (
-        task_store(store).find(member_state.task or "") if member.is_temporary and member_state.state in ENDED else None
-    )
-    return bool(
-        task and task.is_over and inbox_of(store, member.name).size() <= restart_offset(store, member, member_state)
-    )
+    current = stored_state(store, member.name)
+    task = task_store(store).find(current.task or "") if member.is_temporary and current.state in ENDED else None
+    return bool(task and task.is_over and inbox_of(store, member.name).size() <= restart_offset(store, member, current))
 
 
 def begin_run(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
@@ -86,8 +113,7 @@ def begin_run(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
             check_capacity(store, team, name)
             if not Path(cwd := team.cwd_of(member)).is_dir():
                 raise SwarmError(f"The working folder {cwd} is gone. Put it back, or make a new team.")
-            if member.needs_credentials and not has_credentials(env):
-                raise NoCredentials
+            check_can_start(team, member, env)
             unarchive(store, member)
         lease = Lease.take(paths.lease)
         try:
@@ -110,7 +136,7 @@ def begin_run(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
     return lease
 
 
-def _running_task(store: Store, member: Member, last: MemberState) -> str:
+def _running_task(store: Store, member: AgentMember, last: MemberState) -> str:
     """The task that is still open for this member, or else a new one."""
     task_files, kind = task_store(store), kind_of(member)
     task = task_files.find(last.task or member.task or "")
@@ -139,24 +165,53 @@ def abort_start(store: Store, name: str, cause: str) -> None:
             mark = inbox_of(store, name).size()
             store_state(store, name, last.but(state=state, error=cause, mark=mark, restart=False, pid=None))
             if last.offset:  # a first start that fails is told to whoever is hiring
-                end_own_task(store, last, "failed", cause)
+                _end_own_task(store, post, last, "failed", cause)
 
 
-HUNG_UP = "has stopped: its pane or its terminal was closed"
+def end_run(
+    store: Store, member: AgentMember, last: MemberState, reason: ExitReason, agent: AgentState, send: SendFunction
+) -> None:
+    """Every run ends here, once its processes are gone. Each step can be repeated, in case we die too."""
+    name, is_final = member.name, reason.is_final_for(member)
+    if not reason.crash:  # after a crash its questions stand, for the run that follows
+        approvals.withdraw_all(store, name)
+    abandon_tasks(store, send, name, last.run_id, "crashed" if reason.crash else "stopped")
+    how = reason.how
+    if reason.by_name or reason.alone or (reason.crash and is_final):
+        how += board.release(store, name)
+    if reason.crash and is_final and not member.is_temporary:
+        hooks.call_for_attention(store, name, "crashed", f"{name} {how}.")
+    if is_final or not member.is_temporary:
+        status = _task_status(member, reason, agent)
+        summary = agent.error if reason.finished and agent.error else f"it {how}"
+        _end_own_task(store, send, last, status, summary, agent.answer)
+    mark = inbox_of(store, name).size() if reason.mark is None else reason.mark
+    for request in reason.requests or (None,):
+        for message in _exit_messages(store, member, last.run_id, how, request):
+            send(store, message)
+    ended = last.but(activity="", pid=None, pane=None)
+    if reason.crash:
+        ended = ended.but(state="crashed", error=reason.crash, restart=reason.restarts)
+    else:
+        waits_for_resume = reason.hung_up and not member.host
+        restart = member.is_temporary and not (is_final or waits_for_resume)
+        ended = ended.but(
+            state="stopped", stopped_by=reason.by, stopped_by_name=reason.by_name, mark=mark, restart=restart
+        )
+    store_state(store, name, ended)
 
 
-@dataclass(frozen=True)
-class ExitReason:
-    how: str
-    by: str = USER
-    by_name: bool = False
-    requests: tuple[Message, ...] = ()  # those that it answers
-    alone: bool = False  # its pane was closed, and the rest of the team goes on
-    finished: bool = False  # a temporary member has done its job
-    mark: int | None = None  # mail up to here revives nobody; None is all that has come
+def _task_status(member: AgentMember, reason: ExitReason, agent: AgentState) -> Ending:
+    if reason.crash or (reason.finished and agent.error):
+        return "failed"
+    if not reason.finished and (member.is_temporary or any(request.force for request in reason.requests)):
+        return "killed"
+    return "completed"
 
 
-def exit_messages(store: Store, member: Member, run_id: str, how: str, request: Message | None = None) -> list[Message]:
+def _exit_messages(
+    store: Store, member: AgentMember, run_id: str, how: str, request: Message | None = None
+) -> list[Message]:
     """One message each: the answer for whoever asked, and a notice for a lead who did not.
 
     A temporary member says nothing: the end of its task does.
@@ -173,16 +228,14 @@ def exit_messages(store: Store, member: Member, run_id: str, how: str, request: 
     return [message for message in messages if team.find(message.to) and not member.is_temporary]
 
 
-MAX_RESTARTS = 3
-RESTART_WINDOW = 600.0
+def _end_own_task(
+    store: Store, send: SendFunction, last: MemberState, status: Ending, summary: str, result: str = ""
+) -> None:
+    if last.task and task_store(store).find(last.task):
+        end_task(store, send, last.task, status, summary, result, last.progress)
 
 
-def end_own_task(store: Store, member_state: MemberState, status: Ending, summary: str, result: str = "") -> None:
-    if member_state.task and task_store(store).find(member_state.task):
-        end_task(store, post, member_state.task, status, summary, result, member_state.progress)
-
-
-def mark_stopped(store: Store, member: Member, *, by: str, by_name: bool) -> None:
+def mark_stopped(store: Store, member: AgentMember, *, by: str, by_name: bool) -> None:
     """For a member that is not running: nothing but a new message, or a resume, starts it again."""
     with locked(store.paths.of(member.name).lock):
         if is_alive(store, member.name):
@@ -190,9 +243,9 @@ def mark_stopped(store: Store, member: Member, *, by: str, by_name: bool) -> Non
         reconcile(store, member, "")
         last = stored_state(store, member.name)
         if by_name:
-            end_own_task(store, last, "killed", f"stopped by {by}")
+            _end_own_task(store, post, last, "killed", f"stopped by {by}")
             if released := board.release(store, member.name):
-                for message in exit_messages(store, member, new_id("l"), f"was stopped by {by}{released}"):
+                for message in _exit_messages(store, member, new_id("l"), f"was stopped by {by}{released}"):
                     post(store, message)
         if last.run_id and (by_name or last.state == "crashed"):
             mark = inbox_of(store, member.name).size() if last.state == "crashed" else last.mark
@@ -202,62 +255,50 @@ def mark_stopped(store: Store, member: Member, *, by: str, by_name: bool) -> Non
         approvals.withdraw_all(store, member.name)
 
 
-def reconcile(store: Store, member: Member, cause: str) -> None:
-    """Under the member's lock. Every step can be repeated, in case we die too."""
+def reconcile(store: Store, member: AgentMember, cause: str) -> None:
+    """End a run whose process died without doing so. Call it with the member's lock held."""
     name = member.name
     last = stored_state(store, name)
     if last.state in ENDED or not last.run_id or is_alive(store, name):
         return
     end_descendants(last.run_id)
     edit_log(store).recover()
-    abandon_tasks(store, post, name, last.run_id, "crashed")
-    state = History(store.paths.of(name).transcript).state
-    record_total(store, name, state.spend.budgeted_usd)
+    abandon_tasks(store, post, name, last.run_id, "crashed")  # now, since their notifications are work to restart for
+    agent = History(store.paths.of(name).transcript).state
+    record_total(store, name, agent.spend.budgeted_usd)
     inbox = inbox_of(store, name)
-    offset, landmarks = inbox.locate(state.bookmark)
-    dead = last.but(pid=None, pane=None, activity="", offset=offset, landmarks=landmarks, spend=state.spend)
+    offset, landmarks = inbox.locate(agent.bookmark)
+    last = last.but(offset=offset, landmarks=landmarks, spend=agent.spend)
     unread = [(entry.end, entry.message) for entry in inbox.read(offset) if entry.message]
-    end, forced = next(((end, m) for end, m in unread if m.force and m.run_id == last.run_id), (0, None))
-    if forced:
-        approvals.withdraw_all(store, name)
-        how = "was stopped by force"
-        dead = dead.but(state="stopped", mark=end, stopped_by=forced.sender, stopped_by_name=not forced.whole_team)
-        dead = dead.but(restart=member.is_temporary and not dead.stopped_by_name)
+    for end, request in unread:
+        if request.force and request.run_id == last.run_id:
+            reason = ExitReason("was stopped by force", request.sender, not request.whole_team, (request,), mark=end)
+            return end_run(store, member, last, reason, agent, post)
+
+    has_work = agent.in_turn or member.is_temporary or _hosts_work(store, name) or bool(board.items_of(store, name))
+    has_work |= any(message.type != "shutdown_request" for _, message in unread)
+    recent = [moment for moment in last.restarts if moment > time.time() - RESTART_WINDOW]
+    restarts = has_work and len(recent) < MAX_RESTARTS
+    if restarts:
+        recent.append(time.time())
+        sequel = "It restarts by itself"
+    elif has_work:
+        sequel = f"It has restarted {MAX_RESTARTS} times in ten minutes, so it waits for a message"
     else:
-        in_hand = state.in_turn or member.is_temporary or _hosts_work(store, name) or bool(board.items_of(store, name))
-        in_hand |= any(message.type != "shutdown_request" for _, message in unread)
-        dead, how = _crashed(dead, cause or "its process is gone", in_hand)
-    if dead.stopped_by_name or (not forced and not dead.restart):
-        how += board.release(store, name)
-    if not forced and not dead.restart and not member.is_temporary:
-        hooks.call_for_attention(store, name, "crashed", f"{name} {how}.")
-    if not (member.is_temporary and dead.restart):
-        end_own_task(store, dead, "killed" if forced else "failed", f"it {how}", state.answer)
-    for message in exit_messages(store, member, last.run_id, how, forced):
-        post(store, message)
-    store_state(store, name, dead)
+        sequel = "A message restarts it"
+    cause = cause or "its process is gone"
+    reason = ExitReason(f"crashed: {cause}. {sequel}", crash=cause, restarts=restarts)
+    return end_run(store, member, last.but(restarts=tuple(recent)), reason, agent, post)
 
 
 def _hosts_work(store: Store, name: str) -> bool:
     guests = [(m, stored_state(store, m.name)) for m in store.read().agents if m.host == name]
-    return any(
-        member_state.restart or (m.is_temporary and member_state.state not in ENDED) for m, member_state in guests
-    )
-
-
-def _crashed(dead: MemberState, cause: str, in_hand: bool) -> tuple[MemberState, str]:
-    recent = tuple(moment for moment in dead.restarts if moment > time.time() - RESTART_WINDOW)
-    restart = in_hand and len(recent) < MAX_RESTARTS
-    sequel = "It restarts by itself" if restart else "A message restarts it"
-    if in_hand and not restart:
-        sequel = f"It has restarted {MAX_RESTARTS} times in ten minutes, so it waits for a message"
-    restarts = recent + (time.time(),) * restart
-    return dead.but(state="crashed", error=cause, restart=restart, restarts=restarts), f"crashed: {cause}. {sequel}"
+    return any(current.restart or (m.is_temporary and current.state not in ENDED) for m, current in guests)
 
 
 def reconcile_all(
     store: Store, host: str | None = None, cause_of_death: Callable[[str], str] = lambda _: ""
-) -> list[Member]:
+) -> list[AgentMember]:
     """Clear up after the dead, of the whole team or of one host, and give them."""
     dead = [m for m in store.read().agents if host in (None, m.host) and not is_alive(store, m.name)]
     for member in dead:
@@ -266,9 +307,6 @@ def reconcile_all(
                 if not is_alive(store, member.name):
                     reconcile(store, member, cause_of_death(member.name))
     return dead
-
-
-ORPHANED_AFTER = 10.0
 
 
 class Reconciler:
@@ -283,18 +321,18 @@ class Reconciler:
         dead = reconcile_all(self._store, self._host, cause_of_death)
         return [member.name for member in dead if member.host == self._host and self.should_start(member)]
 
-    def should_start(self, member: Member) -> bool:
+    def should_start(self, member: AgentMember) -> bool:
         """For one that is not running. A temporary member with nothing left to do is retired."""
         store, team = self._store, self._store.read()
         with locked(store.paths.of(member.name).lock):
-            member_state = stored_state(store, member.name)
-            now = (member_state, inbox_of(store, member.name).size())
-            if not member_state.run_id and member_state.state == "starting":
+            current = stored_state(store, member.name)
+            now = (current, inbox_of(store, member.name).size())
+            if not current.run_id and current.state == "starting":
                 return not team.closed and age(member.joined) > ORPHANED_AFTER  # whoever hired it was cut off
-            if team.closed or member_state.state not in ENDED or self._seen.get(member.name) == now:
+            if team.closed or current.state not in ENDED or self._seen.get(member.name) == now:
                 return False
-            due = needs_restart(store, team, member, member_state)
-            task = task_store(store).find(member_state.task or "")
+            due = needs_restart(store, team, member, current)
+            task = task_store(store).find(current.task or "")
             if member.is_temporary and not due and task and task.is_over:
                 archive(store, member)
             else:

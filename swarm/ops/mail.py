@@ -3,16 +3,16 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import takewhile
 from typing import Literal
 
+from swarm.backends.registry import backend_of
 from swarm.launcher.client import OtherMachine
 from swarm.ops import limits, restart
 from swarm.ops.authority import in_agents_command, require_power_over
 from swarm.state.mail import inbox_of, post, start_of_unread
 from swarm.state.members import ENDED, StateName, get_member, is_alive, state_of, stored_state
-from swarm_mailbox.message import Message, build_message, check_text
+from swarm_mailbox.message import Message, check_text
 from swarm_mailbox.reader import Follower, take_unread
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.errors import SwarmError
@@ -54,24 +54,27 @@ def deliver(store: Store, message: Message) -> Receipt:
 
 def _deliver(store: Store, team: TeamFile, recipient: Member, message: Message) -> Receipt:
     """Append, then check the lease: with the leaver's check of its inbox, that leaves no gap."""
-    before = stored_state(store, recipient.name) if recipient.is_agent else None
-    outcome: Outcome = "delivered" if before is None else "woke" if before.state == "idle" else "queued"
-    if message.interrupt and before and before.state in ("working", "waiting"):
+    if not recipient.is_agent:
+        is_new = post(store, message, team)
+        return Receipt(message.id, recipient.name, "delivered" if is_new else "duplicate")
+    before = stored_state(store, recipient.name)
+    outcome: Outcome = "woke" if before.state == "idle" else "queued"
+    if message.interrupt and before.state in ("working", "waiting"):
         outcome = "interrupted"
     if not post(store, message, team):
         outcome = "duplicate"
-    if before is None or (before.state not in ENDED and is_alive(store, recipient.name)):
-        return Receipt(message.id, recipient.name, outcome, was=before.state if before else None)
+    if before.state not in ENDED and is_alive(store, recipient.name):
+        return Receipt(message.id, recipient.name, outcome, was=before.state)
     return _restart(store, recipient, message, outcome)
 
 
 def _restart(store: Store, recipient: Member, message: Message, outcome: Outcome) -> Receipt:
-    team, member_state = store.read(), state_of(store, recipient)
-    if outcome == "duplicate" and not restart.needs_restart(store, team, recipient, member_state):
+    team, current = store.read(), state_of(store, recipient)
+    if outcome == "duplicate" and not restart.needs_restart(store, team, recipient, current):
         return Receipt(message.id, recipient.name, outcome)
-    if member_state.state not in ENDED and not member_state.run_id:  # it is being hired
+    if current.state not in ENDED and not current.run_id:  # it is being hired
         return Receipt(message.id, recipient.name, "queued")
-    if note := restart.why_no_restart(team, recipient, member_state, message):
+    if note := restart.why_no_restart(team, recipient, current, message):
         return Receipt(message.id, recipient.name, "queued", note)
     try:
         if message.type == "message":
@@ -82,7 +85,7 @@ def _restart(store: Store, recipient: Member, message: Message, outcome: Outcome
         return Receipt(message.id, recipient.name, "queued", f"its machine, {error.machine}, will restart it")
     except SwarmError as error:
         return Receipt(message.id, recipient.name, "queued", f"it could not be restarted. {error}")
-    return Receipt(message.id, recipient.name, "restarted", was=member_state.state)
+    return Receipt(message.id, recipient.name, "restarted", was=current.state)
 
 
 def is_everyone(name: str) -> bool:
@@ -97,6 +100,12 @@ def _audience(team: TeamFile, sender: Member) -> list[Member]:
     return [m for m in team.members if m.name != sender.name and m.is_listed]
 
 
+def check_mail(text: str, summary: str | None, id: str | None) -> None:
+    check_text(text, summary, id)
+    if not text or text.isspace():
+        raise SwarmError("The message is empty. Give it some text.")
+
+
 def send(
     store: Store,
     sender: Member,
@@ -106,39 +115,32 @@ def send(
     summary: str | None = None,
     id: str | None = None,
     interrupt: bool = False,
-    consented: bool = False,
-    team: TeamFile | None = None,
 ) -> list[Receipt]:
-    """Send to one member, with `*` or `all` to every other, or outside the team.
-
-    `consented` says that the person has just approved this agent's message to the outside.
-    """
-    check_text(text, summary, id)
-    if not text or text.isspace():
-        raise SwarmError("The message is empty. Give it some text.")
-    if is_outside(to):
-        if interrupt:
-            raise SwarmError("Mail to another team is plain text, and cannot interrupt.")
-        # Loaded here, since it brings the permission rules and most sends never need it.
-        return [import_module("swarm.ops.outside").send(store, sender, to, text, summary, id, consented)]
-    team = team or store.read()
+    """Send to one member, or with `*` or `all` to every other."""
+    check_mail(text, summary, id)
+    team = store.read()
     everyone = is_everyone(to)
     recipients = _audience(team, sender) if everyone else [get_member(store, team, to)]
     if sender.is_agent and recipients == [sender]:
         raise SwarmError(f"That is yourself. The others are: {', '.join(m.name for m in team.members if m != sender)}.")
     for recipient in recipients if interrupt else ():
         require_power_over(team, sender, recipient, "interrupt")
-        if recipient.is_external:
+        if recipient.is_agent and not backend_of(recipient).can_interrupt:
             raise SwarmError(f"{recipient.name} is another program, which swarm cannot interrupt. Send without that.")
     if sender.name == USER:
         limits.person_spoke(store)
-    fields: dict[str, object] = {"id": id or "", "from": sender.name, "text": text, "summary": summary}
-    if everyone or interrupt:
-        fields |= {"broadcast": everyone or None, "interrupt": interrupt or None}
     receipts = []
     for recipient in recipients:
-        fields["to"] = recipient.name
-        receipts.append(_deliver(store, team, recipient, build_message(fields)))
+        message = Message(
+            id=id or "",
+            sender=sender.name,
+            to=recipient.name,
+            text=text,
+            summary=summary,
+            broadcast=everyone or None,
+            interrupt=interrupt or None,
+        )
+        receipts.append(_deliver(store, team, recipient, message))
     return receipts
 
 
@@ -150,7 +152,7 @@ def receive(
     deadline, unread = time.monotonic() + timeout, start_of_unread(store, member)
     follower = Follower(inbox, unread)
 
-    is_own = not member.is_agent or (member.is_external and in_agents_command())
+    is_own = not member.is_agent or (backend_of(member).reads_own_mail and in_agents_command())
 
     found = False
     if from_start:

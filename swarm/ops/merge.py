@@ -9,7 +9,7 @@ from swarm.ops.authority import require_power_over
 from swarm.ops.mail import deliver
 from swarm.providers.registry import without_credentials
 from swarm.state.mail import inbox_of
-from swarm.state.members import all_members, get_member, state_of
+from swarm.state.members import all_agents, get_member, state_of
 from swarm.workspace import submodules, worktree
 from swarm.workspace.edits import EditLog
 from swarm.workspace.git import checkout_of
@@ -81,7 +81,7 @@ def _set_up(command: str, cwd: Path, tree: Worktree) -> None:
 def owner_of_worktree(store: Store, by: Member, name: str) -> tuple[Member, Worktree]:
     team = store.read()
     member = get_member(store, team, name)
-    if member.worktree is None:
+    if not (member.is_agent and member.worktree):
         raise SwarmError(f"{member.name} has no worktree: its edits are made in place.")
     require_power_over(team, by, member, "merge the work of")
     if not Path(member.worktree.path).is_dir():
@@ -93,10 +93,10 @@ def owner_of_worktree(store: Store, by: Member, name: str) -> tuple[Member, Work
 def merge_work(store: Store, by: Member, name: str) -> str | None:
     """Gives the merge commit, or None if there was nothing to merge."""
     member, tree = owner_of_worktree(store, by, name)
-    member_state = state_of(store, member)
+    current = state_of(store, member)
     inbox = inbox_of(store, member.name)
-    has_mail = member_state.state == "idle" and inbox.count(inbox.locate(member_state.bookmark).offset)
-    if is_resolving(tree) and (member_state.state in ("starting", "working", "waiting") or has_mail):
+    has_mail = current.state == "idle" and inbox.count(inbox.locate(current.bookmark).offset)
+    if is_resolving(tree) and (current.state in ("starting", "working", "waiting") or has_mail):
         raise SwarmError(f"{member.name} is still resolving a conflict. Merge when it has reported.")
     subject = headline(member.description or f"Work of {member.name}", 60)
     try:
@@ -135,12 +135,13 @@ def left_behind(store: Store, tree: Worktree) -> str:
 
 
 def all_left_behind(store: Store, name: str | None) -> list[str]:
-    members = [get_member(store, store.read(), name)] if name else all_members(store)
-    return [text for member in members if member.worktree and (text := left_behind(store, member.worktree))]
+    members = [get_member(store, store.read(), name)] if name else all_agents(store)
+    trees = [member.worktree for member in members if member.is_agent and member.worktree]
+    return [text for tree in trees if (text := left_behind(store, tree))]
 
 
 def check_merged(store: Store) -> None:
-    trees = {member.name: member.worktree for member in all_members(store) if member.worktree}
+    trees = {member.name: member.worktree for member in all_agents(store) if member.worktree}
     errors = []
     edit_log(store).recover()
     if unmerged := [name for name, tree in trees.items() if worktree.has_unmerged_work(tree)]:
@@ -153,7 +154,7 @@ def check_merged(store: Store) -> None:
 
 
 def remove_all(store: Store) -> None:
-    trees = [member.worktree for member in all_members(store) if member.worktree]
+    trees = [member.worktree for member in all_agents(store) if member.worktree]
     for tree in sorted(trees, key=lambda tree: not Path(tree.checkout).is_relative_to(store.paths.worktrees)):
         remove(tree)
     if store.paths.worktrees.is_dir() and not any(store.paths.worktrees.iterdir()):

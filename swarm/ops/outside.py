@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swarm.config.settings import load_config
 from swarm.launcher.sockets import peer_address
-from swarm.ops.mail import Receipt, deliver
+from swarm.ops.mail import Receipt, check_mail, deliver
 from swarm.ops.policy import policy_of
 from swarm.permissions.access import Roots, Uses
 from swarm.permissions.judge import judge
@@ -138,10 +138,22 @@ def destination(store: Store, to: str) -> str:
 
 
 def send(
-    store: Store, sender: Member, to: str, text: str, summary: str | None, id: str | None, consented: bool
+    store: Store,
+    sender: Member,
+    to: str,
+    text: str,
+    *,
+    summary: str | None,
+    id: str | None,
+    interrupt: bool,
+    consented: bool = False,
 ) -> Receipt:
+    """`consented` says that the person has just approved this very message."""
+    check_mail(text, summary, id)
+    if interrupt:
+        raise SwarmError("Mail to another team is plain text, and cannot interrupt.")
     to = destination(store, to)
-    if (sender.is_agent or sender.via_mcp) and not consented:
+    if (sender.is_agent or (sender.role == "script" and sender.via_mcp)) and not consented:
         _require_rule(store, sender, to)
     mail = OutsideMail(sender=sender.name, text=text, summary=summary, id=id or new_id("m"))
     try:

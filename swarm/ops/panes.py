@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from swarm.state.members import is_alive, stored_state
+from swarm.launcher.client import tell_if_running
+from swarm.launcher.sockets import SocketRequest
+from swarm.state.members import console_of, is_alive, stored_state
 from swarm_panes.session import Session
 from swarm_panes.tmux import TIMEOUT, TmuxError, check_version, usual_socket
 from swarm_teamfiles.errors import SwarmError
@@ -30,7 +32,7 @@ def session_of(store: Store, timeout: float = TIMEOUT) -> Session:
         with store.edit() as team:
             team.tmux_socket = team.tmux_socket or usual_socket()
     socket, tiled = str(team.tmux_socket), team.layout == "panes"
-    return Session(socket, team.id, team.name, team.console.name, tiled=tiled, timeout=timeout)
+    return Session(socket, team.id, team.name, console_of(team).name, tiled=tiled, timeout=timeout)
 
 
 def restore_socket(store: Store) -> None:
@@ -44,3 +46,14 @@ def close_panes(store: Store) -> None:
     if store.read().tmux_socket:
         with suppress(TmuxError):
             session_of(store, timeout=1).close()
+
+
+def attach_command(store: Store) -> tuple[list[str], bool]:
+    with tmux_errors():
+        session = session_of(store)
+        return session.attach_argv(), session.surrounds_us()
+
+
+def rearrange(store: Store) -> None:
+    """After the terminal was resized. The launcher does it, since it is what opens and closes panes."""
+    tell_if_running(store.paths, SocketRequest("resized"))

@@ -67,9 +67,9 @@ def with_rules(policy: Policy, rules: list[SourcedRule]) -> Policy:
 def policy_of(store: Store, name: str) -> Policy:
     team = store.read()
     member = team.member(name)
-    own = Policy(
-        team.mode_of(member), deny=tuple(member.deny), sandbox=team.sandbox, limits=tuple(map(tuple, member.limits))
-    )
+    own = Policy(team.mode_of(member), sandbox=team.sandbox)
+    if member.is_agent:
+        own = replace(own, deny=tuple(member.deny), limits=tuple(map(tuple, member.limits)))
     return with_rules(own, rules_in_force(team, store.paths.home))
 
 
@@ -93,13 +93,13 @@ def change_rules(store: Store, by: Member, add: dict[Effect, list[str]], remove:
 
 def apply_team_mode(team: TeamFile, mode: Mode) -> None:
     """Everyone follows, but for those who were deliberately held narrower, and still would be."""
-    for member in team.members:
+    for member in team.agents:
         if member.mode and not is_wider(narrowest(team.mode, mode), member.mode):
             member.mode = None
     team.mode = mode
 
 
-def set_mode(store: Store, by: Member, mode: Mode, name: str | None = None) -> TeamFile:
+def set_mode(store: Store, by: Member, mode: Mode, name: str | None = None) -> None:
     require_person(by, "change a mode")
     with store.edit() as team:
         if name is None:
@@ -108,4 +108,3 @@ def set_mode(store: Store, by: Member, mode: Mode, name: str | None = None) -> T
             member.mode = None if mode == team.mode and not member.is_temporary else mode
         else:
             raise SwarmError(f"{member.name} is not an agent, so it has no mode.")
-    return team

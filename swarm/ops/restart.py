@@ -14,7 +14,7 @@ from swarm.launcher.daemon import own_environment
 from swarm.launcher.sockets import SocketRequest
 from swarm.providers.registry import has_credentials
 from swarm.state.mail import inbox_of
-from swarm.state.members import ENDED, MemberState, is_alive
+from swarm.state.members import ENDED, MemberState, console_of, is_alive
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
@@ -22,36 +22,34 @@ from swarm_teamfiles.schema import Member, TeamFile
 from swarm_teamfiles.store import Store
 
 
-def why_no_restart(team: TeamFile, member: Member, member_state: MemberState, message: Message) -> str | None:
+def why_no_restart(team: TeamFile, member: Member, current: MemberState, message: Message) -> str | None:
     if team.closed:
         return "the team is shut down; `swarm resume` brings it back"
-    if member_state.state == "crashed" and member.role == "lead":
+    if current.state == "crashed" and member.role == "lead":
         return None
     if message.type != "message" or message.broadcast:
         return "only a direct message restarts it"
-    if member_state.stopped_by == USER and message.sender != USER:
+    if current.stopped_by == USER and message.sender != USER:
         return "the person stopped it, so only they can restart it"
     return None
 
 
-def restart_offset(store: Store, member: Member, member_state: MemberState) -> int:
+def restart_offset(store: Store, member: Member, current: MemberState) -> int:
     """Only mail past this restarts it. If an edit by hand has moved what it had read, the mark moves along."""
-    return inbox_of(store, member.name).locate(member_state.bookmark).offset + max(
-        member_state.mark - member_state.offset, 0
-    )
+    return inbox_of(store, member.name).locate(current.bookmark).offset + max(current.mark - current.offset, 0)
 
 
-def needs_restart(store: Store, team: TeamFile, member: Member, member_state: MemberState) -> bool:
-    if team.closed or member_state.state not in ENDED:
+def needs_restart(store: Store, team: TeamFile, member: Member, current: MemberState) -> bool:
+    if team.closed or current.state not in ENDED:
         return False
-    fresh = inbox_of(store, member.name).messages(restart_offset(store, member, member_state))
-    return member_state.restart or any(not why_no_restart(team, member, member_state, message) for message in fresh)
+    fresh = inbox_of(store, member.name).messages(restart_offset(store, member, current))
+    return current.restart or any(not why_no_restart(team, member, current, message) for message in fresh)
 
 
 def request_start(store: Store, member: Member, *, by: str, size: tuple[int, int] | None = None) -> PendingRequest:
     team = store.read()
     require_this_machine(store.paths)
-    if member.host:
+    if member.is_agent and member.host:
         await_socket(store.paths, member.host)
         return PendingRequest(store.paths, SocketRequest("start", member.name), member.host)
     if team.kind == "run":
@@ -67,7 +65,7 @@ def request_start(store: Store, member: Member, *, by: str, size: tuple[int, int
             ensure_launcher(store.paths)
             return PendingRequest(store.paths, SocketRequest("start", name, env, by == USER, size))
 
-    if member.name != USER and team.console.name == USER and not is_alive(store, USER):
+    if member.name != USER and console_of(team).name == USER and not is_alive(store, USER):
         call(USER).close()  # the console comes first
     return call(member.name)
 

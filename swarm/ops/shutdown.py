@@ -27,7 +27,7 @@ from swarm_teamfiles.disk import DiskFull, is_full
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.files import LockedOut, is_held, locked, short_lock_waits
 from swarm_teamfiles.names import USER, new_id
-from swarm_teamfiles.schema import Member
+from swarm_teamfiles.schema import AgentMember, Member
 from swarm_teamfiles.store import Store, keep_reserve, spend_reserve
 
 FORCE_GRACE = 3.0
@@ -54,8 +54,7 @@ def request_shutdown(
     force: bool = False,
 ) -> Message | None:
     """Ask a member to leave. None if it is not running."""
-    if not target.is_agent:
-        raise SwarmError(f"{target.name} is not an agent, so there is nothing to shut down.")
+    target = _as_agent(target)
     require_power_over(store.read(), by, target, "stop")
     # Under its lock a life is either not begun or fully recorded.
     with locked(store.paths.of(target.name).lock):
@@ -108,9 +107,15 @@ def shut_down(
     return _kill_unasked(store, by, _targets(store, names), were_running, whole_team=not names)
 
 
-def _targets(store: Store, names: list[str]) -> list[Member]:
+def _targets(store: Store, names: list[str]) -> list[AgentMember]:
     team = store.read()
-    return list({name: get_member(store, team, name) for name in names}.values()) or team.agents
+    return [_as_agent(get_member(store, team, name)) for name in dict.fromkeys(names)] or team.agents
+
+
+def _as_agent(member: Member) -> AgentMember:
+    if not member.is_agent:
+        raise SwarmError(f"{member.name} is not an agent, so there is nothing to shut down.")
+    return member
 
 
 def _ask_to_leave(
@@ -160,7 +165,7 @@ def _is_running(store: Store, name: str, run_id: str | None) -> bool:
     return is_alive(store, name) and stored_state(store, name).run_id == run_id
 
 
-def _force(store: Store, by: Member, targets: list[Member], whole_team: bool) -> None:
+def _force(store: Store, by: Member, targets: list[AgentMember], whole_team: bool) -> None:
     """The runtime obeys a forced request at once. One that is too stuck to do so is killed."""
     forced = [r for t in targets if (r := request_shutdown(store, by, t, whole_team=whole_team, force=True))]
 
@@ -175,7 +180,7 @@ def _force(store: Store, by: Member, targets: list[Member], whole_team: bool) ->
 
 
 def _kill_unasked(
-    store: Store, by: Member, targets: list[Member], were_running: set[str], *, whole_team: bool
+    store: Store, by: Member, targets: list[AgentMember], were_running: set[str], *, whole_team: bool
 ) -> Shutdown:
     """Force, when the disk is full or a stuck process holds a lock. The killing comes first, and the record after."""
     lives = {target.name: stored_state(store, target.name).run_id for target in targets}
@@ -213,11 +218,14 @@ def _kill_unasked(
 
 
 def force_out(store: Store, by: Member, target: Member) -> None:
+    target = _as_agent(target)
     _force(store, by, [target], whole_team=False)
     _clear_up(store, by, [target], whole_team=False, everyone=False, grace=FORCED_LAUNCHER_GRACE)
 
 
-def _clear_up(store: Store, by: Member, gone: list[Member], whole_team: bool, everyone: bool, grace: float) -> None:
+def _clear_up(
+    store: Store, by: Member, gone: list[AgentMember], whole_team: bool, everyone: bool, grace: float
+) -> None:
     """Return only when processes and panes are gone too. A launcher that does not see to that in time is killed."""
 
     def is_over() -> bool:
@@ -291,12 +299,12 @@ def _tmux_clients(process: psutil.Process) -> list[psutil.Process]:
     return []
 
 
-def kill_members(store: Store, members: list[Member]) -> None:
+def kill_members(store: Store, members: list[AgentMember]) -> None:
     """Those who have a process of their own."""
     _kill(store, [store.paths.of(member.name).lease for member in members if not member.host])
 
 
-def wake_hosts(store: Store, members: list[Member]) -> None:
+def wake_hosts(store: Store, members: list[AgentMember]) -> None:
     """One that runs in a suspended process cannot be killed apart from it."""
     send_to_all(_holders(store, [store.paths.of(m.name).lease for m in members if m.host]), signal.SIGCONT)
 

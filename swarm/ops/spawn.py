@@ -1,11 +1,11 @@
 """Adding members: what a new one will be, from what was asked and by whom, and getting it started."""
 
-import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from swarm.agent.transcript import History, Start
+from swarm.backends.registry import backend_of, check_options, inherit_backend
 from swarm.config.agents import Definition
 from swarm.launcher.client import require_this_machine
 from swarm.ops import limits, merge, restart
@@ -20,7 +20,7 @@ from swarm.workspace import hosts
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, check_member_name, new_id
-from swarm_teamfiles.schema import Cli, Effort, Member, Mode, Remote, TeamFile
+from swarm_teamfiles.schema import AgentMember, Effort, Member, Mode, Remote, Script, TeamFile
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
 
@@ -45,40 +45,26 @@ class SpawnSpec:
     setup: str | None = None  # a command to run in the new worktree
     on: str | None = None  # HOST or HOST:DIR
     program: list[str] | None = None
-    cli: Cli | None = None
+    cli: str | None = None
     background: bool = True
     may_ask: bool = True
     tool_use_id: str | None = None
     inherits: Start | None = field(default=None, repr=False)  # a fork's conversation
 
 
-def refuse_for_claude(**options: object) -> None:
-    if given := [f"--{option.replace('_', '-')}" for option, value in options.items() if value]:
-        raise SwarmError(
-            f"{' and '.join(given)} cannot be honoured by a member that runs claude. Leave one of them out."
-        )
-    if not shutil.which("claude"):
-        raise SwarmError("claude is not on the PATH. Install Claude Code (`npm install -g @anthropic-ai/claude-code`).")
-
-
-def check_placement(team: TeamFile, by: Member, spec: SpawnSpec, member: Member) -> None:
+def _check_placement(team: TeamFile, by: Member, spec: SpawnSpec, member: AgentMember) -> None:
     if spec.program or spec.on:
         require_person(by, "run a program as a member, or place one on another machine")
-    if member.is_external and team.kind == "run":
+    if backend_of(member).own_screen and team.kind == "run":
         raise SwarmError("Another program needs a pane, and `swarm run` has none.")
-    if member.cli:
-        refuse_for_claude(sandbox=team.sandbox, in_process=spec.in_process, on=spec.on)
-    elif spec.program and any((spec.in_process, spec.on, spec.model, spec.effort, spec.mode, spec.definition)):
-        raise SwarmError("A program takes only --worktree and --setup. The other options are for agents.")
-    if spec.program and spec.cli:
-        raise SwarmError("Give either a command or --cli.")
-    if member.host and team.member(member.host).is_external:
+    check_options(member, sandbox=team.sandbox, agent=spec.definition, **vars(spec))
+    if member.host and backend_of(team.agent(member.host)).own_screen:
         raise SwarmError("--in-process needs a lead that is swarm's own agent.")
-    if spec.worktree and (spec.on or by.remote):
+    if spec.worktree and member.remote:
         raise SwarmError("A worktree cannot be made on another machine. Make one there, and name it: --on HOST:DIR.")
 
 
-def place_remotely(store: Store, team: TeamFile, member: Member, on: str) -> None:
+def place_remotely(store: Store, team: TeamFile, member: AgentMember, on: str) -> None:
     """Ask the host now, so that a bad one is refused before there is a member."""
     host, _, folder = on.partition(":")
     folder = folder or hosts.host_config(store.paths.home, host).dir or team.cwd
@@ -111,29 +97,34 @@ def with_definition(team: TeamFile, by: Member, spec: SpawnSpec) -> SpawnSpec:
     )
 
 
-def _new_member(team: TeamFile, by: Member, spec: SpawnSpec) -> Member:
-    member = Member(
+def _new_member(team: TeamFile, by: Member, spec: SpawnSpec) -> AgentMember:
+    # A member inherits its parent's settings and restrictions. A person or a script has none to hand down.
+    parent = by if by.is_agent else AgentMember(name=by.name, role="lead")
+    definition = spec.definition or Definition("")
+    tools = parent.tools if spec.tools is None else spec.tools
+    if tools and parent.tools is not None:
+        tools = [tool for tool in tools if tool in parent.tools]
+    member = AgentMember(
         name="unnamed" if spec.name is None else check_member_name(spec.name),
         role=spec.role,
         description=headline(spec.description, 80),
         parent=by.name,
-        depth=by.depth + (spec.role in ("subagent", "worker")),
-        model=resolve_model(spec.model) if spec.model and spec.model.lower() != "inherit" else by.model,
-        effort=spec.effort or by.effort,
+        depth=parent.depth + 1 if spec.role in ("subagent", "worker") else parent.depth,
+        model=resolve_model(spec.model) if spec.model and spec.model.lower() != "inherit" else parent.model,
+        effort=spec.effort or parent.effort,
         host=_host(team, by, spec),
-        tools=spec.tools
-        if by.tools is None
-        else [tool for tool in (by.tools if spec.tools is None else spec.tools) if tool in by.tools],
-        without=by.without + (spec.definition.without if spec.definition else []),
-        deny=by.deny + (spec.definition.deny if spec.definition else []),
-        limits=by.limits + (spec.definition.limits if spec.definition else []),
-        instructions=spec.definition.instructions if spec.definition else "",
-        cwd=by.cwd,
-        remote=by.remote or (Remote(host=spec.on, dir="") if spec.on else None),
+        tools=tools,
+        without=parent.without + definition.without,
+        deny=parent.deny + definition.deny,
+        limits=parent.limits + definition.limits,
+        instructions=definition.instructions,
+        cwd=parent.cwd,
+        remote=parent.remote or (Remote(host=spec.on, dir="") if spec.on else None),
         program=spec.program,
-        cli=spec.cli or (None if spec.program or spec.on else team.lead.cli),
-        may_ask=spec.may_ask and by.may_ask,
+        cli=spec.cli,
+        may_ask=spec.may_ask and parent.may_ask,
     )
+    inherit_backend(member, team.lead)
     if member.depth > MAX_DEPTH:
         raise SwarmError(f"Subagents nest {MAX_DEPTH} deep at most. Do this yourself.")
     own = team.mode_of(by)
@@ -151,7 +142,7 @@ def _host(team: TeamFile, by: Member, spec: SpawnSpec) -> str | None:
         if spec.in_process and team.lead.name == USER:
             raise SwarmError("--in-process needs an agent lead, in whose process the teammate would run.")
         return team.lead.name if spec.in_process or team.kind == "run" else None
-    return by.host or (by.name if by.is_agent else None)
+    return (by.host or by.name) if by.is_agent else None
 
 
 def join(store: Store, name: str, *, via_mcp: bool = False) -> Member:
@@ -160,8 +151,8 @@ def join(store: Store, name: str, *, via_mcp: bool = False) -> Member:
     with store.edit() as team:
         member = find_member(store, team, name)
         if member is None:
-            team.add(member := Member(name=name, role="script"))
-        elif member.role != "script":
+            team.add(member := Script(name=name))
+        if member.role != "script":
             raise SwarmError(f"The name {member.name} belongs to an agent. Choose another.")
         member.via_mcp |= via_mcp
     return member
@@ -169,14 +160,14 @@ def join(store: Store, name: str, *, via_mcp: bool = False) -> Member:
 
 def join_through_mcp(store: Store, name: str) -> Member:
     """A member that swarm started as another program is itself. Anyone else joins, and is never the person."""
-    if in_agents_command() and (member := actor(store.read(), name)).is_external:
+    if in_agents_command() and (member := actor(store.read(), name)).is_agent and backend_of(member).reads_own_mail:
         return member
     if in_agents_command() or ((known := store.read().find(name)) and known.name == USER):
         raise SwarmError("An MCP client cannot act as the person or as an agent. Give it a name of its own.")
     return join(store, name, via_mcp=True)
 
 
-def spawn(store: Store, by: Member, spec: SpawnSpec) -> Member:
+def spawn(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
     """Return once the member runs. If it cannot, leave nothing behind."""
     require_this_machine(store.paths)
     member = add_member(store, by, spec)
@@ -191,14 +182,14 @@ def spawn(store: Store, by: Member, spec: SpawnSpec) -> Member:
     return member
 
 
-def add_member(store: Store, by: Member, spec: SpawnSpec) -> Member:
+def add_member(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
     """Write the member, its task and its first mail."""
     check_text(spec.prompt, spec.description)
     if spec.role == "teammate" and by.is_agent and by.role != "lead":
         raise SwarmError("Only the lead or the person can hire a teammate. Leave out `name` for a subagent.")
     team = store.read()
     member = _new_member(team, by, spec := with_definition(team, by, spec))
-    check_placement(team, by, spec, member)
+    _check_placement(team, by, spec, member)
     if spec.on:
         place_remotely(store, team, member, spec.on)
     if spec.worktree:  # before it is a member, since a set-up may take minutes
@@ -236,7 +227,7 @@ def add_member(store: Store, by: Member, spec: SpawnSpec) -> Member:
     return member
 
 
-def _remove_member(store: Store, member: Member) -> None:
+def _remove_member(store: Store, member: AgentMember) -> None:
     with store.edit() as team:
         team.members = [other for other in team.members if other.name != member.name]
         store.paths.of(member.name).remove()

@@ -16,7 +16,7 @@ from swarm.state.usage import usage_by_agent
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.errors import SwarmError, TimedOut
 from swarm_teamfiles.files import is_held
-from swarm_teamfiles.schema import Member, Mode, TeamFile
+from swarm_teamfiles.schema import AgentMember, Member, Mode, TeamFile
 from swarm_teamfiles.store import Store, all_teams, is_live
 
 
@@ -41,7 +41,7 @@ class MemberStatus:
     @property
     def public(self) -> dict[str, object]:
         shown = {key: value for key, value in vars(self).items() if key != "spend"}
-        return shown | usage_fields(self.spend)
+        return shown | self.spend.public
 
 
 @dataclass(frozen=True)
@@ -78,33 +78,27 @@ def disk_pause(store: Store) -> str:
     return pause_text(store.paths.pause_lease.read_text(errors="replace") or str(store.paths.root))
 
 
-def usage_fields(spend: Usage) -> dict[str, object]:
-    tokens = spend.model_dump(exclude={"usd", "unpriced_usd"})
-    return {"cost_usd": spend.cost_usd, **tokens, "cache_hit_rate": spend.cache_hit_rate}
-
-
 def member_status(
     store: Store, team: TeamFile, member: Member, held: dict[str | None, str] | None = None
 ) -> MemberStatus:
     held = held or {}
-    agent = member.is_agent
-    member_state = state_of(store, member) if agent else MemberState(state="stopped" if team.closed else "idle")
+    current = state_of(store, member) if member.is_agent else MemberState(state="stopped" if team.closed else "idle")
     return MemberStatus(
         name=member.name,
         role=member.role,
         color=member.color,
-        state=member_state.state,
-        activity=member_state.activity,
-        pid=member_state.pid,
-        pane=member_state.pane,
+        state=current.state,
+        activity=current.activity,
+        pid=current.pid,
+        pane=current.pane,
         unread=inbox_of(store, member.name).count(start_of_unread(store, member).offset),
-        mode=team.mode_of(member) if agent else None,
-        model=(member.model or team.model) if agent else None,
-        context_tokens=member_state.context_tokens,
-        spend=member_state.spend,
-        error=member_state.error,
+        mode=team.mode_of(member) if member.is_agent else None,
+        model=(member.model or team.model) if member.is_agent else None,
+        context_tokens=current.context_tokens,
+        spend=current.spend,
+        error=current.error,
         item=held.get(member.name),
-        cwd=team.cwd_of(member) if agent else None,
+        cwd=team.cwd_of(member) if member.is_agent else None,
     )
 
 
@@ -139,7 +133,7 @@ def overview() -> list[Overview]:
     return found
 
 
-def _snapshot(store: Store) -> list[tuple[Member, MemberState, int]]:
+def _snapshot(store: Store) -> list[tuple[AgentMember, MemberState, int]]:
     return [(m, state_of(store, m), inbox_of(store, m.name).size()) for m in store.read().agents if m.role != "dream"]
 
 
@@ -148,13 +142,11 @@ def busy_members(store: Store, *, commands: bool = True) -> list[str]:
     while True:
         team, first = store.read(), _snapshot(store)
         supervised = is_held(store.paths.launcher_lease) or any(is_alive(store, m.name) for m, _, _ in first)
-        busy = [
-            member.name for member, member_state, _ in first if _is_busy(store, team, member, member_state, supervised)
-        ]
+        busy = [member.name for member, current, _ in first if _is_busy(store, team, member, current, supervised)]
         if is_held(store.paths.pause_lease):
             busy.append("room on the full disk")
         if commands and not busy:
-            lives = {member_state.run_id for _, member_state, _ in first if member_state.state not in ENDED}
+            lives = {current.run_id for _, current, _ in first if current.state not in ENDED}
             busy = [
                 t.id for t in TaskStore(store.paths.tasks).open_tasks() if t.type == "local_bash" and t.run_id in lives
             ]
@@ -163,15 +155,15 @@ def busy_members(store: Store, *, commands: bool = True) -> list[str]:
             return busy
 
 
-def _is_busy(store: Store, team: TeamFile, member: Member, member_state: MemberState, supervised: bool) -> bool:
-    if member_state.state == "idle":
+def _is_busy(store: Store, team: TeamFile, member: AgentMember, current: MemberState, supervised: bool) -> bool:
+    if current.state == "idle":
         inbox = inbox_of(store, member.name)
-        return next(inbox.messages(inbox.locate(member_state.bookmark).offset), None) is not None
-    if member_state.state not in ENDED or is_alive(store, member.name):  # or it is still leaving
+        return next(inbox.messages(inbox.locate(current.bookmark).offset), None) is not None
+    if current.state not in ENDED or is_alive(store, member.name):  # or it is still leaving
         return True
-    unsettled = stored_state(store, member.name).state not in ENDED and bool(member_state.run_id)
+    unsettled = stored_state(store, member.name).state not in ENDED and bool(current.run_id)
     startable = not member.host or is_alive(store, member.host)
-    return supervised and (unsettled or (startable and needs_restart(store, team, member, member_state)))
+    return supervised and (unsettled or (startable and needs_restart(store, team, member, current)))
 
 
 def wait_until_quiet(
@@ -189,12 +181,12 @@ def wait_until_quiet(
 
 def _left_work_undone(store: Store, member: Member) -> bool:
     """Whether it ended without anyone stopping it, in a turn or with mail that it had not begun on."""
-    member_state = state_of(store, member)
-    if member_state.state not in ENDED or member_state.stopped_by or not member_state.run_id or member.role == "dream":
+    current = state_of(store, member)
+    if current.state not in ENDED or current.stopped_by or not current.run_id or member.role == "dream":
         return False
     state, inbox = History(store.paths.of(member.name).transcript).state, inbox_of(store, member.name)
     unread = inbox.messages(inbox.locate(state.bookmark).offset)
-    return member_state.restart or state.in_turn or any(m.type == "message" and not m.broadcast for m in unread)
+    return current.restart or state.in_turn or any(m.type == "message" and not m.broadcast for m in unread)
 
 
 def wait_until_done(store: Store, timeout: float, on_busy: Callable[[list[str]], None] = lambda _: None) -> None:

@@ -1,5 +1,9 @@
 """Listing, stopping and backgrounding tasks, and asking an agent to compact."""
 
+import math
+from collections.abc import Iterator
+
+from swarm.backends.registry import backend_of
 from swarm.ops import lifecycle, shutdown
 from swarm.ops.authority import require_person, require_power_over
 from swarm.ops.mail import deliver
@@ -7,11 +11,14 @@ from swarm.state.mail import inbox_of
 from swarm.state.members import ENDED, find_member, get_member, is_alive, state_of, stored_state
 from swarm.state.tasks import Task, task_store
 from swarm_mailbox.message import Message
+from swarm_mailbox.watch import changes
 from swarm_teamfiles.clock import poll
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
+
+OUTPUT_PAGE = 1 << 20
 
 
 def with_progress(store: Store, task: Task) -> Task:
@@ -34,6 +41,18 @@ def find_task(store: Store, id_or_name: str) -> Task:
         return task
     member = find_member(store, store.read(), id_or_name)
     return task_files.get((member and stored_state(store, member.name).task) or id_or_name)
+
+
+def read_output(store: Store, id: str, offset: int, *, follow: bool) -> Iterator[tuple[str, int]]:
+    """Pages of a task's output, each with the offset to go on from. With `follow`, until the task ends."""
+    files = task_store(store)
+    for _ in changes(files.output_file(id), files.open_folder, timeout=math.inf if follow else 0):
+        task = files.find(id)
+        while task and (page := files.read_output(id, offset, OUTPUT_PAGE))[0]:
+            offset = page[1]
+            yield page
+        if not task or task.is_over:
+            return
 
 
 def kill(store: Store, by: Member, id: str) -> Task:
@@ -92,7 +111,7 @@ def compact(store: Store, by: Member, name: str) -> str:
     """An idle agent does it now, and this waits for that. Gives what to tell the person."""
     team = store.read()
     member = team.member(name)
-    if not member.needs_credentials:
+    if not (member.is_agent and backend_of(member).calls_provider):
         raise SwarmError(f"{member.name} has no conversation that swarm keeps.")
     require_power_over(team, by, member, "compact")
     before = state_of(store, member)

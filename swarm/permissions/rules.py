@@ -10,16 +10,13 @@ from pathlib import Path
 
 from wcmatch import glob
 
+from swarm.tools.registry import TOOL_NAMES
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import storable
 
 READERS = ("Read", "Glob", "Grep")
 WRITERS = ("Edit", "Write")
-_PLAIN_TOOLS = (
-    *("Agent", "SendMessage", "ExitPlanMode", "TaskOutput", "TaskStop", "Workflow", "ListPeers", "Merge"),
-    *("TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
-)
-TOOLS = ("Bash", *READERS, *WRITERS, *_PLAIN_TOOLS)
+
 # A `claude` member has these besides. Rules can name them, and swarm's own agents have nothing that they cover.
 CLAUDE_TOOLS = (
     *("WebFetch", "WebSearch", "Skill", "SlashCommand", "TodoWrite", "TodoRead", "ToolSearch", "AskUserQuestion"),
@@ -37,7 +34,7 @@ OTHER_NAMES = {
     "KillShell": "TaskStop",
     "KillBash": "TaskStop",
 }
-KNOWN_NAMES = {name.lower(): name for name in (*TOOLS, *CLAUDE_TOOLS, *OTHER_NAMES)}
+KNOWN_NAMES = {name.lower(): name for name in (*TOOL_NAMES, *CLAUDE_TOOLS, *OTHER_NAMES)}
 _ARGUMENTS = {
     "Agent": "model|isolation|mode|name|run_in_background",
     "Bash": "run_in_background|dangerously\\w+|timeout",

@@ -8,7 +8,7 @@ import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ from swarm.providers.base import (
     ImagesRefused,
     Listener,
     Prompt,
+    Provider,
     ProviderError,
     StaleThinking,
     ToolRefused,
@@ -56,10 +57,10 @@ def tls_context(*_settings: str | None) -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-class Connection:
-    """A process's one client. It must not cross a fork. What it learns of models it shares in the folder `notes`."""
-
-    def __init__(self, notes: Path | None = None, *, stand_in: str | None = None) -> None:
+class AnthropicProvider(Provider):
+    def __init__(self, cache: Path | None = None, *, stand_in: str | None = None) -> None:
+        """`stand_in` is the URL of the warm-up's server."""
+        super().__init__(cache)
         try:
             verify = tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
         except OSError as error:
@@ -81,30 +82,28 @@ class Connection:
         except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError) as error:
             raise SwarmError(f"The model's client cannot be set up: {error}") from error
         if not (self.client.api_key or self.client.auth_token or self.client.credentials):
-            raise NoCredentials
+            raise NoCredentials("ANTHROPIC_API_KEY")
         if not re.fullmatch(r"[!-~]*", self.client.api_key or self.client.auth_token or ""):
             raise SwarmError("The API key holds a space, a line end or a character outside ASCII. Copy it again.")
         if self.client.base_url.scheme not in ("http", "https"):
             raise SwarmError("ANTHROPIC_BASE_URL must start with http:// or https://.")
-        self._notes = notes
         self._lookups: dict[str, asyncio.Task[None]] = {}
         self._traits: dict[str, Traits] = {}
 
     def traits(self, model: str) -> Traits:
-        """As far as they are known now."""
         return self._traits.get(model) or traits_by_name(model) or Traits()
 
-    def look_up(self, model: str) -> asyncio.Task[None]:
+    def _describe_later(self, model: str) -> asyncio.Task[None]:
         """Ask the server about a model, once and in the background."""
         if model not in self._lookups:
             self._lookups[model] = asyncio.create_task(self._look_up(model))
         return self._lookups[model]
 
     async def window(self, model: str) -> int:
-        await asyncio.shield(self.look_up(model))
+        await asyncio.shield(self._describe_later(model))
         return self.traits(model).window or listed_window(model) or DEFAULT_WINDOW
 
-    def learn(self, model: str, error: UnsupportedSetting) -> bool:
+    def _learn(self, model: str, error: UnsupportedSetting) -> bool:
         """Says whether the next request will differ."""
         known = self.traits(model)
         match error.setting:
@@ -117,7 +116,7 @@ class Connection:
         return self._traits[model] != known
 
     async def _look_up(self, model: str) -> None:
-        note = self._notes and self._notes / derived_id(".model-", str(self.client.base_url), model)
+        note = self.cache and self.cache / derived_id(".model-", str(self.client.base_url), model)
         # Gateways and local servers have no Models API, or answer it with something else.
         with suppress(anthropic.AnthropicError, ValueError, AttributeError, TypeError):
             is_noted = note and note.exists() and note.stat().st_size
@@ -130,44 +129,24 @@ class Connection:
         info = await self.client.models.retrieve(model, timeout=3)
         return info.to_dict(mode="json", warnings=False)
 
-
-def _described(known: Traits, info: Block) -> Traits:
-    """Every field of the server's description may be missing."""
-    abilities = info.get("capabilities") or {}
-    if isinstance(window := info.get("max_input_tokens"), int) and window > 0:
-        known = replace(known, window=window)
-    if isinstance(most := info.get("max_tokens"), int) and most > 0:
-        known = replace(known, max_output=min(most, MAX_OUTPUT_TOKENS))
-    if thinking := abilities.get("thinking"):
-        adaptive = (thinking.get("types") or {}).get("adaptive") or thinking
-        known = replace(known, adaptive_thinking=bool(adaptive.get("supported")))
-    if effort := abilities.get("effort"):
-        known = replace(known, efforts=tuple(level for level in EFFORTS if (effort.get(level) or {}).get("supported")))
-    return known
-
-
-@dataclass(frozen=True)
-class Model:
-    connection: Connection
-    name: str
-    effort: Effort | None = None
-
-    async def answer(self, prompt: Prompt, listener: Listener) -> Answer:
-        """One attempt. Raises a ModelFault that says what to do next."""
-        if traits_by_name(self.name) is None:  # a name that is known need not delay the first request
-            await asyncio.shield(self.connection.look_up(self.name))
+    async def stream(self, model: str, effort: Effort | None, prompt: Prompt, listener: Listener) -> Answer:
+        if traits_by_name(model) is None:  # a name that is known need not delay the first request
+            await asyncio.shield(self._describe_later(model))
         while True:
             try:
-                return await self._stream(prompt, listener)
+                answer = await self._send(model, self._request(model, effort, prompt), listener)
             except UnsupportedSetting as error:
-                if not self.connection.learn(self.name, error):
+                if not self._learn(model, error):
                     raise
+            else:
+                self._describe_later(model)
+                return answer
 
-    async def _stream(self, prompt: Prompt, listener: Listener) -> Answer:
+    async def _send(self, model: str, request: dict[str, Any], listener: Listener) -> Answer:
         snapshot = None
         finished = False
         try:
-            async with self.connection.client.messages.stream(**self._request(prompt)) as stream:
+            async with self.client.messages.stream(**request) as stream:
                 last = time.monotonic()
                 async for event in stream:
                     if time.monotonic() - last > _CAUGHT_UP and event.type == "content_block_delta":
@@ -186,7 +165,7 @@ class Model:
         except (anthropic.APITimeoutError, httpx2.TimeoutException) as error:
             raise TransientError("the server went silent") from error
         except (anthropic.APIConnectionError, httpx2.RequestError) as error:
-            raise classify_connection_error(error, self.connection.client.base_url.netloc.decode()) from error
+            raise classify_connection_error(error, self.client.base_url.netloc.decode()) from error
         except anthropic.AnthropicError as error:
             raise ProviderError(f"The model could not be called: {error}") from error
         except (RuntimeError, IndexError, AssertionError) as error:  # the SDK's words for events out of order
@@ -195,16 +174,16 @@ class Model:
             return Answer([], "schema_enforcement_failed", Usage())
         finally:
             if snapshot and not finished:
-                listener.wasted(price(self.name, snapshot.usage.to_dict(warnings=False)))
+                listener.wasted(price(model, snapshot.usage.to_dict(warnings=False)))
         blocks = [block.to_dict(warnings=False) for block in snapshot.content]
         content = json.loads(storable(json.dumps(blocks, ensure_ascii=False)))
-        spend = price(self.name, snapshot.usage.to_dict(warnings=False))
+        spend = price(model, snapshot.usage.to_dict(warnings=False))
         return Answer(content, snapshot.stop_reason, spend, getattr(snapshot.stop_details, "category", None) or "")
 
-    def _request(self, prompt: Prompt) -> dict[str, Any]:
-        traits = self.connection.traits(self.name)
+    def _request(self, model: str, effort: Effort | None, prompt: Prompt) -> dict[str, Any]:
+        traits = self.traits(model)
         request: dict[str, Any] = {
-            "model": self.name,
+            "model": model,
             "max_tokens": traits.max_output,
             "system": prompt.system,
             "tools": prompt.tools,
@@ -213,11 +192,26 @@ class Model:
         }
         if traits.adaptive_thinking:
             request["thinking"] = {"type": "adaptive", "display": "summarized"}
-        if effort := traits.nearest_effort(self.effort):
+        if effort := traits.nearest_effort(effort):
             request["output_config"] = {"effort": effort}
         if not prompt.may_call_tools:
             request["tool_choice"] = {"type": "none"}
         return request
+
+
+def _described(known: Traits, info: Block) -> Traits:
+    """Every field of the server's description may be missing."""
+    abilities = info.get("capabilities") or {}
+    if isinstance(window := info.get("max_input_tokens"), int) and window > 0:
+        known = replace(known, window=window)
+    if isinstance(most := info.get("max_tokens"), int) and most > 0:
+        known = replace(known, max_output=min(most, MAX_OUTPUT_TOKENS))
+    if thinking := abilities.get("thinking"):
+        adaptive = (thinking.get("types") or {}).get("adaptive") or thinking
+        known = replace(known, adaptive_thinking=bool(adaptive.get("supported")))
+    if effort := abilities.get("effort"):
+        known = replace(known, efforts=tuple(level for level in EFFORTS if (effort.get(level) or {}).get("supported")))
+    return known
 
 
 _TOO_LONG = re.compile(r"prompt is too long|exceed\w*.context|context (size|length|window|limit)", re.I)
@@ -340,9 +334,10 @@ async def _respond(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -
 
 
 async def warm_up() -> None:
+    """Call a stand-in on loopback, so that what the SDK builds lazily is built before a fork, and shared."""
     async with await asyncio.start_server(_respond, "127.0.0.1", 0) as server:
-        connection = Connection(stand_in=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        provider = AnthropicProvider(stand_in=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
         prompt = Prompt([text_block("warm")], [], [{"role": "user", "content": [text_block("up")]}])
-        await Model(connection, DEFAULT_MODEL).answer(prompt, _NoListener())
-        await connection.window(DEFAULT_MODEL)
-        await connection.client.close()
+        await provider.stream(DEFAULT_MODEL, None, prompt, _NoListener())
+        await provider.window(DEFAULT_MODEL)
+        await provider.client.close()

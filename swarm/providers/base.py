@@ -1,6 +1,8 @@
 """The Provider interface, with the messages that go to a model and the errors that come back."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol, get_args
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -137,3 +139,32 @@ class Listener(Protocol):
 
     def wasted(self, spend: Usage) -> None:
         """A stream broke off, but its tokens are billed."""
+
+
+class Provider(ABC):
+    """One model API. Conversations are stored as Messages API blocks, so any other API translates them here.
+
+    A process makes one instance, which all its agents share. It may keep what it learns in the folder `cache`.
+    """
+
+    def __init__(self, cache: Path | None = None) -> None:
+        self.cache = cache
+
+    @abstractmethod
+    async def stream(self, model: str, effort: Effort | None, prompt: Prompt, listener: Listener) -> Answer:
+        """Make one attempt at a reply. The type of the ProviderError that it raises says what to do next."""
+
+    def traits(self, model: str) -> Traits:
+        """What the model can do, as far as that is known without waiting."""
+        return Traits()
+
+    async def window(self, model: str) -> int:
+        """The size of the model's context, in tokens."""
+        return self.traits(model).window or DEFAULT_WINDOW
+
+
+@dataclass(frozen=True)
+class Model:
+    provider: Provider
+    name: str
+    effort: Effort | None = None

@@ -42,6 +42,11 @@ class Usage(BaseModel):
         return self.usd + self.unpriced_usd
 
     @property
+    def public(self) -> dict[str, object]:
+        tokens = self.model_dump(exclude={"usd", "unpriced_usd"})
+        return {"cost_usd": self.cost_usd, **tokens, "cache_hit_rate": self.cache_hit_rate}
+
+    @property
     def price(self) -> str:
         if self.cost_usd is None:
             return "price unknown"

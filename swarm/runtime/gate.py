@@ -1,135 +1,180 @@
-"""What stands between an agent and a tool call, or a model call."""
+"""What stands between an agent and a tool call or a model call: the rules, the person's answer and the limits."""
 
 import asyncio
+import math
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from swarm.agent.dispatch import fingerprint
-from swarm.ops import hooks, limits
-from swarm.ops.approvals import plan_judge
+from swarm.agent.dispatch import RepeatCounter, fingerprint
+from swarm.ops import approvals, dream, hooks, limits
 from swarm.ops.mail import deliver
-from swarm.ops.policy import policy_of
 from swarm.permissions.access import Policy, Runs, Verdict
-from swarm.permissions.judge import judge
 from swarm.providers.base import ToolCall
-from swarm.runtime.context import NobodyToAsk, Seat
-from swarm.state.requests import Request
-from swarm.workspace.base import Action, Output
+from swarm.runtime.context import ToolContext
+from swarm.runtime.inbox import InboxWatcher, ShutdownHandler
+from swarm.runtime.reporter import StateReporter
+from swarm.state.requests import PermissionRequest, Request, find_request
+from swarm.workspace.base import Action
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import claim
-from swarm_teamfiles.names import USER
-from swarm_teamfiles.schema import Mode
-from swarm_teamfiles.store import TeamGone
+from swarm_teamfiles.names import LEAD, USER
+from swarm_teamfiles.store import Store, TeamGone
 from swarm_teamfiles.text import visible
 
-_SANDBOX_HINT = " (With --sandbox, commands and edits run unasked.)"
+_SANDBOX_HINT = " (With --sandbox, commands and edits run without asking.)"
 
 
-async def wait_for_policy(seat: Seat) -> Policy:
-    """While a file of rules is broken it may hold a new denial, so the agent waits until it is mended."""
-    with ExitStack() as pause:
-        while True:
-            try:
-                return policy_of(seat.store, seat.name)
-            except SwarmError as error:
-                if isinstance(error, TeamGone) or seat.store.read().unattended:
+class NobodyToAsk(Exception):
+    pass
+
+
+@dataclass
+class Approvals:
+    """An agent's side of a request: putting it, and waiting for the answer."""
+
+    store: Store
+    inbox: InboxWatcher
+    shutdown: ShutdownHandler
+    reporter: StateReporter
+
+    async def ask(self, request: Request, what: str, is_moot: Callable[[], Awaitable[bool]]) -> Message | None:
+        """Give the answer, or None if the question has lapsed. A restart finds either where it left off."""
+        store, paths = self.store, self.store.paths
+        is_waiting = False
+        with ExitStack() as waiting:
+            waiting.enter_context(self.inbox.watching(paths.team_file, paths.counters, paths.requests))
+            while True:
+                # An answer is sent before its request is removed, so look in the other order.
+                stored = find_request(store, request.id)
+                self.inbox.refresh()
+                if self._response_to(request) or await is_moot():
+                    approvals.withdraw(store, request.id)
+                    self.inbox.refresh()  # what made it moot may have been an answer, which is whole by now
+                    return self._response_to(request)
+                if (stored or request).to == USER and store.read().unattended:
+                    approvals.withdraw(store, request.id)
+                    self.reporter.show(unasked=self.reporter.current.unasked + 1)
+                    raise NobodyToAsk
+                if not is_waiting:
+                    waiting.enter_context(self.reporter.waiting(what))
+                if not (stored and is_waiting) and not self.shutdown.decided:
+                    approvals.open_request(store, request)
+                is_waiting = True
+                try:
+                    await self.inbox.changed(math.inf)
+                except asyncio.CancelledError:
+                    if not _is_shared(request):
+                        with suppress(SwarmError, OSError):  # the team is being deleted
+                            approvals.withdraw(store, request.id)
                     raise
-                if not seat.display.paused:
-                    pause.enter_context(seat.display.waiting(f"a file to be mended: {error}"))
-                    text = f"{seat.name} is paused until this is mended. {error}"
-                    deliver(seat.store, Message(sender=seat.name, to=USER, type="notice", text=text))
-                    hooks.call_for_attention(seat.store, seat.name, "paused", text)
-            await seat.feed.changed(0.5)
+
+    def _response_to(self, request: Request) -> Message | None:
+        if _is_shared(request):
+            return None  # its answer is read from the team's state
+        kind = "plan_approval_response" if request.is_plan else "permission_response"
+        judges = (USER, LEAD) if request.is_plan else (USER,)
+        for message in self.inbox.messages:
+            if message.type == kind and message.request_id == request.id and message.sender in judges:
+                return message
+        return None
 
 
-async def pass_gate(seat: Seat, call: ToolCall, action: Action) -> Verdict:
-    async def judged(policy: Policy) -> Verdict:
+def _is_shared(request: Request) -> bool:
+    return not request.is_plan and request.pause is not None
+
+
+@dataclass
+class Gate:
+    context: ToolContext
+    reporter: StateReporter
+    repeats: RepeatCounter = field(default_factory=RepeatCounter)
+
+    async def policy(self) -> Policy:
+        """A file of rules that is broken may hold a new denial, so the agent waits until it is fixed."""
+        store, name = self.context.store, self.context.name
+        with ExitStack() as pause:
+            while True:
+                try:
+                    return self.context.workspace.policy()
+                except SwarmError as error:
+                    if isinstance(error, TeamGone) or store.read().unattended:
+                        raise
+                    if not self.reporter.paused:
+                        pause.enter_context(self.reporter.waiting(f"a file to be fixed: {error}"))
+                        text = f"{name} is paused until this is fixed. {error}"
+                        deliver(store, Message(sender=name, to=USER, type="notice", text=text))
+                        hooks.call_for_attention(store, name, "paused", text)
+                await self.context.inbox.changed(0.5)
+
+    async def check(self, call: ToolCall, action: Action) -> Verdict:
+        """Allow or deny a tool call, asking the person if the rules do not settle it."""
+        context = self.context
+        policy = await self.policy()
+        verdict = await self._judge(action, policy)
+        if verdict.outcome != "ask":
+            return verdict
+        needs = f"This needs approval ({verdict.reason})"
+        if not context.member.may_ask:
+            return Verdict("deny", "swarm", f"{needs}, and a background agent cannot ask. Say so in your result.")
+        if fingerprint(call) in context.history.state.denied:
+            return Verdict("deny", "an earlier answer", "The person has already denied this very call.")
+
+        async def is_moot() -> bool:
+            """A new rule or mode may settle it while it waits."""
+            nonlocal verdict, policy
+            with suppress(SwarmError):  # a broken file of rules settles nothing
+                if (now := context.workspace.policy()) != policy:
+                    verdict, policy = await self._judge(action, now), now
+            return verdict.outcome != "ask"
+
+        id = context.id_for("r", call.id, call.name, call.input)
+        text = await asyncio.to_thread(self._describe, action, verdict)
+        request = PermissionRequest(id=id, sender=context.name, text=text, rules=[*verdict.rules])
+        try:
+            response = await context.ask(request, f"permission for {action.title}", is_moot)
+        except NobodyToAsk:
+            return Verdict("deny", "swarm", f"{needs}, and there is no terminal to ask on.")
+        if response and not response.approve:
+            return Verdict("deny", USER, response.reason or "They gave no reason.")
+        if response and (verdict := await self._judge(action, await self.policy())).outcome != "deny":
+            return replace(verdict, outcome="allow", by=USER, reason=response.reason or "")
+        return verdict
+
+    async def wait_while_paused(self) -> None:
+        """Wait while the team is over a limit. Fails if the person says no, or cannot be asked."""
+        context, store = self.context, self.context.store
+        is_dream = context.member.role == "dream"
+        if is_dream and context.history.state.spend.budgeted_usd >= dream.BUDGET:
+            raise SwarmError(f"The dream has used its budget of ${dream.BUDGET}.")
+        if self.repeats.count >= limits.MAX_REPEATS:
+            self.repeats.count = 0
+            limits.note_loop(store, context.name)
+        while pause := limits.current_pause(store):
+            if pause.declined or is_dream:
+                raise SwarmError(f"{pause.cause} The team goes on when the person writes to it and agrees.")
+            text = f"{pause.cause} {pause.offer}"
+            request = PermissionRequest(id=pause.request_id, sender=context.name, text=text, pause=pause.kind)
+
+            async def is_moot(id: str = pause.request_id) -> bool:
+                now = limits.current_pause(store)
+                return now is None or now.declined or now.request_id != id
+
+            try:
+                await context.ask(request, f"leave to go on. {pause.cause}", is_moot)
+            except NobodyToAsk:
+                limits.decide(store, pause.kind, go_on=False)
+
+    async def _judge(self, action: Action, policy: Policy) -> Verdict:
         if action.judge:
             return await action.judge(policy)
-        if isinstance(action.access, Runs):  # its proof may walk a whole tree, or ask git
-            return await asyncio.to_thread(judge, action.access, policy, seat.roots)
-        return judge(action.access, policy, seat.roots)
+        return await self.context.workspace.judge(action.access, policy)
 
-    policy = await wait_for_policy(seat)
-    verdict = first = await judged(policy)
-    if verdict.outcome != "ask":
-        return verdict
-    if not seat.member.may_ask:
-        return Verdict(
-            "deny",
-            "swarm",
-            f"This needs approval ({first.reason}), and a background agent cannot ask. Say so in your result.",
-        )
-    if fingerprint(call) in seat.history.state.denied:
-        return Verdict("deny", "an earlier answer", "The person has already denied this very call.")
-
-    async def is_moot() -> bool:
-        """A new rule or mode may settle it while it waits."""
-        nonlocal verdict, policy
-        with suppress(SwarmError):  # a broken file of rules settles nothing
-            if (now := policy_of(seat.store, seat.name)) != policy:
-                verdict, policy = await judged(now), now
-        return verdict.outcome != "ask"
-
-    id = seat.id_for("r", call.id, call.name, call.input)
-    text = await asyncio.to_thread(_describe, seat, action, first)
-    request = Request(id=id, type="permission_request", sender=seat.name, text=text, rules=[*first.rules])
-    try:
-        response = await seat.ask(request, f"permission for {action.title}", is_moot)
-    except NobodyToAsk:
-        return Verdict("deny", "swarm", f"This needs approval ({first.reason}), and there is no terminal to ask on.")
-    if response and not response.approve:
-        return Verdict("deny", USER, response.reason or "They gave no reason.")
-    if response and (verdict := await judged(await wait_for_policy(seat))).outcome != "deny":
-        return replace(verdict, outcome="allow", by=USER, reason=response.reason or "")
-    return verdict
-
-
-def _describe(seat: Seat, action: Action, verdict: Verdict) -> str:
-    hint = _SANDBOX_HINT if not seat.store.read().sandbox and claim(seat.store.paths.members / ".prompted") else ""
-    subject = "a command" if isinstance(action.access, Runs) else action.title
-    subject += f" on {remote.host}" if (remote := seat.member.remote) and action.judge else ""
-    return visible(f"Allow {subject}? It asks because {verdict.reason}.{hint}\n{action.detail()}".rstrip())
-
-
-async def may_spend(seat: Seat) -> None:
-    """Pause while the team is held, and fail if the person says no or cannot be asked."""
-    store = seat.store
-    while pause := limits.current_pause(store):
-        if pause.declined or seat.member.role == "dream":
-            raise SwarmError(f"{pause.cause} The team goes on when the person writes to it and agrees.")
-        text = f"{pause.cause} {pause.offer}"
-        request = Request(id=pause.request_id, type="permission_request", sender=seat.name, text=text, pause=pause.kind)
-
-        async def is_moot(id: str = pause.request_id) -> bool:
-            now = limits.current_pause(store)
-            return now is None or now.declined or now.request_id != id
-
-        try:
-            await seat.ask(request, f"leave to go on. {pause.cause}", is_moot)
-        except NobodyToAsk:
-            limits.decide(store, pause.kind, go_on=False)
-
-
-async def submit_plan(seat: Seat, plan: str, call_id: str) -> Output:
-    def mode() -> Mode:
-        return seat.store.read().mode_of(seat.member)
-
-    async def is_moot() -> bool:
-        return mode() != "plan"
-
-    judge = plan_judge(seat.store.read(), seat.member)
-    request = Request(
-        id=seat.id_for("r", call_id, plan), type="plan_approval_request", sender=seat.name, to=judge, text=plan
-    )
-    try:
-        response = await seat.ask(request, "approval of its plan", is_moot)
-    except NobodyToAsk:
-        return Output("Nobody is there to approve a plan. End your turn with the plan as your answer.", is_error=True)
-    if response is None:
-        return Output(f"You are in mode {mode()}, not in plan mode, so no approval is needed. Go ahead.")
-    feedback = f" Feedback: {response.feedback}" if response.feedback else ""
-    if response.approve:
-        return Output(f"{response.sender} approved the plan. Your mode is now {mode()}. Go ahead.{feedback}")
-    return Output(f"{response.sender} rejected the plan. Revise it and submit it again.{feedback}", is_error=True)
+    def _describe(self, action: Action, verdict: Verdict) -> str:
+        store, remote, is_command = self.context.store, self.context.member.remote, isinstance(action.access, Runs)
+        hint = _SANDBOX_HINT if not store.read().sandbox and claim(store.paths.members / ".prompted") else ""
+        subject = "a command" if is_command else action.title
+        if remote and (is_command or action.judge):
+            subject += f" on {remote.host}"
+        return visible(f"Allow {subject}? It asks because {verdict.reason}.{hint}\n{action.detail()}".rstrip())

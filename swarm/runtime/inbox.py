@@ -1,4 +1,4 @@
-"""An agent's unread mail, kept current by file events."""
+"""An agent's unread mail, kept current by file events, and its answers to the shutdown requests among it."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -15,6 +15,14 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 
+# These answer a tool call, or are orders to the runner. They are not for the model to read.
+_NOT_CONVERSATION = ("permission_response", "plan_approval_response", "compact_request")
+
+
+def is_conversation(message: Message) -> bool:
+    is_own_answer = message.type == "shutdown_response" and message.sender == message.to
+    return message.type not in _NOT_CONVERSATION and not is_own_answer
+
 
 class InboxWatcher:
     """Nothing here marks mail read: only the transcript record that takes it does."""
@@ -22,6 +30,7 @@ class InboxWatcher:
     def __init__(self, inbox: Inbox, start: Bookmark) -> None:
         self.unread: list[Entry] = []
         self.on_arrival: Callable[[Entry], None] = lambda _: None
+        self.wakeups = 0
         self._inbox = inbox
         self._start = inbox.locate(start)  # where the unread mail begins
         self._scanned = Cursor(self._start)
@@ -91,6 +100,8 @@ class InboxWatcher:
         return self._start
 
     def stir(self) -> None:
+        """Wake whoever waits in `changed`."""
+        self.wakeups += 1
         for waiter in self._waiters:
             if not waiter.done():
                 waiter.set_result(None)

@@ -1,166 +1,154 @@
-"""A member's process: its own life, and those of the members that run inside it."""
+"""A member's process: its own run, and those of the guests that run inside it, such as its subagents."""
 
 import asyncio
 import json
+import math
 import os
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
-from functools import cache
-from importlib import import_module
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 from swarm.agent.events import Sink
+from swarm.backends.registry import backend_of
 from swarm.launcher.client import ensure_launcher, tell_if_running
 from swarm.launcher.daemon import own_environment
 from swarm.launcher.sockets import SocketReply, SocketRequest, address, encode, listen, socket_folder
 from swarm.ops import dream, lifecycle, spawn
-from swarm.ops.lifecycle import HUNG_UP, ExitReason
+from swarm.ops.lifecycle import ExitReason
 from swarm.ops.notifications import abandon_tasks
-from swarm.providers.anthropic import Connection
-from swarm.runtime.context import Role, Seat, Toolset
+from swarm.ops.status import busy_members
+from swarm.runtime.context import ToolContext, Toolset
 from swarm.runtime.runner import MemberRunner
 from swarm.state.mail import post
 from swarm.state.members import get_member
 from swarm_mailbox.watch import SLOW_RESCAN
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.files import Lease, is_held
-from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store, TeamGone
 
 
 class AgentProcess:
     def __init__(
-        self,
-        store: Store,
-        name: str,
-        pane: str | None,
-        role_of: Callable[[Member], Role],
-        sink_of: Callable[[Member], Sink],
+        self, store: Store, name: str, pane: str | None, sink_of: Callable[[str], Sink], toolset: Toolset | None = None
     ) -> None:
-        self._store, self._name, self._role_of, self._sink_of = store, name, role_of, sink_of
-        self._connection = cache(lambda: Connection(store.paths.members))
+        self._store, self._name, self._sink_of, self._toolset = store, name, sink_of, toolset
         self._guests: dict[asyncio.Task[None], MemberRunner] = {}
-        self._sweeper = lifecycle.Reconciler(store, name)
+        self._reconciler = lifecycle.Reconciler(store, name)
+        self._takes_guests = not backend_of(store.read().agent(name)).own_screen
         self._closing = False
-        config = store.read().mcp_config
-        self._extras: Toolset | None = (
-            import_module("swarm.tools.mcp_client").McpToolset(Path(config)) if config else None
-        )
-        self.seat = self._seat_of(name, pane)
-        self.life: MemberRunner | None = None
-        # Calls that wait on a start run in threads, and a lead may hire a whole team at once.
+        self.runner = MemberRunner(store, name, sink_of(name), pane, toolset)
+        # Calls that wait on a start run in threads, and a lead may spawn a whole team at once.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
 
     def hang_up(self, *, alone: bool = False) -> None:
         """An orderly stop that nobody asked for by name, so a resume undoes it."""
         self._closing = True
-        for seat in (self.seat, *(life.seat for life in self._guests.values())):
-            seat.leaving.decide(ExitReason(HUNG_UP, alone=alone))
-
-    def interrupt(self) -> None:
-        if self.life:
-            self.life.interrupt()
+        for runner in (self.runner, *self._guests.values()):
+            runner.context.shutdown.decide(lifecycle.hung_up(alone=alone))
 
     async def run(self, ready: Callable[[], None]) -> None:
-        if self._extras:
-            await self._start_extras(self._extras)
-        self.life = own = self._life_of(self.seat)
-        watchman = asyncio.create_task(self._keep_watch())
+        own, shutdown = self.runner, self.runner.context.shutdown
+        await self._start_own_member()
+        watcher = asyncio.create_task(self._keep_watch())
         try:
-            async with listening(address(self._store.paths.root, self._name), self._serve):
+            async with (
+                listening(address(self._store.paths.root, self._name), self._serve)
+                if self._takes_guests
+                else nullcontext()
+            ):
                 ready()
                 reason = await own.run()
                 while not await self._guests_follow(reason):
-                    self.seat.leaving.refuse("a teammate that runs in its process has refused")
+                    shutdown.refuse("a teammate that runs in its process has refused")
                     reason = await own.run()
         except TeamGone:
-            reason = ExitReason(HUNG_UP)
+            reason = lifecycle.hung_up()
         finally:
             self._closing = True
-            watchman.cancel()
-            by_name = bool(self.seat.leaving.decided and self.seat.leaving.decided.by_name)
-            for life in self._guests.values():
-                how = f"has stopped with {self._name}, in whose process it ran"
-                life.seat.leaving.decide(ExitReason(how, self._name, by_name and life.seat.member.is_temporary))
-            if self._guests:
-                await asyncio.wait(self._guests)
+            watcher.cancel()
+            await self._stop_guests(by_name=bool(shutdown.decided and shutdown.decided.by_name))
         with suppress(TeamGone):
             await own.finish(reason)
             self._keep_launcher_alive()  # it is what checks our inbox once the lease is free
 
+    async def _start_own_member(self) -> None:
+        context = self.runner.context
+        try:
+            if self._toolset:
+                await self._toolset.start(context, self.runner.reporter.emit)
+            await self.runner.start()
+        except SwarmError:
+            await self.runner.close()
+            abandon_tasks(self._store, post, self._name, context.run_id, "could not start")
+            raise
+
     async def _guests_follow(self, reason: ExitReason) -> bool:
         """In a team's shutdown each guest has its own say, and its host stays for as long as it does."""
         while self._guests and any(request.whole_team for request in reason.requests):
-            if not self._store.read().closed and not all(life.seat.leaving.pending for life in self._guests.values()):
+            all_are_asked = all(guest.context.shutdown.pending for guest in self._guests.values())
+            if not (self._store.read().closed or all_are_asked):
                 return False
             await asyncio.wait(self._guests, timeout=0.05)
         return True
 
-    async def _start_extras(self, extras: Toolset) -> None:
-        try:
-            await extras.start(self.seat)
-        except SwarmError:
-            await self.seat.jobs.close()
-            abandon_tasks(self._store, post, self._name, self.seat.display.member_state.run_id, "could not start")
-            raise
-
-    def _seat_of(self, name: str, pane: str | None = None) -> Seat:
-        member = self._store.read().member(name)
-        if member.needs_credentials:
-            self._connection()  # now, so that bad credentials fail the start
-        return Seat(self._store, name, self._role_of(member), self._sink_of(member), pane, self._extras)
-
-    def _life_of(self, seat: Seat) -> MemberRunner:
-        return MemberRunner(seat, self._role_of(seat.member), self._connection)
+    async def _stop_guests(self, *, by_name: bool) -> None:
+        how = f"has stopped with {self._name}, in whose process it ran"
+        for guest in self._guests.values():
+            guest.context.shutdown.decide(ExitReason(how, self._name, by_name and guest.context.member.is_temporary))
+        if self._guests:
+            await asyncio.wait(self._guests)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(ValueError, TypeError, ConnectionError):
-            writer.write(encode(self._start(SocketRequest(**json.loads(await reader.readline())).name)))
+            request = SocketRequest(**json.loads(await reader.readline()))
+            writer.write(encode(await self._start_guest(request.name)))
         writer.close()
 
-    def _start(self, name: str) -> SocketReply:
+    async def _start_guest(self, name: str) -> SocketReply:
         lease = None
         try:
-            if self._closing or get_member(self._store, self._store.read(), name).host != self._name:
+            member = get_member(self._store, self._store.read(), name)
+            if self._closing or not member.is_agent or member.host != self._name:
                 return SocketReply("failed", f"{self._name}'s process is not running it.")
             if (lease := lifecycle.begin_run(self._store, name, os.environ)) is None:
                 return SocketReply("running")
-            life = self._life_of(self._seat_of(name))
+            guest = MemberRunner(self._store, name, self._sink_of(name), None, self._toolset)
+            await guest.start()
         except (SwarmError, OSError) as error:
             if lease:
                 lease.release()
             lifecycle.abort_start(self._store, name, explain(error))
             return SocketReply("failed", explain(error))
-        self._guests[asyncio.create_task(self._accommodate(life, lease))] = life
+        self._guests[asyncio.create_task(self._run_guest(guest, lease))] = guest
         return SocketReply("ready")
 
-    async def _accommodate(self, life: MemberRunner, lease: Lease) -> None:
-        member = life.seat.member
-        waking = asyncio.create_task(dream.wake_on_work(life.seat)) if member.role == "dream" else None
+    async def _run_guest(self, guest: MemberRunner, lease: Lease) -> None:
+        member = guest.context.member
+        dream_watcher = asyncio.create_task(_cancel_on_work(guest.context)) if member.role == "dream" else None
         try:
-            await life.finish(await life.run())
+            await guest.finish(await guest.run())
         except Exception as error:  # one guest's crash is not the others'
             traceback.print_exc()
             cause = explain(error)
-            await life.seat.jobs.close()
+            await guest.context.tasks.close()
             lease.release()
             lifecycle.reconcile_all(self._store, self._name, lambda _: cause)
         else:
             lease.release()
         finally:
-            self._guests = {task: other for task, other in self._guests.items() if other is not life}
-            if waking:
-                waking.cancel()
-        if not self._closing and self._sweeper.should_start(member):
-            self._start(member.name)
+            self._guests = {task: other for task, other in self._guests.items() if other is not guest}
+            if dream_watcher:
+                dream_watcher.cancel()
+        if not self._closing and self._reconciler.should_start(member):
+            await self._start_guest(member.name)
 
-    def _sweep(self) -> None:
-        for name in () if self._closing else self._sweeper.sweep():
-            self._start(name)
-        if not self._closing and (wanted := dream.due_dream(self._store)):
-            self._start(spawn.add_member(self._store, self.seat.member, wanted).name)
+    async def _start_due_guests(self) -> None:
+        for name in self._reconciler.sweep():
+            await self._start_guest(name)
+        if spec := dream.due_dream(self._store):
+            await self._start_guest(spawn.add_member(self._store, self.runner.context.member, spec).name)
 
     def _keep_launcher_alive(self) -> None:
         paths, team = self._store.paths, self._store.read()
@@ -170,13 +158,21 @@ class AgentProcess:
     async def _keep_watch(self) -> None:
         while True:
             try:
-                self._sweep()
+                if self._takes_guests and not self._closing:
+                    await self._start_due_guests()
                 self._keep_launcher_alive()
             except TeamGone:
                 self.hang_up()
             except (SwarmError, OSError):
                 traceback.print_exc()
             await asyncio.sleep(SLOW_RESCAN)
+
+
+async def _cancel_on_work(dreamer: ToolContext) -> None:
+    with dreamer.inbox.watching(dreamer.store.paths.members):
+        while not busy_members(dreamer.store):
+            await dreamer.inbox.changed(math.inf)
+    dreamer.shutdown.decide(ExitReason("was cancelled by new work", dreamer.name))
 
 
 Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]

@@ -2,21 +2,18 @@
 
 import platform
 import time
+from collections.abc import Callable
 from datetime import date
 
-from swarm.agent.compaction import MailRoom
-from swarm.agent.events import MailTaken, Remark
-from swarm.agent.markup import bounded, escape, notice, tagged
-from swarm.agent.transcript import Input, Start
+from swarm.agent.dispatch import Tool
+from swarm.agent.markup import escape, tagged
+from swarm.agent.transcript import Start
 from swarm.config.agents import definitions
 from swarm.ops.board import items_of
 from swarm.providers.base import text_block
-from swarm.runtime.context import Role, Seat
+from swarm.runtime.context import ToolContext
 from swarm.state.requests import open_requests
-from swarm.workspace.local import project_instructions
 from swarm_mailbox.message import Message
-from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.names import USER, derived_id
 from swarm_teamfiles.schema import Member, Mode
 from swarm_teamfiles.text import headline, storable
 
@@ -36,106 +33,34 @@ _WORKTREE = (
     "merged for you. You need not commit.\n\n"
 )
 NO_ANSWER = "You stopped without an answer. If work is left, go on with it. Then give your result."
-_MORE_MAIL = "More mail is waiting, and comes with your next round. It may change what this mail asks of you."
+
 _TASK_TAGS = ("task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage")
-# These are answers to a tool call, or orders to the runtime. They are not conversation.
-_NOT_SHOWN = ("permission_response", "plan_approval_response", "compact_request")
 
 
-def start_record(seat: Seat, role: Role) -> Start:
+def start_record(context: ToolContext, role_prompt: str, tools: list[Tool[ToolContext]], extra: list[str]) -> Start:
     """What is the same for every member of a role comes first, so that they share the prompt cache."""
-    roots = seat.roots
-    shared = [role.prompt, *([] if seat.link else project_instructions(seat.desk.paths()))]
-    if any(tool.name == "Agent" for tool in seat.tools()):
+    roots = context.workspace.roots
+    shared = [role_prompt, *context.workspace.instructions()]
+    if any(tool.name == "Agent" for tool in tools):
         usable = [one for one in definitions(roots.project or roots.cwd) if not one.error]
         kinds = [f"- {one.name}: {headline(one.description, 200)}" for one in usable[:100]]
         shared.append("\n".join(["# The values of subagent_type\n", *kinds]))
-    if seat.extras:
-        shared += seat.extras.instructions()
-    cached = text_block(storable("\n\n".join(shared))) | {"cache_control": {"type": "ephemeral"}}
-    return Start(system=[cached, text_block(identity(seat))], tools=[tool.definition for tool in seat.tools()])
+    cached = text_block(storable("\n\n".join(shared + extra))) | {"cache_control": {"type": "ephemeral"}}
+    return Start(system=[cached, text_block(identity(context))], tools=[tool.definition for tool in tools])
 
 
-def identity(seat: Seat) -> str:
-    member, roots = seat.member, seat.roots
+def identity(context: ToolContext) -> str:
+    member, roots = context.member, context.workspace.roots
     where = f"{roots.cwd} ({platform.system()})"
     if member.remote:
         where = f"{member.remote.dir}, on the machine {member.remote.host}, where your file and shell tools run"
     lines = [
-        f"You are {seat.name}, in team {seat.store.name}. You started on {date.today()}.",
+        f"You are {context.name}, in team {context.store.name}. You started on {date.today()}.",
         f"Working folder: {where}",
         f"Scratch folder, which the whole team's file tools can read and write: {roots.scratch}",
-        f"\n{_WORKTREE * bool(member.worktree)}{member.instructions}",
+        f"\n{_WORKTREE if member.worktree else ''}{member.instructions}",
     ]
     return storable("\n".join(lines).strip())
-
-
-def is_conversation(message: Message) -> bool:
-    return message.type not in _NOT_SHOWN and (message.type, message.sender) != ("shutdown_response", message.to)
-
-
-def is_shown(seat: Seat, message: Message) -> bool:
-    if message.type == "shutdown_request":
-        return any(message.id == request.id for request in seat.leaving.pending)
-    if message.task and (task := seat.jobs.task_files.find(message.task.get("task-id", ""))):
-        return not task.seen
-    return is_conversation(message)
-
-
-def take_mail(seat: Seat, room: MailRoom | None = None, *, with_notices: bool = True) -> None:
-    """One record holds the mail and the new offset, so each message is seen exactly once."""
-    count, shown, envelopes = _next_mail(seat, room)
-    entries, waiting = seat.feed.unread[:count], len(seat.feed.unread) > count
-    news = _news(seat) if with_notices else {}
-    bookmark = seat.feed.take(count)
-    if not (entries or news or bookmark.offset != seat.history.state.offset):
-        return
-    texts = [notice(text) for text in news.values()] + envelopes
-    if shown and waiting:
-        texts.append(notice(_MORE_MAIL))
-    record = Input(
-        content=[text_block(text) for text in texts],
-        offset=bookmark.offset,
-        landmarks=bookmark.landmarks,
-        mail=[message.id for message in shown],
-        from_person=any(message.sender == USER and message.type == "message" for message in shown),
-        notices={topic: derived_id("", text) for topic, text in news.items()},
-    )
-    try:
-        seat.history.add(record)
-    except SwarmError:
-        seat.feed.rewind(seat.history.state.bookmark)
-        raise
-    for message in shown:
-        seat.display.emit(MailTaken(message))
-    for problem in filter(None, (entry.problem for entry in entries)):
-        seat.display.emit(Remark(problem, is_error=True))
-
-
-def _next_mail(seat: Seat, room: MailRoom | None) -> tuple[int, list[Message], list[str]]:
-    """How many entries to take, the messages among them that the model is shown, and those as it sees them.
-
-    A request has room for its first message however long that is. What does not fit behind it waits.
-    """
-    in_hand = seat.history.unanswered_messages if seat.history.state.in_turn else []
-    used = sum(map(len, in_hand))
-    shown: list[Message] = []
-    envelopes: list[str] = []
-    for count, entry in enumerate(seat.feed.unread):
-        if not (entry.message and is_shown(seat, entry.message)):
-            continue
-        message = entry.message
-        is_too_long = room and used and used + len(message.text) > room.characters
-        if is_too_long or (room and len(in_hand) + len(shown) >= room.most_messages):
-            return count, shown, envelopes
-        shown.append(message)
-        if room and room.may_cut:
-            message = message.model_copy(
-                update={"text": bounded(message.text, seat.store.paths.outputs, room.characters)}
-            )
-        envelopes.append(envelope(message))
-        used += len(envelopes[-1])
-    return len(seat.feed.unread), shown, envelopes
 
 
 def envelope(message: Message) -> str:
@@ -153,42 +78,47 @@ def envelope(message: Message) -> str:
     return tagged("message", message.text, attributes)
 
 
-def _news(seat: Seat) -> dict[str, str]:
-    """The notices that differ from what the agent was last told. After a compaction, that is all of them."""
-    team, told = seat.store.read(), seat.history.notices
-    member, mode = seat.member, team.mode_of(seat.member)
+def current_notices(
+    context: ToolContext, tools: Callable[[], list[Tool[ToolContext]]], *, was_restarted: bool
+) -> dict[str, str]:
+    """What the agent should know, by topic. It is told only those that differ from what it was last told."""
+    team, member, history = context.store.read(), context.member, context.history
+    mode = team.mode_of(member)
     meaning = "Read and think, but change nothing." if mode == "plan" and member.is_temporary else _MODES[mode]
-    topics = {"mode": f"Your permission mode is {mode}. {meaning}{_SANDBOX * (team.sandbox and mode != 'plan')}"}
+    if team.sandbox and mode != "plan":
+        meaning += _SANDBOX
+    topics = {"mode": f"Your permission mode is {mode}. {meaning}"}
     if not member.is_temporary:
-        others = [_introduce(m, team.lead) for m in team.members if m.name != seat.name and not m.is_temporary]
+        others = [_introduce(m, team.lead) for m in team.members if m.name != member.name and not m.is_temporary]
         topics["roster"] = "\n".join(["The other members of the team:", *others])
-        if team.dream and (notes := seat.store.paths.notes).exists():
-            topics["notes"] = (
-                f"While the team was idle, a reviewer left notes in {notes} ({time.ctime(notes.stat().st_mtime)})."
-            )
-    elif f"You are {seat.name}," not in seat.history.system[-1]["text"]:
+        if team.dream and (notes := context.store.paths.notes).exists():
+            when = time.ctime(notes.stat().st_mtime)
+            topics["notes"] = f"While the team was idle, a reviewer left notes in {notes} ({when})."
+    elif f"You are {member.name}," not in history.system[-1]["text"]:
         topics["fork"] = (
-            f"You are {seat.name}, in team {team.name}: a fork of {member.parent}, whose conversation this has been. "
-            "Do only the job in the next message. The text that ends your turn is your result. "
-            f"Of the tools, you have only {', '.join(tool.name for tool in seat.tools())}."
+            f"You are {member.name}, in team {team.name}: a fork of {member.parent}, whose conversation this has "
+            "been. Do only the job in the next message. The text that ends your turn is your result. "
+            f"Of the tools, you have only {', '.join(tool.name for tool in tools())}."
         )
-    if seat.extras:
-        topics["extras"] = seat.extras.news()
-    if seat.revived:
+    if was_restarted:
         topics["life"] = (
-            f"You were restarted (run {seat.display.member_state.run_id}). Processes that you had started are gone, "
+            f"You were restarted (run {context.run_id}). Processes that you had started are gone, "
             "and any earlier shutdown request no longer applies."
         )
-    if not told and seat.history.state.steps:
-        waiting = [r for r in open_requests(seat.store) if r.to == seat.name]
-        lines = [f'A plan of {r.sender} waits for your answer, request_id="{r.id}":\n{r.text}' for r in waiting]
-        lines += [
-            f"Board item #{item.id} is yours ({item.status}): {item.subject}"
-            for item in items_of(seat.store, seat.name)
-        ]
-        lines += [f'{m.sender} has asked you to shut down, request_id="{m.request_id}".' for m in seat.leaving.pending]
-        topics |= {"requests": "\n\n".join(lines)} if lines else {}
-    return {topic: text for topic, text in topics.items() if told.get(topic) != derived_id("", text)}
+    was_compacted = not history.notices and history.state.steps
+    if was_compacted and (reminders := _open_business(context)):
+        topics["requests"] = "\n\n".join(reminders)
+    return topics
+
+
+def _open_business(context: ToolContext) -> list[str]:
+    plans = [request for request in open_requests(context.store) if request.to == context.name]
+    items = items_of(context.store, context.name)
+    return [
+        *(f'A plan of {r.sender} waits for your answer, request_id="{r.id}":\n{r.text}' for r in plans),
+        *(f"Board item #{item.id} is yours ({item.status}): {item.subject}" for item in items),
+        *(f'{m.sender} has asked you to shut down, request_id="{m.request_id}".' for m in context.shutdown.pending),
+    ]
 
 
 def _introduce(member: Member, lead: Member) -> str:

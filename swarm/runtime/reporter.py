@@ -1,11 +1,24 @@
-"""Keeping an agent's presence file, and its pane, up to date."""
+"""Passing an agent's events to its pane and its event log, and keeping its state file up to date."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from swarm.agent.events import BackingOff, CallEnded, CallStarted, Event, Replied, Sink, StateChanged, Streamed
+from swarm.agent.events import (
+    BackingOff,
+    CallEnded,
+    CallStarted,
+    Event,
+    MailTaken,
+    Remark,
+    Replied,
+    Said,
+    Sink,
+    StateChanged,
+    Streamed,
+)
 from swarm.agent.transcript import History
+from swarm.state.events import EventLog
 from swarm.state.members import MemberState, StateName, store_state, stored_state
 from swarm.state.tasks import task_store
 from swarm.state.usage import record_total
@@ -17,12 +30,14 @@ class StateReporter:
     def __init__(self, store: Store, name: str, history: History, sink: Sink, pane: str | None) -> None:
         self._store, self._name, self._history, self._sink = store, name, history, sink
         self._stored = stored_state(store, name)
-        self.member_state: MemberState = self._stored.but(pid=os.getpid(), pane=pane)
+        self.current: MemberState = self._stored.but(pid=os.getpid(), pane=pane)
         self.on_pause: Callable[[], None] = lambda: None
         self._said: list[str] = []
-        self._written_before = history.state.spend.output_tokens - self.member_state.progress.output_tokens
+        self._written_before = history.state.spend.output_tokens - self.current.progress.output_tokens
         self._waits = 0
-        self._backing_off = False
+        self._backing_off = self._is_closed = False
+        self._log = EventLog(store, name)
+        self._log.open_for_writing()
 
     @property
     def paused(self) -> bool:
@@ -32,27 +47,42 @@ class StateReporter:
     def emit(self, event: Event) -> None:
         self._sink(event)
         match event:
+            case MailTaken() | Remark():
+                self._log.append(event)
             case Streamed(thinking=False):
                 self._said.append(event.text)
-            case Replied() if self._said:
-                self._write("".join(self._said))
+            case Replied() if self._said:  # the pane has drawn it as it streamed
+                self._store_text(Said("".join(self._said)))
                 self._said = []
+            case Said():
+                self._store_text(event)
             case CallStarted():
-                progress, title = self.member_state.progress, headline(storable(event.title))
+                progress, title = self.current.progress, headline(storable(event.title))
                 more = {"tool_count": progress.tool_count + 1, "activities": (*progress.activities[-4:], title)}
-                self.member_state = self.member_state.but(progress=progress.model_copy(update=more))
-                self._write(f"> {title}")
+                self.current = self.current.but(progress=progress.model_copy(update=more))
+                self._add_to_task_output(f"> {title}")
                 self.show(activity=event.title)
             case CallEnded():
-                self.member_state = self.member_state.but(activity="")  # stored before the next model call
+                self._log.append(event)
+                self.current = self.current.but(activity="")  # stored before the next model call
             case BackingOff():
                 self._backing_off = event.cause is not None
                 self.show(activity=str(event))
                 self.on_pause()
 
-    def _write(self, text: str) -> None:
-        if self.member_state.task:
-            task_store(self._store).append_output(self.member_state.task, f"{text}\n")
+    def close(self) -> MemberState:
+        """Give the last state, and store no other: the end of the run is recorded next."""
+        self.show()
+        self._is_closed = True
+        return self.current
+
+    def _store_text(self, said: Said) -> None:
+        self._log.append(said)
+        self._add_to_task_output(said.text)
+
+    def _add_to_task_output(self, text: str) -> None:
+        if self.current.task:
+            task_store(self._store).append_output(self.current.task, f"{text}\n")
 
     @contextmanager
     def waiting(self, what: str) -> Iterator[None]:
@@ -72,10 +102,10 @@ class StateReporter:
             "input_tokens": self._history.input_tokens,
             "output_tokens": agent.spend.output_tokens - self._written_before,
         }
-        self.member_state = member_state = self.member_state.but(
-            progress=self.member_state.progress.model_copy(update=tokens),
-            state=state or self.member_state.state,
-            activity=self.member_state.activity if activity is None else headline(storable(activity)),
+        self.current = current = self.current.but(
+            progress=self.current.progress.model_copy(update=tokens),
+            state=state or self.current.state,
+            activity=self.current.activity if activity is None else headline(storable(activity)),
             offset=agent.offset,
             landmarks=agent.landmarks,
             spend=agent.spend,
@@ -83,14 +113,10 @@ class StateReporter:
             compactions=agent.compactions,
             **changes,
         )
-        if member_state == last:
+        if current == last or self._is_closed:
             return
-        if member_state.spend != last.spend:
-            record_total(self._store, self._name, member_state.spend.budgeted_usd)
-        store_state(self._store, self._name, member_state)
-        self._stored = member_state
-        self._sink(
-            StateChanged(
-                member_state.state, member_state.context_tokens, member_state.spend.price, member_state.activity
-            )
-        )
+        if current.spend != last.spend:
+            record_total(self._store, self._name, current.spend.budgeted_usd)
+        store_state(self._store, self._name, current)
+        self._stored = current
+        self._sink(StateChanged(current.state, current.context_tokens, current.spend.price, current.activity))

@@ -17,15 +17,16 @@ _BRIEF = 0.1  # most commands are over before a watch would be worth setting up
 
 
 class TaskRunner:
-    def __init__(self, store: Store, feed: InboxWatcher) -> None:
-        self._store, self._feed, self.task_files = store, feed, task_store(store)
+    def __init__(self, store: Store, inbox: InboxWatcher) -> None:
+        self._store, self._inbox, self.files = store, inbox, task_store(store)
         self._running: dict[str, tuple[asyncio.Task[Outcome], asyncio.Task[None]]] = {}
+        self.has_delegated = False  # only then is it worth looking for tasks that other agents run for this one
         self._closing = False
 
     def start(self, task: Task, work: Coroutine[None, None, Outcome]) -> None:
         task.start()
         try:
-            self.task_files.add(task, durable=task.background)
+            self.files.add(task, durable=task.background)
         except BaseException:
             work.close()
             raise
@@ -33,13 +34,13 @@ class TaskRunner:
         self._running[task.id] = (job, asyncio.create_task(self._supervise(task.id, job)))
 
     async def _supervise(self, id: str, job: asyncio.Task[Outcome]) -> None:
-        job.add_done_callback(lambda _: self._feed.stir())
+        job.add_done_callback(lambda _: self._inbox.stir())
         try:
             await asyncio.wait([job], timeout=_BRIEF)
             if not job.done():
-                with self._feed.watching(self.task_files.open_file(id)):
-                    while not (job.done() or self.task_files.get(id).stop_requested):
-                        await self._feed.changed(math.inf)
+                with self._inbox.watching(self.files.open_file(id)):
+                    while not (job.done() or self.files.get(id).stop_requested):
+                        await self._inbox.changed(math.inf)
                 if not job.cancelling():
                     job.cancel()
                 await asyncio.wait([job])
@@ -51,7 +52,7 @@ class TaskRunner:
                 end_task(self._store, deliver, id, *outcome)
         finally:
             del self._running[id]
-            self._feed.stir()
+            self._inbox.stir()
 
     async def cancel(self, id: str) -> None:
         if running := self._running.get(id):
@@ -67,24 +68,24 @@ class TaskRunner:
         deadline = working_time() + timeout
 
         def settled() -> Task | None:
-            task = self.task_files.get(id)
+            task = self.files.get(id)
             return task if task.is_over or is_enough(task) or working_time() >= deadline else None
 
         if id in self._running and not settled():
             await asyncio.wait([self._running[id][1]], timeout=min(_BRIEF, timeout))
         if task := settled():
             return task
-        with self._feed.watching(self.task_files.open_file(id)):
+        with self._inbox.watching(self.files.open_file(id)):
             while not (task := settled()):
-                await self._feed.changed(max(deadline - working_time(), 0.001))
+                await self._inbox.changed(max(deadline - working_time(), 0.001))
         return task
 
-    def attend(self, id: str) -> None:
+    def begin_reading(self, id: str) -> None:
         """The owner is about to read this task, so its end will not be mailed meanwhile."""
-        with self.task_files.edit(id) as task:
+        with self.files.edit(id) as task:
             task.awaited = not task.is_over
 
-    def let_go(self, id: str, *, saw_end: bool) -> None:
-        with self.task_files.edit(id) as task:
+    def end_reading(self, id: str, *, saw_end: bool) -> None:
+        with self.files.edit(id) as task:
             task.awaited, task.seen = False, task.seen or saw_end
         notify_owner(self._store, deliver, task)

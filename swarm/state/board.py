@@ -60,12 +60,11 @@ class Board(BaseModel):
         return shown | {"blocked_by": self.blockers(item), "after": item.after, "description": item.description}
 
     def line(self, item: Item) -> str:
-        blockers = self.blockers(item)
-        facts = [
-            item.status,
-            *([f"owner {item.owner}"] * bool(item.owner)),
-            *([f"blocked by {', '.join(blockers)}"] * bool(blockers)),
-        ]
+        facts: list[str] = [item.status]
+        if item.owner:
+            facts.append(f"owner {item.owner}")
+        if blockers := self.blockers(item):
+            facts.append(f"blocked by {', '.join(blockers)}")
         return f"#{item.id} {item.subject} ({'; '.join(facts)})"
 
 

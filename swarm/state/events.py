@@ -1,51 +1,92 @@
-"""A transcript's latest records as events, for a revived pane and for `peek`."""
+"""The log of what each agent has done. It is for display: a resume needs only the transcript."""
 
-import html
-import re
-from collections import deque
+import mmap
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated
 
-from swarm.agent.events import CallEnded, Event, MailTaken, Remark, Replied, Streamed
-from swarm.agent.markup import unescape
-from swarm.agent.transcript import Decision, Input, Reply, Result, Start, TurnEnd, read_records
-from swarm.providers.base import calls_of, text_of
-from swarm_mailbox.message import Message
-from swarm_teamfiles.schema import TeamFile
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-KEPT = 50
-_ENVELOPE = re.compile(r'<message from="([^"]*)"(?: type="(\w+)")?[^>]*>\n(.*)\n</message>', re.DOTALL)
+from swarm.agent.events import CallEnded, MailTaken, Remark, Said, StoredEvent
+from swarm.state.mail import inbox_of
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import append_line, make_private_folder, replace_file, size_of
+from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import storable
 
-
-def _events(path: Path, team: TeamFile) -> Iterator[Event]:
-    titles: dict[str, str] = {}
-    for record in read_records(path):
-        match record:
-            case Start(opening=[_, *_]):
-                yield Remark("The conversation was compacted here.")
-            case Input():
-                for found in filter(None, (_ENVELOPE.fullmatch(block["text"]) for block in record.content)):
-                    sender = team.find(html.unescape(found[1]))
-                    text = unescape(found[3])
-                    fields = {"from": html.unescape(found[1]), "type": found[2] or "message", "text": text}
-                    yield MailTaken(Message.model_validate(fields | {"color": sender and sender.color}))
-            case Reply():
-                titles = {call.id: call.name for call in calls_of(record.content)}
-                if text := text_of(record.content):
-                    yield Streamed(text[-20_000:])
-            case Decision():
-                titles[record.call] = record.action
-            case Result():
-                output = record.content if isinstance(record.content, str) else text_of(record.content)
-                yield CallEnded(titles.get(record.call, ""), output, record.is_error)
-            case TurnEnd(result=str(text), error=None):
-                yield Streamed(text)
-            case TurnEnd(error=str(error)):
-                yield Remark(error, is_error=True)
+MAX_DIFF = 200_000  # characters. `swarm changes` has the whole
+_EVENT: TypeAdapter[StoredEvent] = TypeAdapter(
+    Annotated[StoredEvent, Field(discriminator="kind")], config=ConfigDict(defer_build=True)
+)
 
 
-def recent_events(path: Path, team: TeamFile, count: int = KEPT) -> Iterator[Event]:
-    for event in deque(_events(path, team), count):
-        yield event
-        if isinstance(event, Streamed):
-            yield Replied()
+def encode(event: StoredEvent) -> bytes:
+    if isinstance(event, CallEnded):
+        title, output, diff = map(storable, (event.title, event.output, event.diff[:MAX_DIFF]))
+        event = replace(event, title=title, output=output, diff=diff)
+    elif isinstance(event, Said | Remark):
+        event = replace(event, text=storable(event.text))
+    return _EVENT.dump_json(event, exclude_none=True, by_alias=True)
+
+
+class EventLog:
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self._name = store, name
+        self._path, self._transcript = store.paths.of(name).events, store.paths.of(name).transcript
+
+    def open_for_writing(self) -> None:
+        make_private_folder(self._path.parent)
+        if self._lacks_history():
+            replace_file(self._path, b"".join(encode(event) + b"\n" for event in self._from_transcript()))
+
+    def append(self, event: StoredEvent) -> None:
+        with suppress(SwarmError):  # the team is being deleted, which the agent learns from its next real write
+            append_line(self._path, encode(event), durable=False)
+
+    def latest(self, count: int) -> list[StoredEvent]:
+        if self._lacks_history():
+            return list(self._from_transcript())[-count:]
+        if not size_of(self._path):
+            return []
+        found: list[StoredEvent] = []
+        with open(self._path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            end = len(data)
+            while end > 0 and len(found) < count:
+                start = data.rfind(b"\n", 0, end - 1) + 1
+                with suppress(ValidationError):  # a line that a crash tore
+                    found.append(_EVENT.validate_json(data[start:end]))
+                end = start
+        return found[::-1]
+
+    def _lacks_history(self) -> bool:
+        """Version 0.1.0 stored no events, and a power cut may empty the log."""
+        return not size_of(self._path) and bool(size_of(self._transcript))
+
+    def _from_transcript(self) -> Iterator[StoredEvent]:
+        from swarm.agent import transcript  # here, because `peek` has no other use for it
+        from swarm.providers.base import calls_of, text_of
+
+        mail = {message.id: message for message in inbox_of(self._store, self._name).messages()}
+        titles: dict[str, str] = {}
+        for record in transcript.read_records(self._transcript):
+            match record:
+                case transcript.Start(opening=[_, *_]):
+                    yield Remark("The conversation was compacted here.", at=record.at)
+                case transcript.Input() if all(id in mail for id in record.mail):
+                    yield from (MailTaken(mail[id], at=record.at) for id in record.mail)
+                case transcript.Input():  # the inbox was edited, so only the model's copy is left
+                    yield Remark(text_of(record.content), at=record.at)
+                case transcript.Reply():
+                    titles = {call.id: call.name for call in calls_of(record.content)}
+                    if text := text_of(record.content):
+                        yield Said(text, at=record.at)
+                case transcript.Decision():
+                    titles[record.call] = record.action
+                case transcript.Result():
+                    output = record.content if isinstance(record.content, str) else text_of(record.content)
+                    yield CallEnded(titles.get(record.call, ""), output, record.is_error, at=record.at)
+                case transcript.TurnEnd(error=str(error)):
+                    yield Remark(error, is_error=True, at=record.at)
+                case transcript.TurnEnd(result=str(text)) if text:
+                    yield Said(text, at=record.at)

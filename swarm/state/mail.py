@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from swarm.state.members import stored_state
+from swarm.backends.registry import backend_of
+from swarm.state.members import all_agents, stored_state
 from swarm_mailbox.inbox import Bookmark, Inbox
 from swarm_mailbox.message import Message
 from swarm_mailbox.reader import Follower, read_bookmark
@@ -29,20 +30,21 @@ def post(store: Store, message: Message, team: TeamFile | None = None) -> bool:
     once = bool(message.id)
     sender = (team or store.read()).find(message.sender)
     now = time.time_ns()
-    stamps = {
-        "id": message.id or timed_id("m", now // 1000),
-        "timestamp": timestamp(now),
-        "color": sender and sender.color,
-    }
-    vars(message).update(stamps)
+    message.id = message.id or timed_id("m", now // 1000)
+    message.timestamp = timestamp(now)
+    message.color = sender.color if sender else None
     return inbox_of(store, message.to).append(message, once=once)
 
 
 def start_of_unread(store: Store, member: Member) -> Bookmark:
     inbox = inbox_of(store, member.name)
-    if member.is_agent and not member.is_external:
+    if member.is_agent and not backend_of(member).reads_own_mail:
         return inbox.locate(stored_state(store, member.name).bookmark)
     return read_bookmark(inbox)
+
+
+def follow_unread(store: Store, member: Member) -> Follower:
+    return Follower(inbox_of(store, member.name), start_of_unread(store, member))
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,11 @@ class MailLog:
         if offset != self._offsets.get(name):
             self._offsets[name] = offset
             self._followers.pop(name, None)
+
+    def read_offsets(self) -> dict[str, int]:
+        """How far each inbox has been read."""
+        members = [*all_agents(self._store), *self._store.read().members]
+        return {member.name: start_of_unread(self._store, member).offset for member in members}
 
     def fresh(self) -> list[Logged]:
         """What has come since the last call. Each inbox keeps its own order, whatever the timestamps say."""

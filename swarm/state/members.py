@@ -9,13 +9,14 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from swarm.backends.registry import backend_of
 from swarm.providers.usage import Usage
 from swarm.state.tasks import Progress, TaskStore
 from swarm_mailbox.inbox import Bookmark, Landmarks
 from swarm_teamfiles.clock import age
 from swarm_teamfiles.files import is_held, read_file, replace_file
 from swarm_teamfiles.names import fold, is_name
-from swarm_teamfiles.schema import Member, TeamFile
+from swarm_teamfiles.schema import AgentMember, Member, TeamFile
 from swarm_teamfiles.store import Store
 
 StateName = Literal["starting", "working", "idle", "waiting", "stopped", "crashed"]
@@ -72,8 +73,8 @@ def stored_state(store: Store, name: str) -> MemberState:
         return _parse(b"{}")
 
 
-def store_state(store: Store, name: str, member_state: MemberState) -> None:
-    replace_file(store.paths.of(name).state, member_state.model_dump_json(), durable=member_state.state in ENDED)
+def store_state(store: Store, name: str, current: MemberState) -> None:
+    replace_file(store.paths.of(name).state, current.model_dump_json(), durable=current.state in ENDED)
 
 
 def is_alive(store: Store, name: str) -> bool:
@@ -83,13 +84,13 @@ def is_alive(store: Store, name: str) -> bool:
 def state_of(store: Store, member: Member) -> MemberState:
     """An agent's true presence: one that claims to be at work without its lease has crashed."""
     while True:
-        member_state = stored_state(store, member.name)
-        if member_state.state in ENDED or is_alive(store, member.name):
-            return member_state
-        if not member_state.run_id and age(member.joined) < SPAWN_TIMEOUT:
-            return member_state
-        if stored_state(store, member.name) == member_state:  # it did not stop in good order meanwhile
-            return member_state.but(state="crashed", pid=None, pane=None, activity="")
+        current = stored_state(store, member.name)
+        if current.state in ENDED or is_alive(store, member.name):
+            return current
+        if not current.run_id and age(member.joined) < SPAWN_TIMEOUT:
+            return current
+        if stored_state(store, member.name) == current:  # it did not stop in good order meanwhile
+            return current.but(state="crashed", pid=None, pane=None, activity="")
 
 
 def _archive_path(store: Store, name: str) -> Path:
@@ -101,7 +102,7 @@ def find_member(store: Store, team: TeamFile, name: str) -> Member | None:
     if member := team.find(name):
         return member
     if is_name(name) and _archive_path(store, name).exists():
-        return Member.model_validate_json(read_file(_archive_path(store, name)))
+        return AgentMember.model_validate_json(read_file(_archive_path(store, name)))
     task = TaskStore(store.paths.tasks).find(name)
     return find_member(store, team, task.agent) if task and task.agent not in (None, name) and task.agent else None
 
@@ -123,6 +124,13 @@ def unarchive(store: Store, member: Member) -> None:
             team.add(member)
 
 
-def all_members(store: Store) -> list[Member]:
-    retired = [Member.model_validate_json(read_file(path)) for path in store.paths.members.glob("*.retired")]
-    return list({member.name: member for member in [*retired, *store.read().members]}.values())
+def all_agents(store: Store) -> list[AgentMember]:
+    """The archived ones too."""
+    archived = [AgentMember.model_validate_json(read_file(path)) for path in store.paths.members.glob("*.retired")]
+    return list({agent.name: agent for agent in [*archived, *store.read().agents]}.values())
+
+
+def console_of(team: TeamFile) -> Member:
+    """Whose pane shows the person their requests: the lead's, unless the lead draws its own screen."""
+    lead = team.lead
+    return team.person if lead.is_agent and backend_of(lead).own_screen else lead

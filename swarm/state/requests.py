@@ -3,9 +3,9 @@
 import re
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from swarm.state.usage import PauseKind
 from swarm_teamfiles.files import locked, read_file, sync_folder
@@ -13,28 +13,41 @@ from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 
 
-class Request(BaseModel):
+class _Request(BaseModel):
     model_config = ConfigDict(defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
     id: str
-    type: Literal["permission_request", "plan_approval_request"]
     sender: str
     to: str = USER
     text: str
     created: str = ""
     asking: str = ""  # tells one asking of a request from the next, after a withdrawal
     rules: list[str] = []  # what `approve --always` would add
-    pause: PauseKind | None = Field(default=None, validation_alias="hold", serialization_alias="hold")
-    reminded: bool = False
-
-    @property
-    def is_plan(self) -> bool:
-        return self.type == "plan_approval_request"
 
     @property
     def public(self) -> dict[str, object]:
         shown = self.model_dump(include={"id", "type", "to", "text", "created", "rules"})
-        return {"id": self.id, "type": self.type, "from": self.sender} | shown
+        return {"id": self.id, "type": shown["type"], "from": self.sender} | shown
+
+
+class PermissionRequest(_Request):
+    """For a tool call, or with `pause` for the whole team to go on."""
+
+    is_plan: ClassVar[Literal[False]] = False
+    type: Literal["permission_request"] = "permission_request"
+    pause: PauseKind | None = Field(default=None, validation_alias="hold", serialization_alias="hold")
+
+
+class PlanRequest(_Request):
+    is_plan: ClassVar[Literal[True]] = True
+    type: Literal["plan_approval_request"] = "plan_approval_request"
+    reminded: bool = False  # the lead has ended a turn without answering it
+
+
+Request = PermissionRequest | PlanRequest
+_REQUEST: TypeAdapter[Request] = TypeAdapter(
+    Annotated[Request, Field(discriminator="type")], config=ConfigDict(defer_build=True)
+)
 
 
 def request_lock(store: Store) -> AbstractContextManager[int]:
@@ -47,7 +60,7 @@ def _path(store: Store, id: str) -> Path:
 
 def find_request(store: Store, id: str) -> Request | None:
     try:
-        return Request.model_validate_json(read_file(_path(store, id))) if re.fullmatch(r"\w{1,40}", id) else None
+        return _REQUEST.validate_json(read_file(_path(store, id))) if re.fullmatch(r"\w{1,40}", id) else None
     except (FileNotFoundError, ValidationError):
         return None  # whoever waits on a damaged one writes it again
 

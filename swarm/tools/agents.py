@@ -17,14 +17,14 @@ from swarm.ops.notifications import usage_of
 from swarm.ops.spawn import SpawnSpec
 from swarm.permissions.access import Target, Uses, Verdict
 from swarm.providers.base import Turn, calls_of
-from swarm.runtime.context import Seat
+from swarm.runtime.context import ToolContext
 from swarm.state.tasks import Task
 from swarm.tools.files import target_of
 from swarm.tools.shell import in_background
 from swarm.workspace import worktree
 from swarm.workspace.base import Action, Output
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.schema import Member, Mode
+from swarm_teamfiles.schema import AgentMember, Mode
 from swarm_teamfiles.store import Store
 
 
@@ -96,52 +96,47 @@ def _title(arguments: Delegation) -> str:
     return f"Agent({': '.join(filter(None, [arguments.name, arguments.description or arguments.prompt]))})"
 
 
-async def _agent(arguments: Agent, seat: Seat, call_id: str) -> Action:
-    spec = spec_from(arguments, seat.store, call_id)
+async def _agent(arguments: Agent, context: ToolContext, call_id: str) -> Action:
+    spec = spec_from(arguments, context.store, call_id)
     if arguments.fork and (arguments.name or arguments.model or arguments.subagent_type or arguments.isolation):
         raise SwarmError("A fork is a copy of you, so it takes no name, model, subagent_type or isolation.")
 
     async def perform(_: Verdict) -> Output:
         if spec.name is not None:
-            member = await asyncio.to_thread(spawn.spawn, seat.store, seat.member, spec)
+            member = await asyncio.to_thread(spawn.spawn, context.store, context.member, spec)
             return Output(f"{member.name} has started, as task {member.task}. Its report will come as mail.")
-        background, inherits = arguments.run_in_background, fork_of(seat) if arguments.fork else None
+        background, inherits = arguments.run_in_background, fork_of(context) if arguments.fork else None
         return await delegate(
-            seat, replace(spec, role="subagent", background=background, may_ask=not background, inherits=inherits)
+            context, replace(spec, role="subagent", background=background, may_ask=not background, inherits=inherits)
         )
 
     return Action(_title(arguments), _access(spec), perform)
 
 
-async def _worker(arguments: Worker, seat: Seat, call_id: str) -> Action:
-    spec = replace(spec_from(arguments, seat.store, call_id), role="worker")
-    return Action(_title(arguments), _access(spec), lambda _: delegate(seat, spec))
+async def _worker(arguments: Worker, context: ToolContext, call_id: str) -> Action:
+    spec = replace(spec_from(arguments, context.store, call_id), role="worker")
+    return Action(_title(arguments), _access(spec), lambda _: delegate(context, spec))
 
 
-async def _workflow(arguments: Workflow, seat: Seat, call_id: str) -> Action:
-    target, shown = target_of(arguments.file_path, seat)
+async def _workflow(arguments: Workflow, context: ToolContext, call_id: str) -> Action:
+    target, shown = target_of(arguments.file_path, context.workspace)
 
     async def perform(_: Verdict) -> Output:
-        if seat.link:
+        if context.member.remote:
             raise SwarmError("Workflows do not run on another machine.")
-        if not seat.desk.paths().may_read(target.real):
+        if not context.workspace.paths().may_read(target.real):
             raise SwarmError("A workflow file must be one that you can read unasked: in the project or in scratch.")
         name = load_workflow(target.real).name or shown
         return await delegate(
-            seat, SpawnSpec(prompt=str(target.real), role="workflow", description=name, tool_use_id=call_id)
+            context, SpawnSpec(prompt=str(target.real), role="workflow", description=name, tool_use_id=call_id)
         )
 
     return Action(f"Workflow({shown})", Uses("Workflow"), perform)
 
 
-AGENT = Tool(Agent, _agent, parallel=True)
-WORKER = Tool(Worker, _worker, parallel=True)
-WORKFLOW = Tool(Workflow, _workflow)
-
-
-def fork_of(seat: Seat) -> Start:
+def fork_of(context: ToolContext) -> Start:
     """The parent's conversation as it was last sent and answered, with this round's calls closed."""
-    history = seat.history
+    history = context.history
     results = [
         {"type": "tool_result", "tool_use_id": call.id, "content": "This call is your parent's to finish."}
         for call in calls_of(history.messages[-1]["content"])
@@ -150,43 +145,44 @@ def fork_of(seat: Seat) -> Start:
     return Start(system=history.system, tools=history.tools, inherited=inherited)
 
 
-async def delegate(seat: Seat, spec: SpawnSpec) -> Output:
+async def delegate(context: ToolContext, spec: SpawnSpec) -> Output:
     """In the foreground, wait for its answer, and take it along if this call is interrupted."""
-    hiring_it = asyncio.create_task(asyncio.to_thread(spawn.spawn, seat.store, seat.member, spec))
-    jobs, seat.has_delegated = seat.jobs, True
+    spawning = asyncio.create_task(asyncio.to_thread(spawn.spawn, context.store, context.member, spec))
+    tasks = context.tasks
+    tasks.has_delegated = True
     if spec.background:
-        return in_background(seat, jobs.task_files.get(str((await hiring_it).task)))
+        return in_background(context, tasks.files.get(str((await spawning).task)))
 
     def is_enough(task: Task) -> bool:
         # In a team's shutdown the child stops where it is, so there is nothing more to wait for.
-        if any(request.whole_team for request in seat.leaving.pending):
-            seat.leaving.agree()
+        if any(request.whole_team for request in context.shutdown.pending):
+            context.shutdown.agree()
         return task.background
 
     try:
-        id = str((await asyncio.shield(hiring_it)).task)
-        task = await jobs.wait_for(id, math.inf, is_enough)
+        id = str((await asyncio.shield(spawning)).task)
+        task = await tasks.wait_for(id, math.inf, is_enough)
     except asyncio.CancelledError:
-        await asyncio.wait([hiring_it])
-        if not hiring_it.exception():
-            _abandon(seat, hiring_it.result())
+        await asyncio.wait([spawning])
+        if not spawning.exception():
+            _abandon(context, spawning.result())
         raise
-    jobs.let_go(id, saw_end=task.is_over)
+    tasks.end_reading(id, saw_end=task.is_over)
     if not task.is_over:
-        return in_background(seat, task)
-    if (tree := hiring_it.result().worktree) is not None:
+        return in_background(context, task)
+    if (tree := spawning.result().worktree) is not None:
         task.result += f"\n\nIts work is in {tree.path}, and is not merged."
     ending = "" if task.status == "completed" else f"The subagent {task.status}: {task.summary}\n"
     return Output(f"{ending}{task.result}", is_error=bool(ending), note=f"task_id: {task.id}, {usage_of(task)}")
 
 
-def _abandon(seat: Seat, child: Member) -> None:
+def _abandon(context: ToolContext, child: AgentMember) -> None:
     """If the parent is leaving rather than interrupted, the child's work is kept for when both come back."""
     id = str(child.task)
-    doomed = not seat.jobs.task_files.get(id).background and not seat.leaving.decided
-    seat.jobs.let_go(id, saw_end=doomed)
+    doomed = not context.tasks.files.get(id).background and not context.shutdown.decided
+    context.tasks.end_reading(id, saw_end=doomed)
     if doomed:
-        shutdown.request_shutdown(seat.store, seat.member, child, force=True)
+        shutdown.request_shutdown(context.store, context.member, child, force=True)
 
 
 class Merge(Arguments):
@@ -198,10 +194,10 @@ class Merge(Arguments):
     name: str
 
 
-async def _merge(arguments: Merge, seat: Seat, _: str) -> Action:
-    member, tree = merge.owner_of_worktree(seat.store, seat.member, arguments.name)
+async def _merge(arguments: Merge, context: ToolContext, _: str) -> Action:
+    member, tree = merge.owner_of_worktree(context.store, context.member, arguments.name)
     shown = await asyncio.to_thread(worktree.changed_files, tree)
-    paths = seat.desk.paths()
+    paths = context.workspace.paths()
     for file in shown:
         if denial := paths.denial("Edit", Target.of(file, Path(tree.checkout)), by_path_only=True):
             raise SwarmError(f"Permission denied by {denial.by}: the work changes {file}.")
@@ -209,11 +205,18 @@ async def _merge(arguments: Merge, seat: Seat, _: str) -> Action:
     async def perform(_: Verdict) -> Output:
         if await asyncio.to_thread(worktree.changed_files, tree) != shown:
             raise SwarmError(f"{member.name} has changed more since this was asked. Ask again.")
-        commit = await asyncio.to_thread(merge.merge_work, seat.store, seat.member, member.name)
-        left = await asyncio.to_thread(merge.left_behind, seat.store, tree)
+        commit = await asyncio.to_thread(merge.merge_work, context.store, context.member, member.name)
+        left = await asyncio.to_thread(merge.left_behind, context.store, tree)
         return Output(f"Merged as commit {commit}." if commit else "There was nothing to merge.", note=left)
 
     return Action(f"Merge({member.name})", Uses("Merge", harmless=False), perform, lambda: "\n".join(shown.values()))
+
+
+AGENT = Tool(Agent, _agent, parallel=True)
+
+WORKER = Tool(Worker, _worker, parallel=True)
+
+WORKFLOW = Tool(Workflow, _workflow)
 
 
 MERGE = Tool(Merge, _merge)

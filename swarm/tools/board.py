@@ -1,6 +1,7 @@
 """TaskCreate, TaskGet, TaskList and TaskUpdate: the board. The model knows its items as tasks."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 
 from pydantic import ConfigDict, Field
@@ -8,9 +9,10 @@ from pydantic import ConfigDict, Field
 from swarm.agent.dispatch import Arguments, Tool
 from swarm.ops import board
 from swarm.permissions.access import Uses, Verdict
-from swarm.runtime.context import Seat
+from swarm.runtime.context import ToolContext
 from swarm.state.board import ItemStatus, read_board
 from swarm.workspace.base import Action, Output
+from swarm.workspace.local import command_environment
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 
@@ -76,10 +78,11 @@ class TaskUpdate(BoardCall):
         return read_board(store).line(board.update(store, by, self.taskId, after=self.addBlockedBy, env=env, **fields))
 
 
-async def _prepare(call: BoardCall, seat: Seat, _: str) -> Action:
+async def _prepare(call: BoardCall, context: ToolContext, _: str) -> Action:
     async def perform(_: Verdict) -> Output:
         # In a thread, because a hook may run.
-        return Output(await asyncio.to_thread(call.do, seat.store, seat.member, seat.command_environment()))
+        env = command_environment(os.environ) | context.workspace.owner_variables()
+        return Output(await asyncio.to_thread(call.do, context.store, context.member, env))
 
     name = type(call).__name__
     about = " ".join(str(value) for value in call.model_dump(include={"taskId", "subject", "status"}).values() if value)
@@ -87,4 +90,4 @@ async def _prepare(call: BoardCall, seat: Seat, _: str) -> Action:
 
 
 BOARD_CALLS = (TaskCreate, TaskGet, TaskList, TaskUpdate)
-BOARD = tuple(Tool(call, _prepare) for call in BOARD_CALLS)
+TASK_CREATE, TASK_GET, TASK_LIST, TASK_UPDATE = (Tool(call, _prepare) for call in BOARD_CALLS)

@@ -3,22 +3,18 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.markup import MAX_RESULT
-from swarm.permissions.access import Policy, Reads, Target, Uses, Verdict, Writes
-from swarm.permissions.rules import WRITERS
-from swarm.runtime.context import Seat
+from swarm.permissions.access import Reads, Target, Verdict, Writes
+from swarm.runtime.context import ToolContext
 from swarm.workspace import diffs, files
-from swarm.workspace.base import Action, Output
+from swarm.workspace.base import Action, FileOperation, Output, Workspace
 from swarm.workspace.edits import digest, digest_of_file
-from swarm.workspace.local import AtDesk
+from swarm.workspace.local import LocalWorkspace
 from swarm_teamfiles.disk import with_room
 from swarm_teamfiles.errors import SwarmError
 
@@ -54,9 +50,17 @@ class Edit(Arguments):
     replace_all: bool = False
 
 
-def target_of(path: str, at: AtDesk) -> tuple[Target, str]:
+class FileTool(Tool[ToolContext]):
+    """A tool whose operation the workspace runs, on whichever machine has the files."""
+
+    def __init__(self, arguments: type[Arguments], operation: FileOperation, *, parallel: bool = False) -> None:
+        super().__init__(arguments, lambda given, context, _: context.workspace.prepare(operation, given), parallel)
+        self.operation = operation
+
+
+def target_of(path: str, workspace: Workspace) -> tuple[Target, str]:
     """Where a path leads, and how to show it: a link is shown with its destination."""
-    cwd = at.desk.roots.cwd
+    cwd = workspace.roots.cwd
     target = Target.of(os.path.expanduser(path) if path.startswith("~/") else path, cwd)
     given, real = (str(p.relative_to(cwd) if p.is_relative_to(cwd) else p) for p in (target.given, target.real))
     return target, given if given == real else f"{given} -> {real}"
@@ -68,8 +72,8 @@ def check_unmoved(target: Target) -> None:
         raise SwarmError(f"{target.given} has become a link to somewhere else since it was allowed. Try again.")
 
 
-async def _read(arguments: Read, at: AtDesk, _: str) -> Action:
-    target, shown = target_of(arguments.file_path, at)
+def _read(arguments: Read, workspace: LocalWorkspace) -> Action:
+    target, shown = target_of(arguments.file_path, workspace)
 
     def read() -> Output:
         check_unmoved(target)
@@ -85,36 +89,38 @@ async def _read(arguments: Read, at: AtDesk, _: str) -> Action:
     return Action(f"Read({shown})", Reads("Read", target), lambda _: asyncio.to_thread(read))
 
 
-def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str], fallback: str) -> Action:
-    target, shown = target_of(path, at)
+def _change(
+    tool: str, path: str, workspace: LocalWorkspace, make: Callable[[str | None], str], fallback: str
+) -> Action:
+    target, shown = target_of(path, workspace)
 
-    desk, real = at.desk, str(target.real)
+    real = str(target.real)
 
     def planned() -> tuple[str | None, str]:
         before = files.load(target.real)
-        desk.log.check(target.real, before, desk.seen.get(real), replaces_all=tool == "Write")
+        workspace.log.check(target.real, before, workspace.seen().get(real), replaces_all=tool == "Write")
         return before, make(before)
 
     def preview() -> str:
         try:
             return diffs.diff(*planned(), shown) or "(no change)"
         except (SwarmError, OSError):
-            if desk.paths().may_read(target.real):
+            if workspace.paths().may_read(target.real):
                 raise  # nobody is asked about an edit that cannot work
             return fallback  # the error would tell the model about a file that it may not read
 
     def write() -> tuple[str | None, str]:
-        with desk.log.exclusively():
+        with workspace.log.exclusively():
             check_unmoved(target)
             before, after = planned()
             if after != before:
-                desk.log.apply(desk.edit_of(target.real, before, after), before, after)
-        if after != before and not target.real.is_relative_to(desk.roots.scratch):
-            desk.on_change()
+                workspace.log.apply(workspace.edit_of(target.real, before, after), before, after)
+        if after != before and not target.real.is_relative_to(workspace.roots.scratch):
+            workspace.on_change()
         return before, after
 
     def describe(before: str | None, after: str) -> Output:
-        knows_it = tool == "Write" or before is None or real in desk.seen
+        knows_it = tool == "Write" or before is None or real in workspace.seen()
         saw = {real: str(digest(after))} if knows_it else {}
         return Output(
             f"{'Created' if before is None else 'Updated'} {shown}.", saw=saw, diff=diffs.diff(before, after, shown)
@@ -134,53 +140,20 @@ def _change(tool: str, path: str, at: AtDesk, make: Callable[[str | None], str],
     return Action(f"{tool}({shown})", Writes(tool, target), perform, preview)
 
 
-async def _write(arguments: Write, at: AtDesk, _: str) -> Action:
+def _write(arguments: Write, workspace: LocalWorkspace) -> Action:
     content = arguments.content
-    return _change("Write", arguments.file_path, at, lambda before: files.rewritten(before, content), content)
+    return _change("Write", arguments.file_path, workspace, lambda before: files.rewritten(before, content), content)
 
 
-async def _edit(arguments: Edit, at: AtDesk, _: str) -> Action:
+def _edit(arguments: Edit, workspace: LocalWorkspace) -> Action:
     old, new = arguments.old_string, arguments.new_string
 
     def make(before: str | None) -> str:
         return files.edited(before, old, new, everywhere=arguments.replace_all)
 
-    return _change("Edit", arguments.file_path, at, make, diffs.diff(old, new, arguments.file_path))
+    return _change("Edit", arguments.file_path, workspace, make, diffs.diff(old, new, arguments.file_path))
 
 
-READ = Tool(Read, _read, parallel=True)
-WRITE = Tool(Write, _write)
-EDIT = Tool(Edit, _edit)
-
-
-def anywhere(tool: Tool[AtDesk]) -> Tool[Seat]:
-    async def prepare(arguments: BaseModel, seat: Seat, call_id: str) -> Action:
-        path = Path(getattr(arguments, "file_path", None) or getattr(arguments, "path", "."))
-        # Scratch and long outputs are the team's, and stay here.
-        if seat.link is None or path.is_relative_to(seat.store.paths.root):
-            return await tool.prepare(arguments, seat, call_id)
-        return await _over_link(tool.name, arguments, seat, seat.link.call)
-
-    return Tool(tool.arguments, prepare, tool.parallel)
-
-
-async def _over_link(
-    name: str, arguments: BaseModel, seat: Seat, call: Callable[..., Awaitable[dict[str, Any]]]
-) -> Action:
-    desk = seat.desk
-    given = {"tool": name, "input": arguments.model_dump(by_alias=True), "agent": desk.agent}
-    given |= {"seen": dict(desk.seen) if name in WRITERS else {}}
-    asked_under = desk.policy()
-    first = await call("review", policy=asdict(asked_under), **given)
-
-    async def judge(policy: Policy) -> Verdict:
-        review = first if policy == asked_under else await call("review", policy=asdict(policy), **given)
-        return Verdict(**review["verdict"])
-
-    async def perform(_: Verdict) -> Output:
-        output = Output(**await call("perform", policy=asdict(desk.policy()), title=first["title"], **given))
-        if output.diff:
-            desk.on_change()
-        return output
-
-    return Action(first["title"], Uses(name), perform, lambda: first["detail"], judge)
+READ = FileTool(Read, _read, parallel=True)
+WRITE = FileTool(Write, _write)
+EDIT = FileTool(Edit, _edit)

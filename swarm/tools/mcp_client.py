@@ -20,7 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import RootModel
 
 from swarm.agent.dispatch import Tool
-from swarm.agent.events import Remark
+from swarm.agent.events import Remark, Sink
 from swarm.agent.markup import tagged
 from swarm.agent.retry import pause_before
 from swarm.config.mcp import McpServer, expand_variables, load_mcp_servers
@@ -28,7 +28,7 @@ from swarm.ops.mail import deliver
 from swarm.permissions.access import Uses, Verdict
 from swarm.providers.base import Block
 from swarm.providers.images import fit_image
-from swarm.runtime.context import Seat
+from swarm.runtime.context import ToolContext
 from swarm.runtime.tasks import Outcome
 from swarm.state.tasks import Task
 from swarm.tools.mcp_schemas import ToolSchema
@@ -187,31 +187,38 @@ class McpToolset:
     def __init__(self, config: Path) -> None:
         self._servers = load_mcp_servers(config)
         self._monitors: list[McpConnection] = []
-        self._tools: tuple[list[list[types.Tool]], list[Tool[Seat]]] = ([], [])  # the listings, and what they became
+        self._tools: tuple[list[list[types.Tool]], list[Tool[ToolContext]]] = (
+            [],
+            [],
+        )  # the listings, and what they became
 
-    async def start(self, seat: Seat) -> None:
+    async def start(self, context: ToolContext, emit: Sink) -> None:
         """A tool list is frozen at birth, so a newborn needs every server. A revived agent can wait for one."""
         for name, server in self._servers.items():
-            task = Task(id=new_id("m"), type="monitor_mcp", description=f"MCP server {name}", owner=seat.name)
-            task.run_id = seat.display.member_state.run_id
+            task = Task(id=new_id("m"), type="monitor_mcp", description=f"MCP server {name}", owner=context.name)
+            task.run_id = context.run_id
 
             def report(text: str, id: str = task.id) -> None:
-                seat.jobs.task_files.append_output(id, f"{text}\n")
-                seat.display.emit(Remark(text))
-                deliver(seat.store, Message(sender=seat.name, to=USER, type="notice", text=text))
+                context.tasks.files.append_output(id, f"{text}\n")
+                emit(Remark(text))
+                deliver(context.store, Message(sender=context.name, to=USER, type="notice", text=text))
 
-            self._monitors.append(monitor := McpConnection(name, server, seat.roots.cwd, seat.marks(), report))
-            seat.jobs.start(task, monitor.run())
+            self._monitors.append(
+                monitor := McpConnection(
+                    name, server, context.workspace.roots.cwd, context.workspace.owner_variables(), report
+                )
+            )
+            context.tasks.start(task, monitor.run())
         for monitor in self._monitors:
             await monitor.tried.wait()
-            if monitor.trouble and not seat.history.has_started:
+            if monitor.trouble and not context.history.has_started:
                 raise SwarmError(f"The MCP server {monitor.name} did not start: {monitor.trouble}.")
 
     def news(self) -> str:
         lost = [f"{monitor.name} is lost ({monitor.trouble})" for monitor in self._monitors if monitor.trouble]
         return f"MCP servers: {'; '.join(lost) or 'all are up'}."
 
-    def tools(self) -> list[Tool[Seat]]:
+    def tools(self) -> list[Tool[ToolContext]]:
         if (listings := [monitor.tools for monitor in self._monitors]) != self._tools[0]:
             tools = (_as_tool(monitor, listed) for monitor in self._monitors for listed in monitor.tools)
             self._tools = (listings, [*{tool.name: tool for tool in tools}.values()])
@@ -225,10 +232,10 @@ class McpToolset:
         ]
 
 
-def _as_tool(monitor: McpConnection, listed: types.Tool) -> Tool[Seat]:
+def _as_tool(monitor: McpConnection, listed: types.Tool) -> Tool[ToolContext]:
     name, schema = tool_name(monitor.name, listed.name), ToolSchema(listed.input_schema)
 
-    async def prepare(arguments: _Anything, _seat: Seat, _id: str) -> Action:
+    async def prepare(arguments: _Anything, _context: ToolContext, _id: str) -> Action:
         given = schema.arguments_for_server(arguments.root)
 
         async def perform(_: Verdict) -> Output:

@@ -8,13 +8,14 @@ from pydantic import Field
 from swarm.agent.dispatch import Arguments, Tool
 from swarm.ops import approvals, limits, mail, outside, shutdown
 from swarm.permissions.access import Uses, Verdict
-from swarm.runtime.context import Seat
-from swarm.runtime.gate import submit_plan
+from swarm.runtime.context import ToolContext
+from swarm.runtime.gate import NobodyToAsk
 from swarm.state.members import find_member, get_member
+from swarm.state.requests import PlanRequest
 from swarm.workspace.base import Action, Output
 from swarm_mailbox.message import check_text
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.schema import Member
+from swarm_teamfiles.schema import Member, Mode
 from swarm_teamfiles.store import Store
 
 
@@ -51,9 +52,21 @@ class SendMessage(Arguments):
         """All but a shutdown_response, which is for the sender's own runtime."""
         message = self.message
         if isinstance(message, str):
-            receipts = mail.send(
-                store, by, self.to, message, summary=self.summary, id=id, interrupt=self.interrupt, consented=consented
-            )
+            if mail.is_outside(self.to):
+                receipts = [
+                    outside.send(
+                        store,
+                        by,
+                        self.to,
+                        message,
+                        summary=self.summary,
+                        id=id,
+                        interrupt=self.interrupt,
+                        consented=consented,
+                    )
+                ]
+            else:
+                receipts = mail.send(store, by, self.to, message, summary=self.summary, id=id, interrupt=self.interrupt)
             recipients = (find_member(store, store.read(), receipt.to) for receipt in receipts)
             if any(recipient is None or recipient.is_agent for recipient in recipients):
                 limits.note_text(store)
@@ -74,21 +87,21 @@ class ListPeers(Arguments):
     """List the person's other live teams on this machine, each with the address that reaches its lead."""
 
 
-async def _send(arguments: SendMessage, seat: Seat, call_id: str) -> Action:
+async def _send(arguments: SendMessage, context: ToolContext, call_id: str) -> Action:
     message = arguments.message
     leaves = mail.is_outside(arguments.to) and isinstance(message, str)
-    destination = outside.destination(seat.store, arguments.to) if leaves else None
+    destination = outside.destination(context.store, arguments.to) if leaves else None
 
     async def perform(_: Verdict) -> Output:
         if isinstance(message, ProtocolMessage) and message.type == "shutdown_response":
             request_id, approve, reason = message.as_response()
-            seat.leaving.answer(request_id, approve=approve, reason=reason)
+            context.shutdown.answer(request_id, approve=approve, reason=reason)
             return Output("You are shutting down." if approve else "You have refused, and keep running.")
         # A message that was not confirmed keeps its id, so that the model's retry arrives once.
         key = (arguments.to, str(message))
-        id = seat.unconfirmed.setdefault(key, seat.id_for("m", call_id))
-        text = await asyncio.to_thread(arguments.do, seat.store, seat.member, id=id, consented=leaves)
-        del seat.unconfirmed[key]
+        id = context.unconfirmed.setdefault(key, context.id_for("m", call_id))
+        text = await asyncio.to_thread(arguments.do, context.store, context.member, id=id, consented=leaves)
+        del context.unconfirmed[key]
         return Output(text)
 
     about = arguments.summary or message if isinstance(message, str) else message.type
@@ -101,16 +114,12 @@ async def _send(arguments: SendMessage, seat: Seat, call_id: str) -> Action:
     )
 
 
-async def _list_peers(_: ListPeers, seat: Seat, _id: str) -> Action:
+async def _list_peers(_: ListPeers, context: ToolContext, _id: str) -> Action:
     async def perform(_: Verdict) -> Output:
-        found = [f"{peer.team}, in {peer.cwd}: {peer.address}" for peer in outside.list_peers(seat.store)]
+        found = [f"{peer.team}, in {peer.cwd}: {peer.address}" for peer in outside.list_peers(context.store)]
         return Output("\n".join(found) or "No other team is live.")
 
     return Action("ListPeers", Uses("ListPeers"), perform)
-
-
-SEND_MESSAGE = Tool(SendMessage, _send, repeatable=True)
-LIST_PEERS = Tool(ListPeers, _list_peers)
 
 
 class ExitPlanMode(Arguments):
@@ -122,9 +131,35 @@ class ExitPlanMode(Arguments):
     plan: str = Field(min_length=1, description="Markdown: which files change and how, and how you will check it.")
 
 
-async def _submit_plan(arguments: ExitPlanMode, seat: Seat, call_id: str) -> Action:
+async def _submit_plan(arguments: ExitPlanMode, context: ToolContext, call_id: str) -> Action:
     check_text(arguments.plan)
-    return Action("ExitPlanMode", Uses("ExitPlanMode"), lambda _: submit_plan(seat, arguments.plan, call_id))
+    return Action("ExitPlanMode", Uses("ExitPlanMode"), lambda _: submit_plan(context, arguments.plan, call_id))
+
+
+async def submit_plan(context: ToolContext, plan: str, call_id: str) -> Output:
+    def mode() -> Mode:
+        return context.store.read().mode_of(context.member)
+
+    async def is_moot() -> bool:
+        return mode() != "plan"
+
+    judge = approvals.plan_judge(context.store.read(), context.member)
+    request = PlanRequest(id=context.id_for("r", call_id, plan), sender=context.name, to=judge, text=plan)
+    try:
+        response = await context.ask(request, "approval of its plan", is_moot)
+    except NobodyToAsk:
+        return Output("Nobody is there to approve a plan. End your turn with the plan as your answer.", is_error=True)
+    if response is None:
+        return Output(f"You are in mode {mode()}, not in plan mode, so no approval is needed. Go ahead.")
+    feedback = f" Feedback: {response.feedback}" if response.feedback else ""
+    if response.approve:
+        return Output(f"{response.sender} approved the plan. Your mode is now {mode()}. Go ahead.{feedback}")
+    return Output(f"{response.sender} rejected the plan. Revise it and submit it again.{feedback}", is_error=True)
+
+
+SEND_MESSAGE = Tool(SendMessage, _send, repeatable=True)
+
+LIST_PEERS = Tool(ListPeers, _list_peers)
 
 
 EXIT_PLAN_MODE = Tool(ExitPlanMode, _submit_plan, repeatable=True)

@@ -1,41 +1,67 @@
-"""The roles."""
+"""The table of tools, and the prompts of the roles that are given them.
 
-from importlib.resources import files
+Permission rules are checked against these names, so any layer may import this file, and it imports no tool.
+"""
 
-from swarm.backends.workflow import run_workflow
-from swarm.runtime.context import Role
-from swarm.tools.agents import AGENT, MERGE, WORKER, WORKFLOW
-from swarm.tools.board import BOARD
-from swarm.tools.files import EDIT, READ, WRITE, anywhere
-from swarm.tools.messages import EXIT_PLAN_MODE, LIST_PEERS, SEND_MESSAGE
-from swarm.tools.search import GLOB, GREP
-from swarm.tools.shell import BASH
-from swarm.tools.tasks import TASK_OUTPUT, TASK_STOP
-from swarm_teamfiles.schema import Member
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
+from swarm_teamfiles.schema import AgentMember
 
-def _prompt(*parts: str) -> str:
-    return "\n".join(files(__package__).joinpath(f"prompts/{part}.md").read_text(encoding="utf-8") for part in parts)
+if TYPE_CHECKING:
+    from swarm.agent.dispatch import Tool
+    from swarm.runtime.context import ToolContext
 
+IN_TEAM = ("lead", "teammate")
+WORKING = (*IN_TEAM, "subagent", "worker")
 
-WORKING = (*map(anywhere, (READ, WRITE, EDIT, GLOB, GREP)), BASH, TASK_OUTPUT, TASK_STOP)
-IN_A_TEAM = (*WORKING, AGENT, WORKFLOW, SEND_MESSAGE, EXIT_PLAN_MODE, *BOARD, MERGE, LIST_PEERS)
-_WORKER_TOOLS = ", ".join(tool.name for tool in WORKING)
-ROLES = {
-    "lead": Role(_prompt("lead", "mail", "craft"), IN_A_TEAM),
-    "teammate": Role(_prompt("teammate", "mail", "craft"), IN_A_TEAM),
-    "subagent": Role(_prompt("subagent", "mail", "craft"), (*WORKING, AGENT)),
-    "worker": Role(_prompt("subagent", "mail", "craft"), WORKING),
-    "coordinator": Role(
-        _prompt("coordinator", "mail").replace("{worker_tools}", _WORKER_TOOLS),
-        (WORKER, SEND_MESSAGE, TASK_STOP),
-        uses_mcp=False,
-    ),
-    "dream": Role(_prompt("dream"), (READ, GLOB, GREP), uses_mcp=False),
-    "workflow": Role("", (), script=run_workflow, uses_mcp=False),
+# Each tool's name, where it is defined, and the roles that have it.
+TOOLS = [
+    ("Read", "swarm.tools.files:READ", (*WORKING, "dream")),
+    ("Write", "swarm.tools.files:WRITE", WORKING),
+    ("Edit", "swarm.tools.files:EDIT", WORKING),
+    ("Glob", "swarm.tools.search:GLOB", (*WORKING, "dream")),
+    ("Grep", "swarm.tools.search:GREP", (*WORKING, "dream")),
+    ("Bash", "swarm.tools.shell:BASH", WORKING),
+    ("Agent", "swarm.tools.agents:AGENT", (*IN_TEAM, "subagent")),
+    ("Agent", "swarm.tools.agents:WORKER", ("coordinator",)),
+    ("Workflow", "swarm.tools.agents:WORKFLOW", IN_TEAM),
+    ("Merge", "swarm.tools.agents:MERGE", IN_TEAM),
+    ("SendMessage", "swarm.tools.messages:SEND_MESSAGE", (*IN_TEAM, "coordinator")),
+    ("ListPeers", "swarm.tools.messages:LIST_PEERS", IN_TEAM),
+    ("ExitPlanMode", "swarm.tools.messages:EXIT_PLAN_MODE", IN_TEAM),
+    ("TaskOutput", "swarm.tools.tasks:TASK_OUTPUT", WORKING),
+    ("TaskStop", "swarm.tools.tasks:TASK_STOP", (*WORKING, "coordinator")),
+    ("TaskCreate", "swarm.tools.board:TASK_CREATE", IN_TEAM),
+    ("TaskGet", "swarm.tools.board:TASK_GET", IN_TEAM),
+    ("TaskList", "swarm.tools.board:TASK_LIST", IN_TEAM),
+    ("TaskUpdate", "swarm.tools.board:TASK_UPDATE", IN_TEAM),
+]
+TOOL_NAMES = tuple(dict.fromkeys(name for name, _, _ in TOOLS))
+
+# The files in prompts/ that make up each role's system prompt.
+PROMPTS = {
+    "lead": ("lead", "mail", "craft"),
+    "teammate": ("teammate", "mail", "craft"),
+    "subagent": ("subagent", "mail", "craft"),
+    "worker": ("subagent", "mail", "craft"),
+    "coordinator": ("coordinator", "mail"),
+    "dream": ("dream",),
 }
-CLAUDE_PROMPTS = {role: _prompt(role, "mail", "claude") for role in ("lead", "teammate")}
 
 
-def role_of(member: Member) -> Role:
-    return ROLES["coordinator" if member.coordinates else member.role]
+def role_of(member: AgentMember) -> str:
+    return "coordinator" if member.coordinates else member.role
+
+
+@cache
+def tools_of(role: str) -> "tuple[Tool[ToolContext], ...]":
+    return tuple(resolve_name(definition) for _, definition, roles in TOOLS if role in roles)
+
+
+@cache
+def read_prompt(*parts: str) -> str:
+    text = "\n".join((Path(__file__).parent / "prompts" / f"{part}.md").read_text(encoding="utf-8") for part in parts)
+    return text.replace("{worker_tools}", ", ".join(name for name, _, roles in TOOLS if "worker" in roles))

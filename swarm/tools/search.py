@@ -11,12 +11,12 @@ from typing import Literal
 from pydantic import Field
 from wcmatch import glob
 
-from swarm.agent.dispatch import Arguments, Tool
+from swarm.agent.dispatch import Arguments
 from swarm.permissions.access import Reads, Target, Verdict
 from swarm.permissions.rules import compile_glob
-from swarm.tools.files import check_unmoved, target_of
+from swarm.tools.files import FileTool, check_unmoved, target_of
 from swarm.workspace.base import Action, Output
-from swarm.workspace.local import AtDesk
+from swarm.workspace.local import LocalWorkspace
 from swarm_teamfiles.errors import SwarmError
 
 
@@ -47,13 +47,13 @@ class Grep(Arguments):
     head_limit: int = Field(0, ge=0, description="Give only so many lines.")
 
 
-async def _glob(arguments: Glob, at: AtDesk, _: str) -> Action:
+def _glob(arguments: Glob, workspace: LocalWorkspace) -> Action:
     folder, pattern = split_pattern(Path(arguments.path), arguments.pattern)
-    target, shown = target_of(str(folder), at)
+    target, shown = target_of(str(folder), workspace)
 
     async def perform(_: Verdict) -> Output:
         check_unmoved(target)
-        paths = at.desk.paths()
+        paths = workspace.paths()
 
         def listable(path: Path) -> bool:
             return not (paths.hides_files and paths.denial("Glob", Target(path, path)))
@@ -64,8 +64,8 @@ async def _glob(arguments: Glob, at: AtDesk, _: str) -> Action:
     return Action(title, Reads("Glob", target), perform)
 
 
-async def _grep(arguments: Grep, at: AtDesk, _: str) -> Action:
-    target, shown = target_of(arguments.path, at)
+def _grep(arguments: Grep, workspace: LocalWorkspace) -> Action:
+    target, shown = target_of(arguments.path, workspace)
     switches = {
         f"--glob={arguments.glob}": arguments.glob,
         f"--type={arguments.type}": arguments.type,
@@ -80,7 +80,7 @@ async def _grep(arguments: Grep, at: AtDesk, _: str) -> Action:
 
     async def perform(_: Verdict) -> Output:
         check_unmoved(target)
-        paths = at.desk.paths().once_approved("Grep", target)
+        paths = workspace.paths().once_approved("Grep", target)
 
         def readable(path: Path) -> bool:
             return path == target.real or not paths.is_guarded(path, "Grep")
@@ -91,10 +91,6 @@ async def _grep(arguments: Grep, at: AtDesk, _: str) -> Action:
         return Output("\n".join(lines) or "No matches.")
 
     return Action(f"Grep({arguments.pattern}{'' if shown == '.' else f' in {shown}'})", Reads("Grep", target), perform)
-
-
-GLOB = Tool(Glob, _glob, parallel=True)
-GREP = Tool(Grep, _grep, parallel=True)
 
 
 MAX_BYTES = 16 * 1024 * 1024
@@ -174,3 +170,8 @@ def _readable_lines(printed: str, whole: bool, target: Path, cwd: Path, readable
         if may_show(path)
     ]
     return lines if whole else [*lines, "[There is more. Narrow the pattern or the path.]"]
+
+
+GLOB = FileTool(Glob, _glob, parallel=True)
+
+GREP = FileTool(Grep, _grep, parallel=True)

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import resource
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
@@ -12,18 +12,20 @@ from pydantic import Field
 
 from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.markup import MAX_RESULT, abridge
-from swarm.permissions.access import Policy, Runs, Verdict
-from swarm.runtime.context import Seat
+from swarm.permissions.access import Runs, Verdict
+from swarm.runtime.context import ToolContext
 from swarm.runtime.tasks import Outcome
 from swarm.state.tasks import Task
 from swarm.workspace.base import Action, Output
-from swarm.workspace.local import Exit, run_allowed
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import write_all
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.text import headline
 
 MAX_COMMAND = 100_000  # the kernel takes no longer argument
+_LIMIT = MAX_RESULT - 200
+
+_SPARE_DESCRIPTORS = 80
 
 
 class Bash(Arguments):
@@ -42,7 +44,7 @@ class Bash(Arguments):
     dangerouslyDisableSandbox: bool = Field(False, description="In a sandboxed team: ask to run outside it.")
 
 
-async def _bash(arguments: Bash, seat: Seat, call_id: str) -> Action:
+async def _bash(arguments: Bash, context: ToolContext, call_id: str) -> Action:
     command = Command(
         arguments.command,
         call_id,
@@ -51,14 +53,7 @@ async def _bash(arguments: Bash, seat: Seat, call_id: str) -> Action:
         background=arguments.run_in_background,
         outside_sandbox=arguments.dangerouslyDisableSandbox,
     )
-    return command_action(seat, command)
-
-
-BASH = Tool(Bash, _bash)
-
-
-_LIMIT = MAX_RESULT - 200
-_SPARE_DESCRIPTORS = 80
+    return command_action(context, command)
 
 
 @dataclass(frozen=True)
@@ -72,38 +67,32 @@ class Command:
     env: dict[str, str] = field(default_factory=dict)
 
 
-def command_action(seat: Seat, command: Command) -> Action:
+def command_action(context: ToolContext, command: Command) -> Action:
     async def perform(verdict: Verdict) -> Output:
         _check_descriptors()
         task = Task(
             id=new_id("b"),
             type="local_bash",
             description=headline(command.description or command.text),
-            owner=seat.name,
-            run_id=seat.display.member_state.run_id,
+            owner=context.name,
+            run_id=context.run_id,
             tool_use_id=command.tool_use_id,
             background=command.background,
             awaited=not command.background,
         )
-        output = seat.jobs.task_files.output_file(task.id)
-        seat.jobs.start(task, _run(seat, command, verdict, output))
+        output = context.tasks.files.output_file(task.id)
+        context.tasks.start(task, _run(context, command, verdict, output))
         if command.background:
-            return in_background(seat, task)
-        result = await _attend(seat, task.id, command.timeout, output)
-        return replace(result, is_wait=bool(re.search(r"\bsleep [\d.]", command.text)) and _has_running_task(seat))
+            return in_background(context, task)
+        result = await _attend(context, task.id, command.timeout, output)
+        return replace(result, is_wait=bool(re.search(r"\bsleep [\d.]", command.text)) and _has_running_task(context))
 
-    access = Runs(command.text, command.outside_sandbox)
-
-    async def judge_there(policy: Policy) -> Verdict:
-        assert seat.link
-        return Verdict(**await seat.link.call("judge", access=asdict(access), policy=asdict(policy)))
-
-    return Action(f"Bash({command.text})", access, perform, lambda: command.text, judge_there if seat.link else None)
+    return Action(f"Bash({command.text})", Runs(command.text, command.outside_sandbox), perform, lambda: command.text)
 
 
-def _has_running_task(seat: Seat) -> bool:
-    tasks = seat.jobs.task_files.open_tasks()
-    return any(task.owner == seat.name and task.type != "monitor_mcp" and not task.is_over for task in tasks)
+def _has_running_task(context: ToolContext) -> bool:
+    tasks = context.tasks.files.open_tasks()
+    return any(task.owner == context.name and task.type != "monitor_mcp" and not task.is_over for task in tasks)
 
 
 def _check_descriptors() -> None:
@@ -113,49 +102,46 @@ def _check_descriptors() -> None:
         raise SwarmError("Too many commands are running. Let some end, or stop some with TaskStop, and try again.")
 
 
-def in_background(seat: Seat, task: Task) -> Output:
+def in_background(context: ToolContext, task: Task) -> Output:
     return Output(
         f"Running in the background as task {task.id}. A notification will tell you when it ends. "
-        f"Its output goes to {seat.jobs.task_files.output_file(task.id)}"
+        f"Its output goes to {context.tasks.files.output_file(task.id)}"
     )
 
 
-async def _run(seat: Seat, command: Command, verdict: Verdict, output: Path) -> Outcome:
+async def _run(context: ToolContext, command: Command, verdict: Verdict, output: Path) -> Outcome:
     with open(output, "ab", buffering=0) as file:
 
         def write(data: bytes) -> None:
             if not file.closed:  # what the command left in the background may go on writing
                 write_all(file.fileno(), output, data)
 
-        if seat.link:
-            given = {
-                "access": {"command": command.text},
-                "verdict": asdict(verdict),
-                "policy": asdict(seat.desk.policy()),
-            }
-            ended = Exit(**await seat.link.call("run", write, env=command.env, **given))
-        else:
-            ended = await run_allowed(command.text, verdict, seat.desk, seat.command_environment() | command.env, write)
+        ended = await context.workspace.run(command.text, verdict, command.env, write)
     summary = f"stopped: {ended.problem}" if ended.problem else f"exit status {ended.status}"
     return "failed" if ended.status or ended.problem else "completed", summary, _collect(output)[0]
 
 
-async def _attend(seat: Seat, id: str, timeout: float | None, output: Path) -> Output:
-    jobs = seat.jobs
+async def _attend(context: ToolContext, id: str, timeout: float | None, output: Path) -> Output:
+    tasks = context.tasks
     try:
-        task = await jobs.wait_for(id, timeout or math.inf, lambda task: task.background)
+        task = await tasks.wait_for(id, timeout or math.inf, lambda task: task.background)
     finally:
-        if jobs.task_files.get(id).background:
-            jobs.let_go(id, saw_end=False)
+        if tasks.files.get(id).background:
+            tasks.end_reading(id, saw_end=False)
         else:
-            await jobs.cancel(id)
+            await tasks.cancel(id)
             text, is_whole = _collect(output)
-            jobs.task_files.discard(id) if is_whole else jobs.let_go(id, saw_end=True)
+            if is_whole:
+                tasks.files.discard(id)
+            else:
+                tasks.end_reading(id, saw_end=True)
     if task.background:
-        return in_background(seat, task)
+        return in_background(context, task)
+    if task.status == "completed":
+        return Output(text)
     ending = task.summary if task.is_over else f"stopped: it timed out after {timeout or 0:g} s"
-    failed = task.status != "completed"
-    return Output("\n".join(filter(None, [text, f"[{ending[0].upper()}{ending[1:]}]" * failed])), is_error=failed)
+    ending = f"[{ending[0].upper()}{ending[1:]}]"
+    return Output(f"{text}\n{ending}" if text else ending, is_error=True)
 
 
 def _collect(output: Path) -> tuple[str, bool]:
@@ -165,3 +151,6 @@ def _collect(output: Path) -> tuple[str, bool]:
         file.seek(max(file.tell(), os.fstat(file.fileno()).st_size - 4 * _LIMIT))
         text = (data + file.read(4 * _LIMIT)).decode(errors="replace").rstrip("\n")
     return (abridge(text, output, _LIMIT), False) if len(text) > _LIMIT else (text, True)
+
+
+BASH = Tool(Bash, _bash)

@@ -6,11 +6,10 @@ from pydantic import Field
 
 from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.markup import MAX_RESULT
-from swarm.ops import tasks
+from swarm.ops import tasks as task_ops
 from swarm.ops.notifications import usage_of
 from swarm.permissions.access import Uses, Verdict
-from swarm.runtime.context import Seat
-from swarm.runtime.prompt import is_shown
+from swarm.runtime.context import ToolContext
 from swarm.state.tasks import Task
 from swarm.workspace.base import Action, Output
 from swarm_teamfiles.files import size_of
@@ -35,29 +34,29 @@ class TaskStop(Arguments):
     task_id: str = Field(description="Its id, or an agent's name.")
 
 
-async def _output(arguments: TaskOutput, seat: Seat, _: str) -> Action:
+async def _output(arguments: TaskOutput, context: ToolContext, _: str) -> Action:
     def has_other_mail(task: Task) -> bool:
-        return any(is_shown(seat, m) and (m.task or {}).get("task-id") != task.id for m in seat.feed.messages)
+        return any((message.task or {}).get("task-id") != task.id for message in context.waiting_mail())
 
     async def perform(_: Verdict) -> Output:
-        jobs, task = seat.jobs, tasks.find_task(seat.store, arguments.task_id)
-        mine = task.owner == seat.name
+        tasks, task = context.tasks, task_ops.find_task(context.store, arguments.task_id)
+        mine = task.owner == context.name
         if mine:
-            jobs.attend(task.id)
+            tasks.begin_reading(task.id)
         try:
-            task = await jobs.wait_for(task.id, arguments.timeout / 1000 * arguments.block, has_other_mail)
+            task = await tasks.wait_for(task.id, arguments.timeout / 1000 if arguments.block else 0, has_other_mail)
         finally:
             if mine:
-                jobs.let_go(task.id, saw_end=task.is_over)
+                tasks.end_reading(task.id, saw_end=task.is_over)
         is_wait = arguments.block and arguments.timeout > 0 and not task.is_over
-        return Output(_describe(seat, tasks.with_progress(seat.store, task), mine), is_wait=is_wait)
+        return Output(_describe(context, task_ops.with_progress(context.store, task), mine), is_wait=is_wait)
 
     return Action(f"TaskOutput({arguments.task_id})", Uses("TaskOutput"), perform)
 
 
-def _describe(seat: Seat, task: Task, mine: bool) -> str:
-    task_files = seat.jobs.task_files
-    path, start = task_files.output_file(task.id), task.read_offset * mine
+def _describe(context: ToolContext, task: Task, mine: bool) -> str:
+    task_files = context.tasks.files
+    path, start = task_files.output_file(task.id), task.read_offset if mine else 0
     skipped = max(size_of(path) - start - _PAGE, 0)  # the newest output is what tells how it is going
     text, offset = task_files.read_output(task.id, start + skipped, _PAGE)
     if mine:
@@ -71,17 +70,17 @@ def _describe(seat: Seat, task: Task, mine: bool) -> str:
     return "\n".join([*lines, text.rstrip("\n") or "(no new output)"])
 
 
-async def _stop(arguments: TaskStop, seat: Seat, _: str) -> Action:
+async def _stop(arguments: TaskStop, context: ToolContext, _: str) -> Action:
     async def perform(_: Verdict) -> Output:
-        task = tasks.find_task(seat.store, arguments.task_id)
-        mine = task.owner == seat.name and not task.is_over
+        task = task_ops.find_task(context.store, arguments.task_id)
+        mine = task.owner == context.name and not task.is_over
         if mine:
-            seat.jobs.attend(task.id)
+            context.tasks.begin_reading(task.id)
         try:
-            task = await asyncio.to_thread(tasks.kill, seat.store, seat.member, task.id)
+            task = await asyncio.to_thread(task_ops.kill, context.store, context.member, task.id)
         finally:
             if mine:
-                seat.jobs.let_go(task.id, saw_end=task.status == "killed")
+                context.tasks.end_reading(task.id, saw_end=task.status == "killed")
         return Output(f"Task {task.id} is {task.status}.")
 
     return Action(f"TaskStop({arguments.task_id})", Uses("TaskStop"), perform)

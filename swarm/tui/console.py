@@ -8,24 +8,14 @@ from contextlib import suppress
 from rich.console import RenderableType
 from rich.text import Text
 
-from swarm.launcher.client import tell_if_running
-from swarm.launcher.sockets import SocketRequest
-from swarm.ops.panes import session_of
-from swarm.state.events import KEPT
-from swarm.state.mail import inbox_of
-from swarm.state.members import state_of
-from swarm.state.requests import Request, open_requests
+from swarm import Request, Team
 from swarm.tui import render
 from swarm.tui.labels import STATE_COLORS, known_color
-from swarm.tui.pane import FRAME, Pane
+from swarm.tui.pane import FRAME, HISTORY, Pane
 from swarm.tui.screen import TerminalOutput
 from swarm_mailbox.message import Message
-from swarm_mailbox.reader import Follower, read_bookmark
-from swarm_mailbox.watch import wakeups
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import is_held
 from swarm_teamfiles.names import USER
-from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import visible
 
 _LOOK_EVERY = 30.0
@@ -35,10 +25,9 @@ _ANSWER = re.compile(
 
 
 class Console(Pane):
-    def __init__(self, store: Store, name: str, terminal: TerminalOutput, *, titled: bool = True) -> None:
-        super().__init__(store, name, terminal, titled=titled)
-        self._inbox = inbox_of(store, USER)
-        self._mail = Follower(self._inbox, read_bookmark(self._inbox))
+    def __init__(self, team: Team, name: str, terminal: TerminalOutput, *, titled: bool = True) -> None:
+        super().__init__(team, name, terminal, titled=titled)
+        self._mail = team.follow_own_mail()
         self._requests: list[Request] = []
         self._roster = Text()
         self._marked = -1
@@ -48,7 +37,9 @@ class Console(Pane):
         self._drawn: tuple[object, str] = (None, "")
         if name == USER:
             self._title = "console"
-            self.tell(f"Team {store.name}. Write with @NAME TEXT, hire with /spawn NAME PROMPT, or see /help.")
+            self.tell(
+                f"Team {team.name}. Write with @NAME TEXT, start a teammate with /spawn NAME PROMPT, or see /help."
+            )
 
     async def run(self, delay: float = 0.05) -> None:
         following = asyncio.create_task(self._follow())
@@ -58,8 +49,7 @@ class Console(Pane):
             following.cancel()
 
     async def _follow(self) -> None:
-        paths = self.store.paths
-        with wakeups(self._inbox.path, paths.requests, paths.members, paths.pause_lease) as changed:
+        with self.team.wakeups("own_mail", "requests", "members", "disk") as changed:
             while True:
                 with suppress(SwarmError):  # the team is being deleted
                     self._refresh()
@@ -67,7 +57,7 @@ class Console(Pane):
                 await asyncio.sleep(FRAME)
 
     def _refresh(self) -> None:
-        fresh: deque[Message] = deque(maxlen=KEPT)
+        fresh: deque[Message] = deque(maxlen=HISTORY)
         for message in self._mail.messages():
             streamed = message.sender == self.name and message.type == "idle_notification"
             # The live lines show open requests, and who has stopped.
@@ -75,21 +65,21 @@ class Console(Pane):
                 fresh.append(message)
         if fresh:
             self.print(part for message in fresh for part in render.mail(message))
-        requests = [request for request in open_requests(self.store) if request.to == USER]
+        requests = [request for request in self.team.requests() if request.to == USER]
         if {r.asking for r in requests} - {r.asking for r in self._requests}:
             self._terminal.write("\a")
         if self._titled and len(requests) != self._marked:
             self._marked = len(requests)
-            self._typing.submit(session_of(self.store).show_waiting, self._marked)
+            self._typing.submit(self.team.show_waiting, self._marked)
         roster = self._roster_line()
         if (requests, roster) != (self._requests, self._roster):
             self._requests, self._roster = requests, roster
             self.print(delay=0)
 
     def _roster_line(self) -> Text:
-        entries = [Text("paused: the disk is full", "bold red")] if is_held(self.store.paths.pause_lease) else []
-        for agent in (agent for agent in self.store.read().agents if agent.is_listed):
-            state = state_of(self.store, agent).state
+        entries = [Text("paused: the disk is full", "bold red")] if self.team.disk_pause() else []
+        for agent in (agent for agent in self.team.info.agents if agent.is_listed):
+            state = self.team.state_of(agent)
             name = (agent.name, f"bold {known_color(agent.color) or 'default'}")
             entries.append(Text.assemble(name, " ", (state, STATE_COLORS.get(state, "dim"))))
         return Text.assemble(("── ", "dim"), Text(" · ").join(entries))
@@ -107,12 +97,13 @@ class Console(Pane):
         if key != self._drawn[0]:
             roster = self._lines([self._roster], columns)[: min(3, rows // 4)]
             asked = self._request_lines(request, columns, rows - len(roster) - 1) if request else []
-            self._drawn = (key, "\n".join([*[" "] * (rows > 24), *filter(None, roster), *asked]))
+            gap = [" "] if rows > 24 else []
+            self._drawn = (key, "\n".join([*gap, *filter(None, roster), *asked]))
         return self._drawn[1]
 
     def _rearrange(self, size: tuple[int, int]) -> None:
         if size == self._size:  # it has stopped changing
-            tell_if_running(self.store.paths, SocketRequest("resized"))
+            self.team.rearrange_panes()
 
     def _request_lines(self, request: Request, columns: int, rows: int) -> list[str]:
         more = f" (1 of {len(self._requests)})" if len(self._requests) > 1 else ""

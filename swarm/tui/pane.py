@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, merge_formatted_text
@@ -15,19 +15,16 @@ from rich.cells import chop_cells
 from rich.console import RenderableType
 from rich.text import Text
 
+from swarm import Team
 from swarm.agent.events import CallEnded, Event, Remark, Sink, StateChanged
-from swarm.ops import approvals, mail, policy, shutdown, spawn, tasks
-from swarm.ops.spawn import SpawnSpec
 from swarm.permissions.access import MODES
-from swarm.state.events import recent_events
 from swarm.tui import render
 from swarm.tui.labels import count, known_color
 from swarm.tui.screen import Screen, ScreenContent, TerminalOutput, the_screen
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.names import USER
-from swarm_teamfiles.schema import Member
-from swarm_teamfiles.store import Store
 
+HISTORY = 50  # earlier events that a pane shows when it opens
 FRAME = 0.25  # events are drawn in batches, off the path from mail to model
 LINES_AT_ONCE = 25  # a flood is drawn in steps, between which the agent works
 FIRST_FRAME = 0.4  # a team that is hired at once needs the processor for its first requests
@@ -36,29 +33,30 @@ _parsed = lru_cache(maxsize=1)(ANSI)
 
 
 class Pane:
-    def __init__(self, store: Store, name: str, terminal: TerminalOutput, *, titled: bool = True) -> None:
-        self.store, self.name, self._terminal, self._titled = store, name, terminal, titled
+    def __init__(self, team: Team, name: str, terminal: TerminalOutput, *, titled: bool = True) -> None:
+        self.team, self.name, self._terminal, self._titled = team, name, terminal, titled
         self.keys: dict[str, Callable[[], None]] = {"c-c": self._control_c}
         self.on_stop: Callable[[], None] = lambda: None
         self.screen: Screen | None = None
         self._loop = asyncio.get_running_loop()
-        self._transcriber = render.EventRenderer()
+        self._renderer = render.EventRenderer()
         self._queue: deque[Iterator[RenderableType]] = deque()
         self._frame: asyncio.TimerHandle | None = None
         self._typing = ThreadPoolExecutor(1)  # lines take effect in order, and may wait for a restart
         self._last_control_c = 0.0
         self._title = self._shown_title = ""
-        for event in recent_events(store.paths.of(name).transcript, store.read()):
+        for event in team.events(name, HISTORY):
             self.emit(event)
 
     def emit(self, event: Event) -> None:
         if isinstance(event, StateChanged):
             usage = f" · {count(event.context_tokens)} · {event.price}" if event.context_tokens else ""
             self._title = event.state + usage
-        self.print(self._transcriber.lines(event))
+        self.print(self._renderer.lines(event))
 
-    def sink_of(self, member: Member) -> Sink:
+    def sink_of(self, name: str) -> Sink:
         """Those who run in this process show only their tool calls here."""
+        member = self.team.member(name)
 
         def emit(event: Event) -> None:
             if isinstance(event, CallEnded):
@@ -77,7 +75,7 @@ class Pane:
     async def run(self, delay: float = FIRST_FRAME) -> None:
         """Returns when the terminal hangs up."""
         await asyncio.sleep(delay)
-        self.screen = the_screen().let_to(
+        self.screen = the_screen().showing(
             ScreenContent(self._terminal, f"{self.name}> ", self.live, self.typed, self.keys)
         )
         self.print(delay=0)
@@ -91,11 +89,11 @@ class Pane:
         if self.screen is None:
             return ""
         size = self.screen.size()
-        style, text = self._transcriber.live
+        style, text = self._renderer.live
         rows = chop_cells(text.expandtabs(4), size.columns)
         rows = rows[:2] if text.startswith("… ") and style else rows[-(1 if style else max(size.rows // 3, 1)) :]
         below = self.below(size.columns, size.rows - len(rows) - 2)
-        return merge_formatted_text([[(style, "\n".join(rows))], "\n" * bool(text and below), _parsed(below)])
+        return merge_formatted_text([[(style, "\n".join(rows))], "\n" if text and below else "", _parsed(below)])
 
     def below(self, _columns: int, _rows: int) -> str:
         return ""
@@ -106,7 +104,7 @@ class Pane:
 
     def _run_line(self, line: str) -> None:
         try:
-            remark = Remark(run_line(self.store, self.name, line))
+            remark = Remark(run_line(self.team, self.name, line))
         except (SwarmError, OSError) as error:
             remark = Remark(explain(error), is_error=True)
         if remark.text:
@@ -163,49 +161,46 @@ def _first_word(text: str) -> tuple[str, str]:
     return first, "".join(rest)
 
 
-def _send(store: Store, to: str, text: str) -> str:
-    return "\n".join(map(str, mail.send(store, store.read().person, to, text)))
+def _send(team: Team, to: str, text: str) -> str:
+    return "\n".join(map(str, team.send_to_any(to, text)))
 
 
-def _answer(approve: bool, *, always: bool = False) -> Callable[[Store, str], str]:
-    def command(store: Store, rest: str) -> str:
-        id, reason = _first_word(rest)
-        person = store.read().person
-        return str(approvals.answer(store, person, id, approve=approve, reason=reason or None, always=always))
-
-    return command
+def _answer(team: Team, rest: str, *, approve: bool, always: bool = False) -> str:
+    id, reason = _first_word(rest)
+    return str(team.answer(id, approve=approve, reason=reason or None, always=always))
 
 
-def _spawn(store: Store, rest: str) -> str:
+def _spawn(team: Team, rest: str) -> str:
     name, prompt = _first_word(rest)
-    return f"{spawn.spawn(store, store.read().person, SpawnSpec(name, prompt)).name} has started."
+    team.spawn(name, prompt)
+    return f"{name} has started."
 
 
-def _mode(store: Store, rest: str) -> str:
+def _mode(team: Team, rest: str) -> str:
     mode, name = _first_word(rest)
     if mode not in MODES:
         raise SwarmError(f"The modes are: {', '.join(MODES)}.")
-    policy.set_mode(store, store.read().person, mode, name or None)
+    team.set_mode(mode, name or None)
     return f"{name or 'The team'} is now in mode {mode}."
 
 
-def _shutdown(store: Store, rest: str) -> str:
-    outcome = shutdown.shut_down(store, store.read().person, rest.split(), timeout=0)
+def _shutdown(team: Team, rest: str) -> str:
+    outcome = team.shutdown(*rest.split(), timeout=0)
     return f"Asked {', '.join(outcome.working + outcome.stopped) or 'everyone'} to shut down."
 
 
-def _background(store: Store, name: str) -> str:
-    return f"Now in the background: {', '.join(tasks.move_to_background(store, store.read().person, name))}."
+def _background(team: Team, name: str) -> str:
+    return f"Now in the background: {', '.join(team.move_to_background(name))}."
 
 
-def _help(_store: Store, _rest: str) -> str:
+def _help(_team: Team, _rest: str) -> str:
     return "\n".join([*(f"/{name} {usage}" for name, (usage, _) in COMMANDS.items()), KEYS])
 
 
-COMMANDS: dict[str, tuple[str, Callable[[Store, str], str]]] = {
-    "approve": ("ID", _answer(True)),
-    "always": ("ID", _answer(True, always=True)),
-    "deny": ("ID [REASON]", _answer(False)),
+COMMANDS: dict[str, tuple[str, Callable[[Team, str], str]]] = {
+    "approve": ("ID", partial(_answer, approve=True)),
+    "always": ("ID", partial(_answer, approve=True, always=True)),
+    "deny": ("ID [REASON]", partial(_answer, approve=False)),
     "spawn": ("NAME [PROMPT]", _spawn),
     "mode": ("MODE [NAME]", _mode),
     "shutdown": ("[NAME...]", _shutdown),
@@ -214,19 +209,19 @@ COMMANDS: dict[str, tuple[str, Callable[[Store, str], str]]] = {
 }
 
 
-def run_line(store: Store, owner: str, line: str) -> str:
+def run_line(team: Team, owner: str, line: str) -> str:
     """Plain text goes to the pane's owner. Gives what to tell the person."""
     word, rest = _first_word(line)
     if word.startswith("@"):
-        return _send(store, word[1:].rstrip(":,"), rest)
+        return _send(team, word[1:].rstrip(":,"), rest)
     if word.startswith("/") and word[1:].isalpha():
         if word[1:] not in COMMANDS:
             raise SwarmError(f"There is no command {word}. See /help.")
         usage, command = COMMANDS[word[1:]]
         if usage[:1].isalpha() and not rest:
             raise SwarmError(f"Write {word} {usage}")
-        return command(store, rest)
+        return command(team, rest)
     if owner == USER:
         raise SwarmError("Say who it is for: @NAME TEXT, or @all TEXT. See /help.")
-    (receipt,) = mail.send(store, store.read().person, owner, line)
+    receipt = team.send(owner, line)
     return "" if receipt.outcome == "woke" else str(receipt)

@@ -14,6 +14,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 from rich.theme import Theme
 
+from swarm import Team
 from swarm.agent.events import (
     BackingOff,
     CallEnded,
@@ -22,15 +23,16 @@ from swarm.agent.events import (
     MailTaken,
     Remark,
     Replied,
+    Said,
     Sink,
     StateChanged,
     Streamed,
 )
 from swarm.tui.labels import DIFF_COLORS, kind_of, known_color, sender_of
 from swarm_mailbox.message import Message
-from swarm_teamfiles.schema import Member
 from swarm_teamfiles.text import headline, visible
 
+LONGEST_SAID = 20_000
 SHOWN_LINES = 40
 SHOWN_CHARACTERS = 6000
 _THEME = Theme({"markdown.code": "cyan"})  # no background, so that light terminals work too
@@ -119,6 +121,8 @@ class EventRenderer:
             case Streamed():
                 self._thought = ""
                 yield from self._markdown.feed(event.text)
+            case Said():
+                yield from self._markdown.feed(event.text[-LONGEST_SAID:], last=True)
             case Replied():
                 self._thought, self._running = "", []
                 yield from self._markdown.feed("", last=True)
@@ -196,7 +200,10 @@ class MarkdownStream:
             yield _literal("\n".join(rows)) if is_table else Text("\n".join(rows))
 
 
-def progress_of(member: Member) -> Sink:
+def progress_of(team: Team, name: str) -> Sink:
+    """Plain lines on standard error, where there is no terminal."""
+    member = team.member(name)
+
     def emit(event: Event) -> None:
         match event:
             case CallEnded():

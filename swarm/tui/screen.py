@@ -36,7 +36,7 @@ from swarm_teamfiles.text import storable
 
 @dataclass
 class ScreenContent:
-    """Whoever uses the screen."""
+    """What the screen shows, and what its keys do."""
 
     terminal: TextIO = field(default_factory=io.StringIO)
     prompt: str = "> "
@@ -47,7 +47,7 @@ class ScreenContent:
 
 class Screen:
     def __init__(self) -> None:
-        self._tenant = ScreenContent()
+        self._content = ScreenContent()
         self._fragments: StyleAndTextTuples = []
         self._drawn: list[int] = []  # the widths of the live lines, as last drawn
         self.draft = Buffer(multiline=True, accept_handler=self._accept)
@@ -60,7 +60,7 @@ class Screen:
             get_line_prefix=self._prefix,
         )
         lines = Window(FormattedTextControl(lambda: self._fragments), dont_extend_height=True)
-        self._output = Vt100_Output(self._tenant.terminal, self.size, enable_cpr=False)
+        self._output = Vt100_Output(self._content.terminal, self.size, enable_cpr=False)
         self._app: Application[None] = Application(
             Layout(HSplit([ConditionalContainer(lines, Condition(lambda: any(self._drawn))), entry]), entry),
             key_bindings=self._bindings(),
@@ -79,13 +79,13 @@ class Screen:
 
     def size(self) -> Size:
         try:
-            columns, rows = os.get_terminal_size(self._tenant.terminal.fileno())
+            columns, rows = os.get_terminal_size(self._content.terminal.fileno())
         except OSError:
             columns = rows = 0  # it has hung up
         return Size(rows or 24, columns or 80)
 
-    def let_to(self, tenant: ScreenContent) -> "Screen":
-        self._tenant, self._output.stdout = tenant, tenant.terminal
+    def showing(self, content: ScreenContent) -> "Screen":
+        self._content, self._output.stdout = content, content.terminal
         return self
 
     async def run(self, keyboard: Input) -> None:
@@ -105,11 +105,11 @@ class Screen:
         self._app.invalidate()
 
     def _prefix(self, line: int, wraps: int) -> AnyFormattedText:
-        prompt = self._tenant.prompt
+        prompt = self._content.prompt
         return " " * len(prompt) if line or wraps else [("bold", prompt)]
 
     def _measure(self, _: object) -> None:
-        self._fragments = to_formatted_text(self._tenant.live())
+        self._fragments = to_formatted_text(self._content.live())
         self._drawn = [cell_len(line) for line in fragment_list_to_text(self._fragments).split("\n")]
 
     def _erase_rewrapped(self, leave_alternate_screen: bool = True) -> None:
@@ -119,7 +119,7 @@ class Screen:
         self._erase(leave_alternate_screen)
 
     def _accept(self, draft: Buffer) -> bool:
-        self._tenant.on_line(storable(draft.text))
+        self._content.on_line(storable(draft.text))
         return False
 
     def _bindings(self) -> KeyBindings:
@@ -129,7 +129,7 @@ class Screen:
             bindings.add(*sequence)(lambda _: action() and None)
 
         def pass_on(key: str) -> None:
-            bind(lambda: self._tenant.keys.get(key, bool)(), key)
+            bind(lambda: self._content.keys.get(key, bool)(), key)
 
         bind(self.draft.validate_and_handle, "enter")
         bind(self.draft.validate_and_handle, "c-j")  # Enter, if typed before the terminal was ours
@@ -147,7 +147,7 @@ def the_screen() -> Screen:
 
 async def warm_up_screen() -> None:
     with create_pipe_input() as keyboard:
-        running = asyncio.create_task(the_screen().let_to(ScreenContent(live=lambda: "rehearsal")).run(keyboard))
+        running = asyncio.create_task(the_screen().showing(ScreenContent(live=lambda: "rehearsal")).run(keyboard))
         await asyncio.sleep(0)
         keyboard.close()
         await running

@@ -19,16 +19,13 @@ from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingR
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from swarm.ops import approvals
-from swarm.ops import mail as mail_ops
-from swarm.ops.status import status
-from swarm.state.board import read_board
-from swarm.state.mail import Timeline
+from swarm import Team, Timeline
 from swarm_mailbox.message import MAX_ENCODED
-from swarm_mailbox.watch import wakeups
 from swarm_teamfiles.errors import SwarmError, problems
-from swarm_teamfiles.store import Store
 
+BACKLOG = 200
+
+_LOOK_EVERY = 0.5  # a crash changes no file
 Body = TypeVar("Body", bound=BaseModel)
 
 
@@ -87,24 +84,24 @@ def _posted(shape: type[Body], do: Callable[[Body, Request], object]) -> Callabl
     return endpoint
 
 
-def build(store: Store, token: str, is_over: Callable[[], bool]) -> ASGIApp:
-    timeline, person = Timeline(store), store.read().person
+def build(team: Team, token: str, is_over: Callable[[], bool]) -> ASGIApp:
+    timeline = team.timeline()
 
     def send(mail: _Mail, _: Request) -> str:
-        return "\n".join(map(str, mail_ops.send(store, person, mail.to, mail.text, id=mail.id)))
+        return "\n".join(map(str, team.send_to_any(mail.to, mail.text, id=mail.id)))
 
     def answer(given: _Answer, request: Request) -> str:
-        return str(approvals.answer(store, person, request.path_params["id"], **given.model_dump()))
+        return str(team.answer(request.path_params["id"], **given.model_dump()))
 
     async def stream(request: Request) -> Response:
         last = request.headers.get("last-event-id", "")
         after = int(last) if re.fullmatch("[0-9]{1,18}", last) else None
-        return StreamingResponse(events(store, timeline, after, is_over), media_type="text/event-stream")
+        return StreamingResponse(events(team, timeline, after, is_over), media_type="text/event-stream")
 
     app = Starlette(
         routes=[
             Route("/", lambda _: _page()),
-            Route("/status", lambda _: JSONResponse(status(store).public)),
+            Route("/status", lambda _: JSONResponse(team.status().public)),
             Route("/events", stream),
             Route("/send", _posted(_Mail, send), methods=["POST"]),
             Route("/requests/{id}", _posted(_Answer, answer), methods=["POST"]),
@@ -117,33 +114,25 @@ def build(store: Store, token: str, is_over: Callable[[], bool]) -> ASGIApp:
     return guarded
 
 
-def serve(store: Store, port: int, announce: Callable[[str], None]) -> None:
+def serve(team: Team, port: int, announce: Callable[[str], None]) -> None:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise SwarmError(f"Port {port} cannot be used ({error.strerror}). Choose another, or --port 0.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     token = secrets.token_urlsafe(24)
-    app = build(store, token, lambda: server.should_exit)
+    app = build(team, token, lambda: server.should_exit)
     server: uvicorn.Server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off", ws="none"))
     announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
     server.run([listener])
-
-
-BACKLOG = 200
-_LOOK_EVERY = 0.5  # a crash changes no file
 
 
 def _event(kind: str, id: int, data: object) -> str:
     return f"id: {id}\nevent: {kind}\ndata: {json.dumps(data)}\n\n"
 
 
-async def events(
-    store: Store, timeline: Timeline, after: int | None, is_over: Callable[[], bool]
-) -> AsyncIterator[str]:
+async def events(team: Team, timeline: Timeline, after: int | None, is_over: Callable[[], bool]) -> AsyncIterator[str]:
     """`mail` for each message after a number; `status` and `board` at the start, and whole at each change."""
-    paths = store.paths
-    watched = (paths.inboxes, paths.members, paths.requests, paths.board, paths.team_file)
     last = timeline.advance()
     sent = max(last - BACKLOG, 0) if after is None else min(after, last)
     shown: dict[str, object] = {}
@@ -151,7 +140,7 @@ async def events(
 
     with (
         suppress(SwarmError),
-        wakeups(*watched) as changed,
+        team.wakeups("mail", "members", "requests", "board", "settings") as changed,
     ):
         while not is_over():
             started = time.monotonic()
@@ -159,9 +148,9 @@ async def events(
                 sent = number
                 if message := timeline.message(number):
                     yield _event("mail", sent, message.model_dump(exclude_none=True))
-            if (now := status(store).public) != shown:
+            if (now := team.status().public) != shown:
                 yield _event("status", sent, shown := now)
-            if (items := read_board(store)) is not board:
+            if (items := team.board()) is not board:
                 board = items
                 yield _event("board", sent, [items.public(item) for item in items.items])
             if time.monotonic() - quiet_since > 15:

@@ -7,66 +7,84 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from swarm.permissions.access import Policy, Roots, Verdict
+from pydantic import BaseModel
+
+from swarm.permissions.access import Access, Policy, Roots, Runs, Verdict
+from swarm.permissions.judge import judge
 from swarm.permissions.paths import PathJudge
 from swarm.providers.registry import without_credentials
 from swarm.workspace import processes
+from swarm.workspace.base import Action, Exit, FileOperation, Workspace
 from swarm.workspace.edits import Edit, EditLog, digest
 from swarm.workspace.processes import GRACE
 from swarm.workspace.sandbox import confine
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.paths import folders_up_to_git_root
 
+MAX_OUTPUT = 256 * 1024 * 1024
 
-@dataclass(frozen=True)
-class Desk:
+# Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
+_DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
+MAX_INSTRUCTIONS = 100_000  # characters of each file
+
+
+@dataclass
+class LocalWorkspace(Workspace):
     agent: str
-    on_behalf_of: str | None
     roots: Roots
     policy: Callable[[], Policy]
-    seen: Mapping[str, str]  # by path, a digest of the content that the agent knows
+    seen: Callable[[], Mapping[str, str]]  # by path, a digest of the content that the agent knows
     log: EditLog
-    on_change: Callable[[], None]
+    variables: dict[str, str]
+    on_behalf_of: str | None = None  # the teammate or lead whose subagent this is
+    on_change: Callable[[], None] = lambda: None
+    _has_processes: bool = False  # looking for them takes milliseconds, and most subagents start none
+
+    async def prepare(self, operation: FileOperation, arguments: BaseModel) -> Action:
+        return operation(arguments, self)
+
+    async def judge(self, access: Access, policy: Policy) -> Verdict:
+        if isinstance(access, Runs):  # its proof may walk a whole tree, or ask git
+            return await asyncio.to_thread(judge, access, policy, self.roots)
+        return judge(access, policy, self.roots)
+
+    async def run(self, command: str, verdict: Verdict, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
+        env = command_environment(os.environ) | dict(env) | self.owner_variables()
+        argv = bash(verdict.command or command)
+        if verdict.sandboxed:
+            argv = await asyncio.to_thread(confine, argv, self.paths(), env)
+        return await run_command(argv, self.roots.cwd, env, write)
+
+    def instructions(self) -> list[str]:
+        """AGENTS.md, or else CLAUDE.md, of each folder from the git root down to the working one.
+
+        A link does not bring in a file that the agent could not read without asking.
+        """
+        folders = folders_up_to_git_root(self.roots.cwd)
+        repository = PathJudge(self.policy(), replace(self.roots, cwd=folders[-1]))
+        found = []
+        for folder in reversed(folders):
+            for path in (folder / "AGENTS.md", folder / "CLAUDE.md"):
+                if path.is_file() and repository.may_read(path):
+                    with open(path, encoding="utf-8-sig", errors="replace") as file:
+                        found.append(f"# The project's instructions, from {path}\n\n{file.read(MAX_INSTRUCTIONS)}")
+                    break
+        return found
+
+    def owner_variables(self) -> dict[str, str]:
+        self._has_processes = True
+        return self.variables
+
+    async def close(self) -> None:
+        if self._has_processes:
+            await asyncio.to_thread(processes.end_descendants, self.variables[processes.MARKER])
 
     def edit_of(self, path: Path, before: str | None, after: str | None) -> Edit:
         return Edit(
             agent=self.agent, on_behalf_of=self.on_behalf_of, path=str(path), before=digest(before), after=digest(after)
         )
-
-    def paths(self) -> PathJudge:
-        return PathJudge(self.policy(), self.roots)
-
-
-class AtDesk(Protocol):
-    @property
-    def desk(self) -> Desk: ...
-
-
-MAX_CHARACTERS = 100_000
-
-
-def project_instructions(paths: PathJudge) -> list[str]:
-    """AGENTS.md, or else CLAUDE.md, of each folder from the git root down to the working one.
-
-    A link does not bring in a file that could not be read unasked.
-    """
-    folders = folders_up_to_git_root(paths.roots.cwd)
-    repository = PathJudge(paths.policy, replace(paths.roots, cwd=folders[-1]))
-    found = []
-    for folder in reversed(folders):
-        for path in (folder / "AGENTS.md", folder / "CLAUDE.md"):
-            if path.is_file() and repository.may_read(path):
-                with open(path, encoding="utf-8-sig", errors="replace") as file:
-                    found.append(f"# The project's instructions, from {path}\n\n{file.read(MAX_CHARACTERS)}")
-                break
-    return found
-
-
-MAX_OUTPUT = 256 * 1024 * 1024
-# Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
-_DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
 
 
 def command_environment(env: Mapping[str, str]) -> dict[str, str]:
@@ -76,12 +94,6 @@ def command_environment(env: Mapping[str, str]) -> dict[str, str]:
 
 def bash(command: str) -> list[str]:
     return ["bash", "--noprofile", "--norc", "-c", command]
-
-
-@dataclass(frozen=True)
-class Exit:
-    status: int
-    problem: str = ""  # why it was ended early
 
 
 class _Pump:
@@ -159,12 +171,3 @@ async def _end_command(leader: int, leader_ended: "asyncio.Future[int]") -> None
         processes.send_to_all(family, signal.SIGKILL)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(leader, signal.SIGKILL)  # for those that were forked meanwhile
-
-
-async def run_allowed(
-    command: str, verdict: Verdict, desk: Desk, env: Mapping[str, str], write: Callable[[bytes], None]
-) -> Exit:
-    argv = bash(verdict.command or command)
-    if verdict.sandboxed:
-        argv = await asyncio.to_thread(confine, argv, desk.paths(), env)
-    return await run_command(argv, desk.roots.cwd, env, write)

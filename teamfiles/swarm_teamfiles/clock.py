@@ -3,17 +3,11 @@
 import time
 from collections.abc import Callable
 from datetime import datetime
-from functools import lru_cache
-
-
-@lru_cache(maxsize=1)
-def _second(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 def timestamp(nanoseconds: int | None = None) -> str:
     seconds, milliseconds = divmod((nanoseconds or time.time_ns()) // 1_000_000, 1000)
-    return f"{_second(seconds)}.{milliseconds:03}Z"
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{milliseconds:03}Z"
 
 
 def age(stamp: str) -> float:

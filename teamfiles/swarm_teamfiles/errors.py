@@ -1,6 +1,9 @@
 """Errors whose message is meant for a person, or for a model."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `swarm start` needs this file before it can afford to load pydantic
+    from pydantic import ValidationError
 
 
 class SwarmError(Exception):
@@ -26,7 +29,7 @@ def explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def problems(error: ValidationError) -> str:
+def problems(error: "ValidationError") -> str:
     """The first few things that failed validation, each with its field, on one line."""
     found = []
     for detail in error.errors()[:3]:

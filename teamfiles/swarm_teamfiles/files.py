@@ -20,7 +20,6 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import new_id
 
 LOCK_TIMEOUT = 30.0
-_SMALL = 16384
 sync = getattr(os, "fdatasync", os.fsync)
 _longest_wait = ContextVar("longest_wait", default=math.inf)
 
@@ -103,12 +102,8 @@ def locked(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[int]:
 
 def read_file(path: Path) -> bytes:
     """The content of a file that is only ever replaced whole."""
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        data = os.read(fd, _SMALL)
-        return data if len(data) < _SMALL else data + os.read(fd, os.fstat(fd).st_size)
-    finally:
-        os.close(fd)
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
 
 
 def sync_folder(path: Path) -> None:
@@ -145,16 +140,19 @@ def replace_file(path: Path, content: str | bytes, *, durable: bool = True) -> N
         raise write_failure(path, error) from error
 
 
-def append_line(path: Path, line: bytes, admit: Callable[[int, int], bool] | None = None) -> bool:
-    """Add a line and sync it, or raise and add nothing.
+def append_line(
+    path: Path, line: bytes, admit: Callable[[int, int], bool] | None = None, *, durable: bool = True
+) -> bool:
+    """Add a line to a file that any writer may be killed in the middle of, or raise and add nothing.
 
     `admit(descriptor, offset)` is asked under the lock, and may turn the line down.
     """
     try:
         fd = open_private(path, os.O_RDWR | os.O_APPEND)
         try:
-            added = with_room(path, lambda: _add(fd, path, line, admit))
-            sync(fd)
+            added = with_room(path, lambda: _add(fd, path, line, admit, durable))
+            if durable:
+                sync(fd)
         finally:
             os.close(fd)
     except OSError as error:
@@ -162,11 +160,11 @@ def append_line(path: Path, line: bytes, admit: Callable[[int, int], bool] | Non
     return added
 
 
-def _add(fd: int, path: Path, line: bytes, admit: Callable[[int, int], bool] | None) -> bool:
+def _add(fd: int, path: Path, line: bytes, admit: Callable[[int, int], bool] | None, durable: bool) -> bool:
     lock(fd, path)
     try:
         size = os.lseek(fd, 0, os.SEEK_END)
-        if not size:
+        if durable and not size:
             sync_folder(path.parent)  # or a power cut could take the new file's name
         seal = b"\n" if size and os.pread(fd, 1, size - 1) != b"\n" else b""
         if admit and not admit(fd, size + len(seal)):
@@ -221,6 +219,8 @@ def is_held(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class Lease:
+    """A file lock that a process holds while it runs. The kernel frees it when the holder dies, however it dies."""
+
     fd: int
 
     @classmethod
@@ -238,6 +238,6 @@ class Lease:
         unlock_descriptor(self.fd)
         os.close(self.fd)
 
-    def leave_to_heir(self) -> None:
+    def hand_over(self) -> None:
         """Let go without unlocking: the process that was handed the descriptor now holds the lease."""
         os.close(self.fd)

@@ -16,7 +16,7 @@ def folders_up_to_git_root(folder: Path) -> list[Path]:
 
 
 class TeamPaths:
-    FOLDERS = ("inboxes", "transcripts", "requests", "members", "sent", "outputs", "tasks", "board", "scratch")
+    FOLDERS = "inboxes transcripts events requests members sent outputs tasks board scratch".split()
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -62,6 +62,7 @@ class MemberPaths:
     def __init__(self, team: TeamPaths, name: str) -> None:
         self.inbox = team.inboxes / f"{name}.jsonl"
         self.transcript = team.root / "transcripts" / f"{name}.jsonl"
+        self.events = team.root / "events" / f"{name}.jsonl"
         self.state = team.members / f"{name}.json"
         self.lease = team.members / f"{name}.lease"
         self.lock = team.members / f"{name}.lock"

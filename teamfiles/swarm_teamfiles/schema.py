@@ -1,7 +1,7 @@
 """What team.json holds."""
 
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -21,8 +21,7 @@ FOR_TEAMWORK = ("SendMessage", "ExitPlanMode", "TaskCreate", "TaskGet", "TaskLis
 # From narrowest to widest.
 Mode = Literal["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-RoleName = Literal["person", "script", "lead", "teammate", "subagent", "worker", "workflow", "dream"]
-Cli = Literal["claude"]
+AgentRole = Literal["lead", "teammate", "subagent", "worker", "workflow", "dream"]
 Layout = Literal["panes", "windows"]
 TeamKind = Literal["team", "run", "demo"]
 
@@ -62,11 +61,39 @@ class Hooks(BaseModel):
     timeout: float = Field(default=120, gt=0)
 
 
-class Member(Stored):
+class _Member(Stored):
     name: Name
-    role: RoleName
     color: str = "white"
     description: str = ""
+    joined: str = Field(default_factory=timestamp)
+
+    @property
+    def is_temporary(self) -> bool:
+        """It does one job, and is a member only meanwhile."""
+        return False
+
+    @property
+    def is_listed(self) -> bool:
+        """It is in the roster, and gets broadcasts."""
+        return True
+
+
+class Person(_Member):
+    is_agent: ClassVar[Literal[False]] = False
+    role: Literal["person"] = "person"
+
+
+class Script(_Member):
+    """A member that swarm does not run. It has joined, and reads and sends mail by itself."""
+
+    is_agent: ClassVar[Literal[False]] = False
+    role: Literal["script"] = "script"
+    via_mcp: bool = False  # it is a model, so it needs consent to write outside the team
+
+
+class AgentMember(_Member):
+    is_agent: ClassVar[Literal[True]] = True
+    role: AgentRole
     parent: str | None = None
     model: str | None = None
     effort: Effort | None = None
@@ -85,32 +112,15 @@ class Member(Stored):
     worktree: Worktree | None = None
     remote: Remote | None = None  # where its file and shell tools run
     program: list[str] | None = None  # what runs in its pane, in place of swarm's own agent
-    cli: Cli | None = None
-    via_mcp: bool = False  # a script that is a model, so it needs consent to write outside the team
-    joined: str = Field(default_factory=timestamp)
-
-    @property
-    def is_agent(self) -> bool:
-        return self.role not in ("person", "script")
+    cli: str | None = None  # the backend that --cli named
 
     @property
     def is_temporary(self) -> bool:
-        """It does one job, and is a member only meanwhile."""
-        return self.role in ("subagent", "worker", "workflow", "dream")
+        return self.role not in ("lead", "teammate")
 
     @property
     def is_listed(self) -> bool:
-        """It is in the roster, and hears broadcasts."""
-        return self.role == "worker" or not self.is_temporary
-
-    @property
-    def needs_credentials(self) -> bool:
-        return self.is_agent and self.role != "workflow" and not self.is_external
-
-    @property
-    def is_external(self) -> bool:
-        """Another program, which reads its own mail."""
-        return bool(self.program or self.cli)
+        return self.role in ("lead", "teammate", "worker")
 
     def has_tool(self, name: str) -> bool:
         """A list of tools narrows what a member can do, but never cuts it off from its team."""
@@ -119,6 +129,9 @@ class Member(Stored):
             return any(fnmatchcase(name, tool) or name.startswith(f"{tool}__") for tool in tools)
 
         return name in FOR_TEAMWORK or ((self.tools is None or is_among(self.tools)) and not is_among(self.without))
+
+
+Member = Person | Script | AgentMember
 
 
 class Rules(Stored):
@@ -150,10 +163,12 @@ class TeamFile(Stored):
     closed: Literal["gently", "by_force"] | None = None
     layout: Layout = "panes"
     tmux_socket: str | None = None
-    members: list[Member] = Field(default_factory=lambda: [Member(name=USER, role="person")])
+    members: list[Annotated[Member, Field(discriminator="role")]] = Field(
+        default_factory=lambda: list[Member]([Person(name=USER)])
+    )
 
     @property
-    def agents(self) -> list[Member]:
+    def agents(self) -> list[AgentMember]:
         return [member for member in self.members if member.is_agent]
 
     @property
@@ -163,11 +178,6 @@ class TeamFile(Stored):
     @property
     def lead(self) -> Member:
         return self.member(LEAD)
-
-    @property
-    def console(self) -> Member:
-        """Whose pane shows the person their requests. A `claude` has a screen of its own."""
-        return self.person if self.lead.cli else self.lead
 
     @property
     def granted_usd(self) -> float:
@@ -189,12 +199,20 @@ class TeamFile(Stored):
         names = ", ".join(member.name for member in self.members)
         raise SwarmError(f"Team {self.name} has no member {headline(name, 60)!r}. Its members are: {names}.")
 
+    def agent(self, name: str) -> AgentMember:
+        member = self.member(name)
+        if not member.is_agent:
+            raise SwarmError(f"{member.name} is not an agent.")
+        return member
+
     def mode_of(self, member: Member) -> Mode:
+        if not member.is_agent:
+            return self.mode
         parent = self.find(member.parent) if member.is_temporary and member.parent else None
         return member.mode or (self.mode_of(parent) if parent else self.mode)
 
     def cwd_of(self, member: Member) -> str:
-        return member.cwd or self.cwd
+        return member.cwd if member.is_agent and member.cwd else self.cwd
 
     def add(self, member: Member) -> None:
         if len(self.members) >= MAX_MEMBERS:

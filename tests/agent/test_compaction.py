@@ -34,12 +34,12 @@ def test_a_sudden_overflow_leaves_out_the_newest_rounds_and_keeps_them_in_a_file
 
 def test_mail_that_meets_a_too_long_error_is_still_seen(world):
     world.model.script("lead", fail(400, "invalid_request_error", "prompt is too long"), say("Done."))
-    world.warm("run", "The exact goal")
+    world.swarm("run", "The exact goal")
     assert world.model.requests[-1].new.count("The exact goal") == 1
 
     world.model.window = 20_000
     world.model.script("lead", say("Done."))
-    world.warm("run", "Start " + "x" * 500_000 + " end")
+    world.swarm("run", "Start " + "x" * 500_000 + " end")
     assert re.search("Start x+\n.*whole is in.*x end", world.model.requests[-1].new, re.DOTALL)
 
 

@@ -20,7 +20,7 @@ def refuses_forbidden(request):
 @pytest.fixture
 def alice(world):
     world.model.default = refuses_forbidden
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.join("ci")
     world.team.spawn("alice", "Remember this")
     world.settle()
@@ -77,7 +77,7 @@ def test_something_older_that_is_refused_costs_the_conversation_and_not_the_agen
 def test_refused_instructions_are_named_and_read_again_once_they_are_changed(world):
     world.write({"AGENTS.md": "FORBIDDEN"})
     world.model.default = lambda request: REFUSAL if "FORBIDDEN" in request.system else say("Answered")
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice", "One")
     world.settle()
     world.team.send("alice", "Two")

@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from world import BIN
 
 
@@ -58,9 +60,10 @@ def test_version_and_module_form(world):
     assert printed == world.swarm("--version").stdout and printed.startswith("swarm 0.")
 
 
+@pytest.mark.cold
 def test_send_loads_nothing_heavy(world, team):
     loaded = world.swarm("send", "ben", "x", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "swarm.ops.mail" in loaded
+    assert "swarm.state.mail" in loaded
     for heavy in ("anthropic", "libtmux", "watchdog", "rich", "prompt_toolkit", "psutil", "tree_sitter"):
         assert f" {heavy}\n" not in loaded
 

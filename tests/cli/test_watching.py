@@ -75,6 +75,7 @@ def test_the_shell_completes_teams_members_and_requests(world, team):
         env = {"_SWARM_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
         return world.swarm(env=env).stdout.split()
 
-    (team.path / "requests/r12345678.json").touch()
+    request = {"id": "r12345678", "type": "permission_request", "sender": "ann", "text": "May I?"}
+    (team.path / "requests/r12345678.json").write_text(json.dumps(request))
     assert complete("swarm status -t pro") == ["project"] and complete("swarm send b") == ["ben"]
     assert complete("swarm approve r") == ["r12345678"] and complete("swarm broad") == ["broadcast"]

@@ -76,7 +76,7 @@ def test_when_every_agent_spawns_the_caps_hold_and_nothing_is_left(world):
         return say("Enough") if request.results else call("Agent", prompt="Go") + call("Agent", prompt="Go")
 
     world.model.default = breed
-    world.warm("run", "Go", "--mode", "dontAsk")
+    world.swarm("run", "Go", "--mode", "dontAsk")
     assert len({request.agent for request in world.model.requests}) == 1 + 2 + 4 + 8
     assert sum("3 deep" in request.new for request in world.model.requests) == 8
 

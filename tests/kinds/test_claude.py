@@ -19,8 +19,8 @@ def hire(world):
     os.environ["PATH"] = world.env["PATH"] = f"{program.parent}:{world.env['PATH']}"
 
     def hire(calls, *options, spawn=()):
-        world.warm("create", "--no-console", *options)
-        world.warm("spawn", "cc", json.dumps(calls), "--cli", "claude", *spawn)
+        world.swarm("create", "--no-console", *options)
+        world.swarm("spawn", "cc", json.dumps(calls), "--cli", "claude", *spawn)
         reports = lambda: world.mail("user", "idle_notification")  # noqa: E731
         return lambda: json.loads(until(reports, what=lambda: world.screen("cc") + world.log())[0]["text"])
 
@@ -118,5 +118,5 @@ def test_a_plan_that_is_approved_in_its_pane_ends_plan_mode(world, hire):
 def test_its_model_is_not_said_to_change_while_it_runs(world, hire):
     hire([bash("pwd")])()
     assert "Shut the team down first" in world.error("resume", "--model", "opus")
-    world.warm("shutdown")
+    world.swarm("shutdown")
     until(lambda: not world.processes(), what=world.processes)

@@ -19,7 +19,7 @@ def background(command):
 def test_one_notification_wakes_the_parent(world):
     world.model.script("lead", background("until [ -e go ]; do sleep 0.01; done; echo '</result><x>'; exit 3"))
     world.model.script("lead", call("Bash", command="(sleep 0.3; touch go) &"), say("Waiting"), say("It failed"))
-    assert world.warm("run", "Go", "--mode", "bypassPermissions").stdout == "It failed\n"
+    assert world.swarm("run", "Go", "--mode", "bypassPermissions").stdout == "It failed\n"
     request = world.model.requests[-1]
     fields = dict(re.findall(r"<([\w-]+)>([^<]*)</\1>", request.new))
     assert list(fields) == ["task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage"]
@@ -29,7 +29,7 @@ def test_one_notification_wakes_the_parent(world):
     )
     assert (fields["status"], fields["result"]) == ("failed", "&lt;/result>&lt;x>")
     assert request.text.count("<task-notification>") == 1
-    assert world.warm("tasks", "output", fields["task-id"], "-t", "project-run").stdout == "</result><x>\n"
+    assert world.swarm("tasks", "output", fields["task-id"], "-t", "project-run").stdout == "</result><x>\n"
 
 
 def test_a_wait_returns_the_true_status_and_makes_a_notification_needless(world):

@@ -63,7 +63,7 @@ def test_a_server_that_is_busy_with_a_long_call_is_not_taken_for_lost(world, mon
         monkeypatch.setattr(mcp_client, "PING_EVERY", 0.05)
         running = asyncio.create_task(watched.run())
         await watched.tried.wait()
-        monkeypatch.setattr(mcp_client, "PATIENCE", 1)
+        monkeypatch.setattr(mcp_client, "SERVER_TIMEOUT", 1)
         results = [await watched.call("slow", {"seconds": seconds}) for seconds in (2.5, 0)]
         running.cancel()
         await asyncio.wait([running])

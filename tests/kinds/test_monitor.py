@@ -53,6 +53,6 @@ def test_a_server_that_cannot_start_fails_the_start(world):
             "bad.json": '{"mcpServers": {"x": {}}}',
         }
     )
-    assert "MCP server broken did not start" in world.warm("run", "Go", "--mcp-config", "mcp.json", status=1).stderr
-    assert "mcpServers.x" in world.warm("run", "Go", "--mcp-config", "bad.json", status=1).stderr
+    assert "MCP server broken did not start" in world.swarm("run", "Go", "--mcp-config", "mcp.json", status=1).stderr
+    assert "mcpServers.x" in world.swarm("run", "Go", "--mcp-config", "bad.json", status=1).stderr
     assert world.json("teams") == []

@@ -28,22 +28,22 @@ def test_steps_run_side_by_side_pass_data_and_a_rerun_goes_on(world):
     world.write({"flow.toml": FLOW})
     world.model.default = say("Looks fine")
     command = ("workflow", "flow.toml", "--mode", "bypassPermissions")
-    assert "Step last-one failed" in world.warm(*command, status=1).stderr
+    assert "Step last-one failed" in world.swarm(*command, status=1).stderr
     world.write({"fixed": ""})
-    assert world.warm(*command).stdout == "$(touch pwned); `touch pwned` / Looks fine\n"
+    assert world.swarm(*command).stdout == "$(touch pwned); `touch pwned` / Looks fine\n"
     (request,) = world.model.requests
     assert "Review this" in request.new and "$(touch pwned)" in request.new
     assert (world.project / "ran").read_text() == "left\n" and not (world.project / "pwned").exists()
-    world.warm(*command)  # a run that finished is not continued
+    world.swarm(*command)  # a run that finished is not continued
     assert (world.project / "ran").read_text() == "left\nleft\n"
 
 
 def test_steps_pass_the_gates_and_shell_steps_need_no_key(world):
     world.env["ANTHROPIC_API_KEY"] = None
     world.write({"flow.toml": '[[steps]]\nid = "a"\nrun = "touch made"'})
-    assert "needed approval" in world.warm("workflow", "flow.toml", status=1).stderr
+    assert "needed approval" in world.swarm("workflow", "flow.toml", status=1).stderr
     assert not (world.project / "made").exists()
-    world.warm("workflow", "flow.toml", "--allow", "Bash(touch *)")
+    world.swarm("workflow", "flow.toml", "--allow", "Bash(touch *)")
     assert (world.project / "made").exists()
 
 
@@ -60,7 +60,7 @@ def test_steps_pass_the_gates_and_shell_steps_need_no_key(world):
 )
 def test_a_bad_workflow_is_refused_before_anything_runs(world, steps, complaint):
     world.write({"flow.toml": f'steps = [{{id="a", run="touch made"}}, {steps}]'})
-    assert complaint in world.warm("workflow", "flow.toml", "--mode", "bypassPermissions", status=1).stderr
+    assert complaint in world.swarm("workflow", "flow.toml", "--mode", "bypassPermissions", status=1).stderr
     assert not (world.project / "made").exists()
 
 

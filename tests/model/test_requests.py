@@ -67,10 +67,10 @@ def test_a_setting_that_a_server_turns_down_is_left_out(world):
 
 
 def test_resume_changes_the_model_of_a_live_agent(world):
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice", "Go")
     world.settle()
-    world.warm("resume", "--model", "opus")
+    world.swarm("resume", "--model", "opus")
     world.team.send("alice", "Again")
     assert world.calls("alice", 2).body["model"] == world.member("alice").model == "claude-opus-5-6"
 
@@ -110,7 +110,7 @@ def test_a_socks_proxy_carries_the_requests(world):
 
     world.env |= {"ALL_PROXY": f"socks5://127.0.0.1:{serve(socks)}", "no_proxy": None}
     world.model.script("lead", say("Through"))
-    world.warm("start", "Go")
+    world.swarm("start", "Go")
     world.calls("lead")
     assert set(carried) == {int(world.model.url.rpartition(":")[2])}
 

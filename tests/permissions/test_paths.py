@@ -130,7 +130,7 @@ def test_rules_come_from_flags_config_and_the_projects_denials(world):
     ],
 )
 def test_a_malformed_rule_is_refused_with_its_source(world, rule):
-    error = world.warm("create", "--deny", rule, status=1).stderr
+    error = world.swarm("create", "--deny", rule, status=1).stderr
     assert repr(rule) in error and "--deny" in error and not world.folder.exists()
 
 
@@ -146,7 +146,7 @@ def test_a_malformed_rule_is_refused_with_its_source(world, rule):
 )
 def test_a_broken_settings_file_is_named(world, file, content, complaint):
     world.write({file: content})
-    error = world.warm("create", status=1).stderr
+    error = world.swarm("create", status=1).stderr
     assert complaint in error and file.rpartition("/")[2] in error
 
 
@@ -166,7 +166,7 @@ def test_a_deny_rule_matches_either_unicode_form_as_a_mac_does(outcome):
 def test_always_on_a_listing_of_the_home_opens_no_read(world):
     world.write({"../home/diary": "private"})
     world.model.script("alice", call("Glob", pattern="~/*"), call("Read", file_path="~/diary"))
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice", "Go")
     world.team.approve(world.request().id, always=True)
     assert "diary" in world.calls("alice", 2).new and "Read(" in world.request().text
@@ -211,7 +211,7 @@ def test_a_restriction_that_is_not_held_is_said_at_the_start(world):
         }
     }
     world.write({".claude/settings.json": json.dumps(other | {"hooks": {"PreToolUse": [{}]}})})
-    for said in (world.warm("create", "--no-console").stderr, world.warm("doctor").stdout):
+    for said in (world.swarm("create", "--no-console").stderr, world.swarm("doctor").stdout):
         assert all(
             word in said for word in ("Raed(.env)", "run_in_background", "disableBypassPermissionsMode", "PreToolUse")
         )
@@ -220,7 +220,7 @@ def test_a_restriction_that_is_not_held_is_said_at_the_start(world):
 def test_a_search_passes_over_what_an_ask_rule_covers_until_it_is_approved(world):
     world.write({"notes/a": "needle", "b": "needle", "../swarm/config.toml": 'ask = ["Read(notes/)"]'})
     world.model.script("alice", call("Grep", pattern="needle"), call("Grep", pattern="needle", path="notes"))
-    world.warm("create", "--no-console", "--mode", "bypassPermissions")
+    world.swarm("create", "--no-console", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go")
     assert world.calls("alice", 2).new == "b:1:needle" and world.request().rules == []
     world.team.approve(world.request().id)

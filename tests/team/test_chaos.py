@@ -94,7 +94,7 @@ def test_nothing_is_lost_repeated_or_left_whatever_goes_wrong(world, with_disk):
             for_a_while(disk.free)
         else:
             world.reboot(disk)
-            world.warm("resume")
+            world.swarm("resume")
 
     def recovered():
         with suppress(SwarmError):

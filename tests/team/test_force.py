@@ -45,7 +45,7 @@ def hiders(world):
 def test_processes_that_hide_end_with_their_agent_and_no_others_do(world, hiders, ending):
     world.model.script("alice", call("Bash", command=HIDERS))
     world.model.script("bob", call("Bash", command="sleep 600 &"))
-    world.warm("create", "--no-console", "--mode", "bypassPermissions")
+    world.swarm("create", "--no-console", "--mode", "bypassPermissions")
     stranger = world.own(subprocess.Popen(["/bin/sleep", "120"], env={}))
     for name in ("alice", "bob"):
         world.team.spawn(name, "Go")
@@ -58,7 +58,7 @@ def test_processes_that_hide_end_with_their_agent_and_no_others_do(world, hiders
         if ending != "shutdown":
             world.launcher().kill()
             world.kill("alice")
-        world.warm("shutdown", "alice", "--force")
+        world.swarm("shutdown", "alice", "--force")
     assert left() == [] and stranger.poll() is None
     assert sum(process.name() == "sleep" for process in world.processes()) == 1
 
@@ -66,12 +66,12 @@ def test_processes_that_hide_end_with_their_agent_and_no_others_do(world, hiders
 @needs_linux
 def test_what_a_program_a_hook_and_a_set_up_start_ends_too(world, hiders):
     world.repository({"hide.sh": DAEMON})
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     (world.root / "swarm/config.toml").write_text('hooks.teammate_idle = "sh hide.sh"')
-    world.warm("spawn", "alice", "Go", "--worktree", "--setup", "sh hide.sh")
-    world.warm("spawn", "tool", "--", "sh", "-c", "sh hide.sh; sleep 600")
+    world.swarm("spawn", "alice", "Go", "--worktree", "--setup", "sh hide.sh")
+    world.swarm("spawn", "tool", "--", "sh", "-c", "sh hide.sh; sleep 600")
     left = hiders(3)
-    world.warm("delete", "--force")
+    world.swarm("delete", "--force")
     assert left() == []
 
 
@@ -115,7 +115,7 @@ def tmux_server(world):
 def test_agents_work_on_and_leave_while_tmux_is_suspended(world):
     go, flood = Event(), say("A line of a long answer.\n\n" * 3000)
     world.model.script("alice", (flood + call("Bash", command="sleep 2")).but(after=go), say("Finished"))
-    world.warm("create", "--mode", "bypassPermissions")
+    world.swarm("create", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go")
     world.shows("alice", "alice>")
     (server := tmux_server(world)).suspend()
@@ -128,7 +128,7 @@ def test_agents_work_on_and_leave_while_tmux_is_suspended(world):
 
 def test_force_needs_no_launcher_that_answers(world):
     world.model.script("alice", call("Bash", command="sleep 600"))
-    world.warm("create", "--mode", "bypassPermissions")
+    world.swarm("create", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go")
     world.calls("alice")
     world.launcher().suspend()
@@ -139,7 +139,7 @@ def test_force_needs_no_launcher_that_answers(world):
 
 @pytest.mark.parametrize("lock", ["team.lock", "members/alice.lock", "inboxes/alice.jsonl"])
 def test_force_needs_no_lock(world, lock):
-    world.warm("create")
+    world.swarm("create")
     world.team.spawn("alice")
     with locked(world.folder / lock):
         world.swarm("shutdown", "--force", "--timeout", "0", timeout=25)
@@ -147,15 +147,15 @@ def test_force_needs_no_lock(world, lock):
 
 
 def test_force_reaches_a_member_inside_a_suspended_process(world):
-    world.warm("start", "Go")
-    world.warm("spawn", "inner", "--in-process")
+    world.swarm("start", "Go")
+    world.swarm("spawn", "inner", "--in-process")
     os.kill(world.reaches("lead", "idle").pid, signal.SIGSTOP)
-    world.warm("shutdown", "inner", "--force", "--timeout", "0")
+    world.swarm("shutdown", "inner", "--force", "--timeout", "0")
     assert world.member("inner").state == "stopped" and world.member("lead").state != "crashed"
 
 
 def test_sockets_that_a_cleaner_took_come_back(world):
-    world.warm("create")
+    world.swarm("create")
     world.team.spawn("ann")
     for path in (address(world.folder), peer_address(world.folder), address(world.folder, "ann")):
         path.unlink()
@@ -167,7 +167,7 @@ def test_sockets_that_a_cleaner_took_come_back(world):
 
 @pytest.mark.parametrize("has_launcher", [True, False])
 def test_tmuxs_socket_comes_back_and_the_team_stays_on_its_server(world, has_launcher):
-    world.warm("create")
+    world.swarm("create")
     world.team.spawn("ann")
     server = tmux_server(world)
     if not has_launcher:
@@ -189,9 +189,9 @@ def test_a_second_machine_is_told_which_one_runs_the_team(world):
         command = ["unshare", "--uts", "--mount", "sh", "-c", script, "sh", *arguments]
         return subprocess.run(command, env=world.env, cwd=world.project, capture_output=True, text=True)
 
-    world.warm("create")
+    world.swarm("create")
     world.team.spawn("ann")
-    world.warm("shutdown", "ann")
+    world.swarm("shutdown", "ann")
     for arguments in (["spawn", "ben"], ["resume"]):
         assert f"runs on the machine {os.uname().nodename}, and this is second" in elsewhere(*arguments).stderr
     assert world.member("ben") is None

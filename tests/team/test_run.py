@@ -71,7 +71,7 @@ def test_run_does_not_end_between_a_teammates_leaving_and_the_lead_hearing_of_it
     for _ in range(4):
         world.model.script("lead", call("Agent", name="alice", prompt="Go"))
         world.model.script("lead", call("SendMessage", to="alice", message={"type": "shutdown_request"}))
-        assert world.warm("run", "Go", "--mode", "bypassPermissions").stdout == "The end\n"
+        assert world.swarm("run", "Go", "--mode", "bypassPermissions").stdout == "The end\n"
 
 
 @pytest.mark.parametrize("steps", [[SILENCE], [say("Let me look.") + call("Glob", pattern="*"), SILENCE]])

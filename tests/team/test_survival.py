@@ -3,7 +3,7 @@ from pathlib import Path
 from threading import Event
 
 from swarm.testing import call, say
-from swarm_teamfiles.schema import Member
+from swarm_teamfiles.schema import AgentMember
 from swarm_teamfiles.store import find_team
 from world import SILENCE, until
 
@@ -175,7 +175,7 @@ def test_an_emptied_inbox_a_cut_off_hire_and_a_removed_folder_strand_nothing(wor
 
     store = find_team()
     with store.edit() as team:  # as a hirer that died a while ago left it
-        team.add(Member(name="orphan", role="teammate", joined="2020-01-01T00:00:00.000Z"))
+        team.add(AgentMember(name="orphan", role="teammate", joined="2020-01-01T00:00:00.000Z"))
     world.reaches("orphan", "idle")
 
     world.folder.rename(world.root / "removed")

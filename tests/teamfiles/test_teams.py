@@ -74,7 +74,7 @@ def test_delete_does_not_guess_among_the_teams_of_a_folder(world):
         Team.create(name)
     assert "three, two, one" in world.error("delete") and "no team 'tow'" in world.error("delete", "one", "tow")
     assert "empty" in world.error("delete", "", status=2) and len(world.json("teams")) == 3
-    world.warm("delete", "one", "two", "ONE")
-    assert world.warm("delete").stdout == "Deleted team three.\n" and world.json("teams") == []
+    world.swarm("delete", "one", "two", "ONE")
+    assert world.swarm("delete").stdout == "Deleted team three.\n" and world.json("teams") == []
     world.run()
     assert "-t project-run" in world.error("cost")

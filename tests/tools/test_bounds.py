@@ -110,8 +110,8 @@ def test_an_interrupt_is_heard_while_a_command_is_being_judged(world):
     (slow / "rg").write_text(f"#!/bin/sh\necho $$ > {world.root}/asked\nexec sleep 600\n")
     (slow / "rg").chmod(0o755)
     world.model.script("alice", call("Bash", command="rg KEY"))
-    world.warm("create", "--no-console")
-    world.warm("spawn", "alice", "Go", env={"PATH": f"{slow}:{world.env['PATH']}"})
+    world.swarm("create", "--no-console")
+    world.swarm("spawn", "alice", "Go", env={"PATH": f"{slow}:{world.env['PATH']}"})
     pid = int(until(lambda: (world.root / "asked").exists() and (world.root / "asked").read_text()))
     world.team.send("alice", "Stop that", interrupt=True)
     assert "Stop that" in world.calls("alice", 2).new

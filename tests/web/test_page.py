@@ -101,7 +101,7 @@ def test_the_page_is_live_answers_requests_and_obeys_no_text(world):
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 def test_a_double_click_answers_one_request_and_sends_one_message(world):
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     for count, (name, command) in enumerate({"alice": "touch made", "bob": "rm -rf data"}.items(), 1):
         world.model.script(name, call("Bash", command=command))
         world.team.spawn(name, "Go")

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from swarm.agent.dispatch import decision
-from swarm.agent.events import CallStarted
+from swarm.agent.events import CallEnded, CallStarted
+from swarm.agent.markup import MAX_RESULT
 from swarm.config.agents import GENERAL_PURPOSE
 from swarm.config.claude_settings import claude_folder
 from swarm.permissions.access import Access, Policy, Reads, Runs, Target, Uses, Verdict, Writes
@@ -19,12 +20,14 @@ from swarm.permissions.judge import judge
 from swarm.permissions.rules import OTHER_NAMES, READERS, WRITERS, parse_rule
 from swarm.permissions.shell import git
 from swarm.providers.base import ToolCall
-from swarm.runtime.context import Seat
-from swarm.runtime.gate import pass_gate, submit_plan
+from swarm.runtime.context import ToolContext
+from swarm.runtime.gate import Gate
+from swarm.tools.messages import submit_plan
 from swarm.tools.search import split_pattern
 from swarm.workspace import files
 from swarm.workspace.base import Action, Output
 from swarm.workspace.diffs import diff
+from swarm.workspace.local import LocalWorkspace
 from swarm.workspace.processes import system_bash
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import replace_file
@@ -40,6 +43,9 @@ _HARMLESS = (
 )
 
 
+Answer = dict[str, object]  # to a hook
+
+
 class Hook(BaseModel):
     """What a hook is given. A monitor gives nothing."""
 
@@ -51,6 +57,11 @@ class Hook(BaseModel):
     last_assistant_message: str | None = None
     notification_type: str = ""
     error: str = ""
+    tool_response: Any = None
+
+    @property
+    def has_failed(self) -> bool:
+        return self.hook_event_name == "PostToolUseFailure"
 
     @property
     def is_swarms_tool(self) -> bool:
@@ -62,7 +73,7 @@ class Hook(BaseModel):
         return _OURS.get(self.tool_name) or OTHER_NAMES.get(self.tool_name, self.tool_name)
 
 
-def access_of(seat: Seat, hook: Hook) -> Access:
+def access_of(context: ToolContext, hook: Hook) -> Access:
     given, tool = hook.tool_input, hook.tool
     if tool == "Agent":
         kind = str(given.get("subagent_type") or GENERAL_PURPOSE)
@@ -70,11 +81,11 @@ def access_of(seat: Seat, hook: Hook) -> Access:
     if hook.is_swarms_tool or tool in _HARMLESS:
         return Uses(tool)
     if tool in READERS + WRITERS:
-        return _file_access(seat, hook)
+        return _file_access(context, hook)
     if tool in ("Bash", "Monitor") and "command" in given:
         # Its shell keeps its folder between calls.
-        moved = hook.cwd and Path(hook.cwd).resolve() != seat.roots.cwd
-        return Runs(f"cd {shlex.quote(hook.cwd)} && " * bool(moved) + str(given["command"]))
+        moved = hook.cwd and Path(hook.cwd).resolve() != context.workspace.roots.cwd
+        return Runs(f"cd {shlex.quote(hook.cwd)} && {given['command']}" if moved else str(given["command"]))
     if tool == "SendMessage":  # its own, which reaches other sessions and not the team
         return Uses(tool, subject=f"claude:{given.get('to') or given.get('recipient')}", leaves_team=True)
     if tool == "WebFetch":
@@ -82,12 +93,12 @@ def access_of(seat: Seat, hook: Hook) -> Access:
     return Uses(tool, harmless=False, subject=str(given.get("skill") or "") if tool == "Skill" else "")
 
 
-def _file_access(seat: Seat, hook: Hook) -> Access:
+def _file_access(context: ToolContext, hook: Hook) -> Access:
     given, tool = hook.tool_input, hook.tool
     path = str(given.get("file_path") or given.get("notebook_path") or given.get("path") or ".")
     if tool == "Glob":  # whose pattern may itself lead elsewhere
         path = str(split_pattern(Path(path), str(given.get("pattern") or "*"))[0])
-    target = Target.of(Path(path).expanduser(), Path(hook.cwd or seat.roots.cwd))
+    target = Target.of(Path(path).expanduser(), Path(hook.cwd or context.workspace.roots.cwd))
     if tool in READERS:
         return Reads(tool, target)
     is_plan = target.real.parent == (claude_folder() / "plans").resolve() and target.real.suffix == ".md"
@@ -101,34 +112,117 @@ def _host(url: str) -> str:
         return ""
 
 
-def folder_of(seat: Seat) -> Path:
-    return seat.store.paths.root / "claude" / seat.name
+def folder_of(context: ToolContext) -> Path:
+    return context.store.paths.root / "claude" / context.name
 
 
-async def before_call(seat: Seat, hook: Hook, policy: Policy) -> dict[str, object]:
-    """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
-    access = access_of(seat, hook)
-    verdict = await asyncio.to_thread(_judge, seat, hook, access, policy)
-    is_harmless = isinstance(access, Uses) and access.harmless and not access.leaves_team
-    if not seat.member.has_tool(access.tool) and (access.tool == "Agent" or not is_harmless):
-        verdict = Verdict("deny", "swarm", f"{access.tool} is not among your tools.")
-    if verdict.outcome != "ask":
-        _record(seat, hook, verdict)
-    if verdict.outcome == "allow" and is_harmless:
-        return {}  # Claude's own checks come next
-    answer: dict[str, object] = {
-        "hookEventName": "PreToolUse",
-        "permissionDecision": verdict.outcome,
-        "permissionDecisionReason": verdict.refusal if verdict.outcome == "deny" else verdict.reason,
-    }
-    if verdict.outcome == "allow" and verdict.command:
-        answer["updatedInput"] = _as_judged(seat, hook, verdict)
-    return {"hookSpecificOutput": answer}
+class CallGate:
+    """Judges each of its tool calls, and records it as swarm's own agent does, for `peek`, `changes` and `undo`."""
+
+    def __init__(self, context: ToolContext, gate: Gate) -> None:
+        self._context, self._gate = context, gate
+        self._before: dict[Path, str | None] = {}  # the content of files that it is about to change
+
+    async def before(self, hook: Hook) -> Answer:
+        """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
+        context, access = self._context, access_of(self._context, hook)
+        verdict = await asyncio.to_thread(_judge, context, hook, access, await self._gate.policy())
+        is_harmless = isinstance(access, Uses) and access.harmless and not access.leaves_team
+        if not context.member.has_tool(access.tool) and (access.tool == "Agent" or not is_harmless):
+            verdict = Verdict("deny", "swarm", f"{access.tool} is not among your tools.")
+        await asyncio.to_thread(self._remember_file, access)
+        if verdict.outcome != "ask":
+            self._record(hook, verdict)
+        if verdict.outcome == "allow" and is_harmless:
+            return {}  # Claude's own checks come next
+        answer = _pre_tool_use(verdict.outcome, verdict.refusal if verdict.outcome == "deny" else verdict.reason)
+        if verdict.outcome == "allow" and verdict.command:
+            answer["updatedInput"] = _as_judged(context, hook, verdict)
+        return {"hookSpecificOutput": answer}
+
+    async def when_it_prompts(self, hook: Hook) -> Answer:
+        """The answer to PermissionRequest."""
+        context = self._context
+        answer: Answer = {"behavior": "allow", "updatedInput": hook.tool_input}
+        if hook.tool_name == "AskUserQuestion":
+            return {}  # the person answers that in its pane
+        if hook.tool_name == "ExitPlanMode":
+            output = Output("Whoever judges the plan sees only your plan file. Write it there first.", is_error=True)
+            if plan := hook.tool_input.get("plan"):
+                output = await submit_plan(context, str(plan), new_id(""))
+            answer["updatedPermissions"] = [{"type": "setMode", "mode": "default", "destination": "session"}]
+            denial = output.text if output.is_error else None
+        else:
+            access = access_of(context, hook)
+
+            async def judged(policy: Policy) -> Verdict:
+                return await asyncio.to_thread(_judge, context, hook, access, policy)
+
+            action = Action(_title(hook), access, _not_ours, lambda: _detail(hook), judged)
+            verdict = await self._gate.check(ToolCall(new_id(""), hook.tool_name, hook.tool_input), action)
+            self._record(hook, verdict)
+            await asyncio.to_thread(self._remember_file, access)  # others may have changed it during the wait
+            answer["updatedInput"] = _as_judged(context, hook, verdict)
+            denial = None if verdict.outcome == "allow" else verdict.refusal
+        if denial:
+            answer = {"behavior": "deny", "message": denial}
+        return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": answer}}
+
+    async def after(self, hook: Hook) -> None:
+        access, changes = access_of(self._context, hook), ""
+        if isinstance(access, Writes) and access.target.real in self._before and not hook.has_failed:
+            changes = await asyncio.to_thread(self._note_edit, access.target.real)
+        self._ended(hook, hook.error if hook.has_failed else _result(hook), hook.has_failed, changes)
+
+    def _record(self, hook: Hook, verdict: Verdict) -> None:
+        self._context.history.add(decision(ToolCall("", hook.tool_name, hook.tool_input), _title(hook), verdict))
+        if verdict.outcome == "allow":
+            self._gate.reporter.emit(CallStarted(_title(hook)))
+        else:
+            self._ended(hook, verdict.refusal, is_error=True)
+
+    def _ended(self, hook: Hook, result: str, is_error: bool, changes: str = "") -> None:
+        self._gate.reporter.emit(CallEnded(_title(hook), result[:MAX_RESULT], is_error, changes))
+        call = ToolCall("", hook.tool_name, hook.tool_input)
+        self._gate.repeats.note(call, result, is_wait=hook.tool in ("TaskOutput", "ReadInbox"))
+
+    def _remember_file(self, access: Access) -> None:
+        if isinstance(access, Writes):
+            self._before.pop(access.target.real, None)
+            with suppress(SwarmError, OSError):  # claude tells its model what is wrong with the file
+                self._before[access.target.real] = files.load(access.target.real)
+
+    def _note_edit(self, path: Path) -> str:
+        workspace, before, after = self._context.workspace, self._before.pop(path), files.load(path)
+        assert isinstance(workspace, LocalWorkspace)  # --on is refused
+        if before != after:
+            workspace.log.note(workspace.edit_of(path, before, after), before, after)
+        return diff(before, after, str(path))
 
 
-def _judge(seat: Seat, hook: Hook, access: Access, policy: Policy) -> Verdict:
+def _pre_tool_use(outcome: str, reason: str) -> Answer:
+    return {"hookEventName": "PreToolUse", "permissionDecision": outcome, "permissionDecisionReason": reason}
+
+
+def stop_turn(reason: str) -> Answer:
+    """An answer to PreToolUse that denies the call, and ends the turn."""
+    return {"continue": False, "stopReason": reason, "hookSpecificOutput": _pre_tool_use("deny", reason)}
+
+
+def _result(hook: Hook) -> str:
+    match hook.tool_response:
+        case None:
+            return ""
+        case str(text) | {"stdout": str(text)} | {"file": {"content": str(text)}} | [{"text": str(text)}]:
+            return text
+        case {"filePath": str(path)}:
+            return f"Updated {path}."
+    return json.dumps(hook.tool_response, ensure_ascii=False)
+
+
+def _judge(context: ToolContext, hook: Hook, access: Access, policy: Policy) -> Verdict:
     """Its Grep passes over no protected file, so it is judged as the search that it makes."""
-    verdict = judge(access, policy, seat.roots)
+    verdict = judge(access, policy, context.workspace.roots)
     if not (verdict.outcome == "allow" and isinstance(access, Reads) and access.tool == "Grep"):
         return verdict
     by_paths = Policy(deny=_of_files(policy.deny), ask=_of_files(policy.ask), allow=_of_files(policy.allow))
@@ -137,7 +231,7 @@ def _judge(seat: Seat, hook: Hook, access: Access, policy: Policy) -> Verdict:
     # A glob brings back files that git ignores.
     choosers = ["--no-ignore"] if hook.tool_input.get("glob") else []
     search = Runs(shlex.join(["rg", "--hidden", "--glob=!.git", *choosers, "x", str(access.target.real)]))
-    if judge(search, by_paths, seat.roots).outcome == "allow":
+    if judge(search, by_paths, context.workspace.roots).outcome == "allow":
         return verdict
     why = "it may read secrets. Search a narrower folder, or use rg in Bash"
     return Verdict("deny", "mode dontAsk", why) if policy.mode == "dontAsk" else Verdict("ask", "", why)
@@ -147,42 +241,16 @@ def _of_files(rules: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(rule for rule in rules if parse_rule(rule).tool in READERS)
 
 
-def _as_judged(seat: Seat, hook: Hook, verdict: Verdict) -> dict[str, object]:
+def _as_judged(context: ToolContext, hook: Hook, verdict: Verdict) -> dict[str, object]:
     """The proof is about plain bash. claude's own shell may be zsh, and has functions in place of grep and find."""
     if not verdict.command:
         return hook.tool_input
     # From a file, since claude takes the function's `rm` of its temporary folder for a danger, and would prompt.
-    script = folder_of(seat) / "git.sh"
+    script = folder_of(context) / "git.sh"
     if git.PREAMBLE in verdict.command:
         replace_file(script, git.PREAMBLE, durable=False)
     command = verdict.command.replace(git.PREAMBLE, f". {shlex.quote(str(script))}; ", 1)
     return hook.tool_input | {"command": shlex.join([system_bash(), "-p", "-c", command])}
-
-
-async def when_it_prompts(seat: Seat, hook: Hook) -> dict[str, object]:
-    """The answer to PermissionRequest."""
-    answer: dict[str, object] = {"behavior": "allow", "updatedInput": hook.tool_input}
-    if hook.tool_name == "AskUserQuestion":
-        return {}  # the person answers that in its pane
-    if hook.tool_name == "ExitPlanMode":
-        output = Output("Whoever judges the plan sees only your plan file. Write it there first.", is_error=True)
-        if plan := hook.tool_input.get("plan"):
-            output = await submit_plan(seat, str(plan), new_id(""))
-        answer |= {"updatedPermissions": [{"type": "setMode", "mode": "default", "destination": "session"}]}
-        denial = output.text if output.is_error else None
-    else:
-        access = access_of(seat, hook)
-
-        async def judged(policy: Policy) -> Verdict:
-            return await asyncio.to_thread(_judge, seat, hook, access, policy)
-
-        action = Action(_title(hook), access, _not_ours, lambda: _detail(hook), judged)
-        verdict = await pass_gate(seat, ToolCall(new_id(""), hook.tool_name, hook.tool_input), action)
-        _record(seat, hook, verdict)
-        answer["updatedInput"] = _as_judged(seat, hook, verdict)
-        denial = None if verdict.outcome == "allow" else verdict.refusal
-    answer = {"behavior": "deny", "message": denial} if denial else answer
-    return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": answer}}
 
 
 async def _not_ours(_: Verdict) -> Output:
@@ -199,28 +267,3 @@ def _detail(hook: Hook) -> str:
     if hook.tool_name in ("Write", "Edit"):
         return diff(given.get("old_string"), given.get("new_string", given.get("content")), str(given.get("file_path")))
     return str(given["command"]) if hook.tool_name == "Bash" else json.dumps(given, indent=2, ensure_ascii=False)
-
-
-def _record(seat: Seat, hook: Hook, verdict: Verdict) -> None:
-    seat.history.add(decision(ToolCall("", hook.tool_name, hook.tool_input), _title(hook), verdict))
-    if verdict.outcome == "allow":
-        seat.display.emit(CallStarted(_title(hook)))
-
-
-class EditWatch:
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
-        self._before: dict[Path, str | None] = {}
-
-    def before(self, hook: Hook) -> None:
-        if isinstance(access := access_of(self._seat, hook), Writes):
-            self._before.pop(access.target.real, None)
-            with suppress(SwarmError, OSError):  # claude tells its model what is wrong with the file
-                self._before[access.target.real] = files.load(access.target.real)
-
-    def after(self, hook: Hook) -> None:
-        if isinstance(access := access_of(self._seat, hook), Writes) and access.target.real in self._before:
-            path, desk = access.target.real, self._seat.desk
-            before, after = self._before.pop(path), files.load(path)
-            if before != after:
-                desk.log.note(desk.edit_of(path, before, after), before, after)

@@ -38,13 +38,13 @@ def test_a_spent_budget_pauses_the_team_on_one_request(world):
 
 def test_run_stops_at_its_budget(world):
     world.model.default = endless(DOLLAR)
-    assert "budget" in world.warm("run", "Go", "--budget", "2", "--mode", "dontAsk", status=1).stderr
+    assert "budget" in world.swarm("run", "Go", "--budget", "2", "--mode", "dontAsk", status=1).stderr
     assert len(world.model.requests) == 2
 
 
 def test_one_call_with_one_result_stops_at_twenty(world):
     world.model.default = call("Glob", pattern="*")
-    assert "repeated one call" in world.warm("run", "Go", "--mode", "dontAsk", status=1).stderr
+    assert "repeated one call" in world.swarm("run", "Go", "--mode", "dontAsk", status=1).stderr
     assert len(world.model.requests) == 20
 
 
@@ -75,7 +75,7 @@ def talk(world, rounds):
 
 def test_talk_without_progress_stops_at_a_hundred(world):
     talk(world, {30: call("Write", file_path="a", content="a"), 60: call("Bash", command="touch b")})
-    assert "100 messages" in world.warm("run", "Go", "--mode", "bypassPermissions", status=1).stderr
+    assert "100 messages" in world.swarm("run", "Go", "--mode", "bypassPermissions", status=1).stderr
     world.name = "project-run"
     assert len(world.mail("bob", "message")) == 1 + 30 + 100 + 100
 

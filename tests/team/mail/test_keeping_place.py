@@ -40,7 +40,7 @@ EDITS = [drop_last_line, mend(b"<2>", b"<2> and longer"), mend(b"text <2>", b"")
 @pytest.mark.parametrize("is_running", [False, True])
 @pytest.mark.parametrize("edit", EDITS, ids=["dropped", "longer", "shorter", "removed"])
 def test_an_agent_keeps_its_place_in_an_inbox_that_changed(world, edit, is_running):
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice")
     path = world.folder / "inboxes/alice.jsonl"
     for number in range(5):
@@ -53,7 +53,7 @@ def test_an_agent_keeps_its_place_in_an_inbox_that_changed(world, edit, is_runni
     assert world.member("alice").unread == 0
     echo(path, "text <6>")  # as long as the line that was dropped
     if not is_running:
-        world.warm("resume")
+        world.swarm("resume")
     world.team.send("alice", "text <7>")
     until(lambda: "7>" in world.model.seen("alice")[-1].text)
     assert re.findall(r"&lt;(\d)>", world.model.seen("alice")[-1].text) == list("01234567")
@@ -61,7 +61,7 @@ def test_an_agent_keeps_its_place_in_an_inbox_that_changed(world, edit, is_runni
 
 def test_a_line_that_an_agent_has_taken_survives_a_power_cut(world):
     disk = world.disk()
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice")
     echo(world.folder / "inboxes/alice.jsonl", "Unsynced")
     world.calls("alice")
@@ -121,7 +121,7 @@ def test_a_trimmed_inbox_repeats_nothing(team, is_by_hand, kept):
 
 
 def test_wait_sees_new_mail_in_an_inbox_that_was_emptied(world):
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice", "A long first message " * 50)
     world.settle()
     os.kill(world.member("alice").pid, signal.SIGSTOP)
@@ -150,7 +150,7 @@ def arrivals(world):
 def test_mail_that_meets_a_compaction_comes_whole_and_in_order(world):
     world.model.window = 100_000
     world.model.script("alice", say("Full").but(usage={"input_tokens": 82_000, "output_tokens": 1}))
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice", "Go")
     world.settle()
     with open(world.folder / "inboxes/alice.jsonl", "ab") as file:
@@ -162,7 +162,7 @@ def test_mail_that_meets_a_compaction_comes_whole_and_in_order(world):
 def test_a_backlog_that_does_not_fit_comes_over_several_rounds(world):
     world.model.window = 16_000
     world.model.default = say("Noted")
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice")
     with open(world.folder / "inboxes/alice.jsonl", "ab") as file:
         file.write(b"".join(ECHO % text.encode() for text in BACKLOG * 3))
@@ -174,7 +174,7 @@ def test_mail_that_waits_for_room_is_unread_and_outlives_a_crash(world):
     world.model.window = 16_000
     world.model.default = say("Noted")
     world.model.script("alice", say("Never").but(after=Event()))
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice")
     with open(world.folder / "inboxes/alice.jsonl", "ab") as file:
         file.write(b"".join(ECHO % text.encode() for text in BACKLOG * 2))
@@ -188,7 +188,7 @@ def test_mail_that_waits_for_room_is_unread_and_outlives_a_crash(world):
 
 def test_a_backlog_does_not_spin_on_an_error_that_stays(world):
     world.model.default = fail(401, "authentication_error")
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     world.team.spawn("alice", "A" * 200_000)
     world.settle()
     world.team.send("alice", "DO-NOT-DEPLOY")

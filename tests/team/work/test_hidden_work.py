@@ -13,12 +13,12 @@ LOCAL = ("-c", "protocol.file.allow=always")
 def hire(world, name="alice", command="true", *options):
     """A teammate that has run a command in its worktree, and has left. Gives the worktree."""
     if not world.folder.exists():
-        world.warm("create", "--no-console", "--mode", "bypassPermissions")
+        world.swarm("create", "--no-console", "--mode", "bypassPermissions")
     world.model.script(name, call("Bash", command=command))
-    world.warm("spawn", name, "Go", "--worktree", *options)
+    world.swarm("spawn", name, "Go", "--worktree", *options)
     world.settle()
     assert not world.results(name)[0].get("is_error"), world.results(name)
-    world.warm("shutdown", name)
+    world.swarm("shutdown", name)
     return Path(world.member(name).cwd)
 
 
@@ -56,9 +56,9 @@ def test_work_in_submodules_is_shown_kept_and_merged(world, lib):
     assert changed(world) == ["lib/new.txt", "lib/deep/d"]
     assert "not merged" in world.error("delete")
 
-    world.warm("merge", "alice")
+    world.swarm("merge", "alice")
     assert changed(world) == []
-    world.warm("delete")
+    world.swarm("delete")
     assert [(lib / name).read_text() for name in ("new.txt", "deep/d")] == ["new\n", "d\nmore\n"]
     assert world.git("status", "--porcelain") == ""
     assert "swarm/project/alice" in world.git("branch", "--contains", "HEAD", cwd=lib / "deep")
@@ -69,7 +69,7 @@ def test_a_submodule_that_git_is_told_to_ignore_still_counts(world, lib):
     world.git("commit", "-qam", "Ignore it")
     hire(world, "alice", "echo new > lib/new.txt")
     assert "not merged" in world.error("delete")
-    world.warm("merge", "alice")
+    world.swarm("merge", "alice")
     assert world.git("rev-parse", "HEAD:lib") == world.git("rev-parse", "HEAD", cwd=lib) and (lib / "new.txt").exists()
 
 
@@ -79,17 +79,17 @@ def test_two_agents_in_one_submodule_merge_and_a_conflict_stays_in_the_worktree(
     carol = hire(world, "carol", "echo carol > lib/a")
     hire(world, "dave", "echo dave > main")
     for name in ("alice", "bob", "dave"):
-        world.warm("merge", name)
+        world.swarm("merge", name)
     assert [(lib / name).read_text() for name in "ab"] == ["alice\n", "bob\n"]
     assert changed(world, "dave") == []
 
-    world.warm("shutdown")
+    world.swarm("shutdown")
     assert "conflict: lib/a" in world.error("merge", "carol") and (lib / "a").read_text() == "alice\n"
     (carol / "lib/a").write_text("both\n")
-    world.warm("merge", "carol")
+    world.swarm("merge", "carol")
     assert [(lib / name).read_text() for name in "ab"] == ["both\n", "bob\n"]
     assert world.git("status", "--porcelain") == ""
-    world.warm("delete")
+    world.swarm("delete")
 
 
 def test_an_agent_that_pulls_does_not_take_a_submodule_back(world, lib):
@@ -98,7 +98,7 @@ def test_an_agent_that_pulls_does_not_take_a_submodule_back(world, lib):
     world.git("commit", "-qam", "Bump")
     world.git("merge", "-q", "main", cwd=tree)
     bumped = world.git("rev-parse", "HEAD:lib")
-    world.warm("merge", "alice")
+    world.swarm("merge", "alice")
     assert world.git("rev-parse", "HEAD:lib") == bumped
 
 
@@ -108,7 +108,7 @@ def test_the_persons_edit_in_a_submodule_stops_the_merge_before_anything_lands(w
     assert "checkout is as it was" in world.error("merge", "alice")
     assert [(lib / "a").read_text(), (world.project / "main").read_text()] == ["mine\n", "main\n"]
     world.git("checkout", "a", cwd=lib)
-    world.warm("merge", "alice")
+    world.swarm("merge", "alice")
     assert (lib / "a").read_text() == "alice\n"
 
 
@@ -116,7 +116,7 @@ def test_undo_keeps_what_was_done_in_a_submodule_beyond_the_worktree(world, lib)
     tree = hire(world, "alice", "echo new > lib/new.txt")
     undone = world.json("undo", "alice")
     assert undone["restored"] == ["lib/new.txt"] and not (tree / "lib/new.txt").exists()
-    world.warm("delete")
+    world.swarm("delete")
     assert world.git("show", f"{undone['kept_in']}:new.txt", cwd=lib) == "new\n"
 
 
@@ -134,7 +134,7 @@ def test_files_in_a_submodule_that_the_checkout_lacks_are_kept_until_it_has_it(w
     assert "lib/new.txt" in world.error("delete")
     assert "git submodule update --init" in world.error("merge", "alice")
     world.git(*LOCAL, "submodule", "update", "-q", "--init")
-    world.warm("merge", "alice")
+    world.swarm("merge", "alice")
     assert sorted(path.name for path in lib.iterdir()) == [".git", ".gitmodules", "a", "b", "deep", "new.txt"]
 
 
@@ -144,8 +144,8 @@ DETACHED = "git switch -q --detach && echo work > work && git add work && git co
 def test_a_commit_on_a_detached_head_is_merged(world):
     world.repository({"a": "a\n"})
     hire(world, "alice", DETACHED)
-    world.warm("merge", "alice")
-    world.warm("delete")
+    world.swarm("merge", "alice")
+    world.swarm("delete")
     assert "Detached" in world.git("log", "--format=%s", "main")
 
 
@@ -153,10 +153,10 @@ def test_a_commit_that_head_has_left_behind_stops_the_delete(world):
     world.repository({"a": "a\n"})
     tree = hire(world, "alice", f"{DETACHED} && git switch -q - && git commit -q --allow-empty -m Later")
     commit = world.git("rev-parse", "--short", "HEAD@{2}", cwd=tree).strip()
-    assert f"{commit} (Detached)" in world.warm("merge", "alice").stderr
+    assert f"{commit} (Detached)" in world.swarm("merge", "alice").stderr
     assert f"{commit} (Detached)" in world.error("delete")
     world.git("branch", "kept", commit)
-    world.warm("delete")
+    world.swarm("delete")
 
 
 def test_the_advice_for_a_head_that_has_gone_another_way_keeps_both(world):
@@ -164,7 +164,7 @@ def test_the_advice_for_a_head_that_has_gone_another_way_keeps_both(world):
     tree = hire(world, "alice", f"git commit -q --allow-empty -m Own && git switch -q --detach HEAD~ && {DETACHED}")
     for command in world.error("merge", "alice").split("`")[1].split(" && "):
         world.git(*command.split()[1:], cwd=tree)
-    world.warm("merge", "alice")
+    world.swarm("merge", "alice")
     assert {"Own", "Detached"} <= set(world.git("log", "--format=%s", "main").split("\n"))
 
 
@@ -175,7 +175,7 @@ CACHES = "mkdir -p __pycache__ node_modules/x env/lib && touch __pycache__/a.pyc
 def test_caches_and_what_the_set_up_made_go_without_a_word(world):
     world.repository(IGNORED)
     hire(world, "alice", CACHES, "--setup", "mkdir out && echo built > out/built")
-    world.warm("delete")
+    world.swarm("delete")
 
 
 @pytest.mark.parametrize(
@@ -197,9 +197,9 @@ def test_any_other_file_that_git_does_not_see_stops_the_delete(world, command, n
 def test_an_ignored_file_that_was_copied_to_the_checkout_may_go(world):
     world.repository(IGNORED)
     tree = hire(world, "alice", "mkdir out && echo result > out/r.csv")
-    assert "out/r.csv" in world.warm("merge", "alice").stderr
+    assert "out/r.csv" in world.swarm("merge", "alice").stderr
     shutil.copytree(tree / "out", world.project / "out")
-    world.warm("delete")
+    world.swarm("delete")
 
 
 def test_a_merge_does_not_overwrite_an_ignored_file_in_the_worktree(world):
@@ -257,7 +257,7 @@ def test_a_link_that_becomes_a_folder_is_merged(world):
     (world.project / "data").symlink_to("real")
     world.repository({"real/x": "x\n"})
     hire(world, "alice", "rm data && mkdir data && echo own > data/x")
-    world.warm("merge", "alice")
+    world.swarm("merge", "alice")
     assert [(world.project / name).read_text() for name in ("data/x", "real/x")] == ["own\n", "x\n"]
 
 
@@ -275,7 +275,7 @@ def test_a_tag_in_a_submodule_is_not_deleted(world, lib):
 def test_changes_names_what_no_merge_brings_in(world):
     world.repository(IGNORED)
     hire(world, "alice", "mkdir out && echo result > out/r.csv")
-    assert "out/r.csv" in world.warm("changes").stderr
+    assert "out/r.csv" in world.swarm("changes").stderr
 
 
 def test_work_that_git_has_no_room_for_is_not_called_no_changes(world):

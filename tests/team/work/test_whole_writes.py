@@ -15,7 +15,7 @@ OLD, NEW = "".join(f"old {n:09}\n" for n in range(3000)), "".join(f"newer {n:09}
 # A real `swarm run`, killed half-way through one of its writes to the file.
 DIES = """
 import os, sys
-from swarm.cli.main import main
+from swarm.__main__ import main
 pwrite, writes = os.pwrite, []
 def dying(fd, data, offset):
     if b"newer" in bytes(data) and (writes.append(fd) or len(writes) == {}):
@@ -51,7 +51,7 @@ def test_a_file_with_hard_links_is_put_back_when_the_crash_is_cleared_up(world, 
     os.link(world.project / "big", world.project / "link")
     killed_in_an_edit(world, at_write)
     assert (world.project / "big").read_text() != "second\n" + OLD
-    world.warm("shutdown", "-t", "project")
+    world.swarm("shutdown", "-t", "project")
     assert (world.project / "link").read_text() == "second\n" + OLD and (world.project / "big").stat().st_nlink == 2
 
 
@@ -60,7 +60,7 @@ def test_a_torn_file_that_the_person_has_rewritten_is_left_alone(world):
     os.link(world.project / "big", world.project / "link")
     killed_in_an_edit(world, at_write=2)
     world.write({"big": "mine\n" + NEW})
-    world.warm("shutdown", "-t", "project")
+    world.swarm("shutdown", "-t", "project")
     assert (world.project / "big").read_text() == "mine\n" + NEW
 
 
@@ -70,7 +70,7 @@ def test_a_merge_does_not_bring_in_what_a_killed_edit_left(world):
     world.model.script("alice", call("Write", file_path="done", content="x"))
     world.model.script("alice", call("Edit", file_path="big", old_string="old", new_string="newer", replace_all=True))
     subprocess.run([sys.executable, "-c", DIES.format(1)], stdin=subprocess.DEVNULL, capture_output=True)
-    world.warm("merge", "alice", "-t", "project")
+    world.swarm("merge", "alice", "-t", "project")
     assert world.git("ls-files") == "big\ndone\n"
 
 
@@ -104,7 +104,7 @@ def test_undo_refuses_a_damaged_snapshot(world, damage):
     )
     damage(snapshot_of(world, "old"))
     assert "damaged" in world.json("changes", "--diff", "-t", "project-run")[0]["diff"]
-    undone = world.warm("undo", "lead", "-t", "project-run", status=1)
+    undone = world.swarm("undo", "lead", "-t", "project-run", status=1)
     assert "Restored a" not in undone.stdout and "a: its snapshot" in undone.stderr
     assert [(world.project / name).read_text() for name in "ab"] == ["new", "before"]
 
@@ -118,7 +118,7 @@ def test_a_damaged_snapshot_is_not_reused_for_a_later_edit(world):
 
     world.model.script("bob", call("Edit", file_path="a", old_string="two", new_string="three"))
     world.run(call("Edit", file_path="a", old_string="one", new_string="two"), after_the_damage)
-    world.warm("undo", "bob", "-t", "project-run")
+    world.swarm("undo", "bob", "-t", "project-run")
     assert (world.project / "a").read_text() == "two"
 
 
@@ -165,7 +165,7 @@ def work_to_merge(world):
     world.repository({"a": "old\n", "gone": "gone\n", "mine": "old\n", ".gitattributes": "z filter=last\n"})
     command = "echo new > a; rm gone; mkdir new; head -c 2000000 /dev/zero > new/big; echo z > z"
     world.model.script("alice", call("Bash", command=command))
-    world.warm("create", "--no-console", "--mode", "bypassPermissions")
+    world.swarm("create", "--no-console", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go", worktree=True)
     world.settle()
     world.write({"mine": "edited\n"})
@@ -174,7 +174,7 @@ def work_to_merge(world):
 def assert_unmerged_then_mergeable(world, mend):
     assert world.git("status", "--porcelain", "--", ":!.filler") == " M mine\n"
     mend()
-    world.warm("merge", "alice")
+    world.swarm("merge", "alice")
     assert (world.project / "new/big").stat().st_size == 2_000_000
     assert world.git("status", "--porcelain") == " M mine\n"
 
@@ -211,7 +211,7 @@ def test_a_merge_that_was_killed_half_way_can_be_run_again(world):
     world.git("config", "filter.last.smudge", "cat")
     assert "index.lock" in world.error("merge", "alice")
     (world.project / ".git/index.lock").unlink()
-    world.warm("merge", "alice")
+    world.swarm("merge", "alice")
     assert world.git("status", "--porcelain") == " M mine\n" and (world.project / "z").exists()
 
 

@@ -1,7 +1,6 @@
 import pytest
 
 from swarm.config.agents import find_definition
-from swarm.config.templates import load_template
 from swarm.ops.create import LeadSpec, Settings, create_from
 from swarm.testing import call, say
 
@@ -24,14 +23,14 @@ from swarm.testing import call, say
 )
 def test_a_bad_template_names_the_line_or_field_and_makes_nothing(world, text, complaint):
     world.write({"team.toml": text})
-    assert complaint in world.warm("start", "Go", "--from", "team.toml", status=1).stderr
+    assert complaint in world.swarm("start", "Go", "--from", "team.toml", status=1).stderr
     assert not world.folder.exists() and world.panes() == {}
 
 
 @pytest.mark.parametrize("name", ["review", "feature", "debug"])
 def test_the_shipped_templates_brief_everyone_with_the_goal(world, name):
     world.repository({name: "a file of the repository's, which is not read"})
-    team = create_from(load_template(name), None, Settings(), LeadSpec("The {special} goal")).read()
+    team = create_from(name, None, Settings(), LeadSpec("The {special} goal")).read()
     assert len(team.agents) >= 3
     assert all("The {special} goal" in world.mail(agent.name)[0]["text"] for agent in team.agents)
 
@@ -135,5 +134,5 @@ def test_a_limit_is_handed_down_to_subagents(world):
 )
 def test_a_restriction_that_cannot_be_read_refuses_the_definition_and_hides_a_wider_one(world, field, complaint):
     world.write({".claude/agents/one.md": f"---\n{field}\n---\n", "../home/.claude/agents/one.md": "---\n---\n"})
-    world.warm("create", "--no-console")
+    world.swarm("create", "--no-console")
     assert complaint in world.error("spawn", "a", "--agent", "one")
