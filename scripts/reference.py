@@ -2,7 +2,7 @@
 
 import typer
 
-from swarm.cli.app import build
+from swarm.cli import build
 
 OPENING = """# Commands
 

@@ -8,42 +8,25 @@ if TYPE_CHECKING:
     from swarm.ops.create import LeadSpec, Settings
     from swarm.ops.spawn import SpawnSpec
     from swarm.ops.status import Status
-    from swarm.state.board import Item
-    from swarm.state.mail import MailLog, Timeline
     from swarm.state.requests import Request
     from swarm.state.tasks import Task
     from swarm_mailbox.message import Message
     from swarm_teamfiles.errors import SwarmError
 
-# `Team`, and the types that its methods take and give. Each is loaded on first use, since every command imports this.
+__all__ = ["LeadSpec", "Message", "Request", "Settings", "SpawnSpec", "Status", "SwarmError", "Task", "Team"]
+
+# `Team`, and types that its methods take and give. Each is loaded on first use, since every command imports this.
 _HOMES = {
     "Team": "swarm.api",
     "LeadSpec": "swarm.ops.create",
     "Settings": "swarm.ops.create",
     "SpawnSpec": "swarm.ops.spawn",
     "Status": "swarm.ops.status",
-    "Item": "swarm.state.board",
-    "MailLog": "swarm.state.mail",
-    "Timeline": "swarm.state.mail",
     "Request": "swarm.state.requests",
     "Task": "swarm.state.tasks",
     "Message": "swarm_mailbox.message",
     "SwarmError": "swarm_teamfiles.errors",
 }
-__all__ = [
-    "Item",
-    "LeadSpec",
-    "MailLog",
-    "Message",
-    "Request",
-    "Settings",
-    "SpawnSpec",
-    "Status",
-    "SwarmError",
-    "Task",
-    "Team",
-    "Timeline",
-]
 
 
 def __getattr__(name: str) -> object:

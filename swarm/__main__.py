@@ -15,7 +15,7 @@ def main() -> None:
         from swarm.launcher.daemon import start_daemon
 
         start_daemon()
-    from swarm.cli.app import build
+    from swarm.cli import build
 
     app = build(wanted)
     gc.freeze()

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -21,9 +22,10 @@ from swarm_teamfiles.store import Store, all_teams, find_team, is_live, teams_he
 
 if TYPE_CHECKING:
     from swarm.agent.events import StoredEvent
+    from swarm.ops import doctor  # noqa: F401  (for mypy, which nothing else leads to it)
     from swarm.providers.usage import Usage
     from swarm.tools.outside_members import OutsideMemberTools
-    from swarm_mailbox.reader import Follower
+    from swarm_mailbox.inbox import Follower
 
 Size = tuple[int, int] | None  # of the person's terminal
 OnWait = Callable[[list[str]], None]  # told whom a long wait is for
@@ -178,14 +180,8 @@ class Team:
 
     def _paths_of(self, topics: Sequence[Topic]) -> list[Path]:
         paths = self._store.paths
-        where = {
-            "mail": paths.inboxes,
-            "members": paths.members,
-            "requests": paths.requests,
-            "board": paths.board,
-            "settings": paths.team_file,
-            "disk": paths.pause_lease,
-        }
+        where = {"mail": paths.inboxes, "settings": paths.team_file, "disk": paths.pause_lease}
+        where |= {"members": paths.members, "requests": paths.requests, "board": paths.board}
         return [self.inbox_path(self._by().name) if topic == "own_mail" else where[topic] for topic in topics]
 
     # Members
@@ -249,28 +245,25 @@ class Team:
         """When this returns the message is on disk. A repeat with the same `id` is dropped."""
         if ops.mail.is_everyone(to):
             raise SwarmError("Use broadcast() to write to everyone.")
-        return self.send_to_any(to, text, sender=sender, summary=summary, id=id, interrupt=interrupt)[0]
+        return self.route(to, text, sender, summary, id, interrupt)[0]
 
     def broadcast(
         self, text: str, *, sender: str | None = None, summary: str | None = None, id: str | None = None
     ) -> list[ops.mail.Receipt]:
-        return self.send_to_any("*", text, sender=sender, summary=summary, id=id)
+        return self.route("*", text, sender, summary, id)
 
-    def send_to_any(
+    def route(
         self,
         to: str,
         text: str,
-        *,
         sender: str | None = None,
         summary: str | None = None,
         id: str | None = None,
         interrupt: bool = False,
     ) -> list[ops.mail.Receipt]:
-        """To a member, to everyone, or to an address outside the team."""
-        by = self._by(sender)
-        if ops.mail.is_outside(to):
-            return [ops.outside.send(self._store, by, to, text, summary=summary, id=id, interrupt=interrupt)]
-        return ops.mail.send(self._store, by, to, text, summary=summary, id=id, interrupt=interrupt)
+        """Send to a member, to everyone, or to an address outside the team."""
+        send = ops.outside.send if ops.mail.is_outside(to) else ops.mail.send
+        return send(self._store, self._by(sender), to, text, summary=summary, id=id, interrupt=interrupt)
 
     def refresh_environment(self) -> None:
         ops.restart.refresh_environment(self._store, self._by().name)
@@ -292,6 +285,7 @@ class Team:
     def mail_log(self) -> state.mail.MailLog:
         return state.mail.MailLog(self._store)
 
+    @cached_property
     def timeline(self) -> state.mail.Timeline:
         return state.mail.Timeline(self._store)
 
@@ -368,15 +362,15 @@ class Team:
 
     # The agents' changes
 
-    def changes(self, name: str | None = None) -> list[ops.changes.Change]:
-        return ops.changes.changes(self._store, name)
+    def changes(self, name: str | None = None) -> list[ops.merge.Change]:
+        return ops.merge.changes(self._store, name)
 
     def left_behind(self, name: str | None = None) -> list[str]:
         """What worktrees hold that no merge brings in."""
         return ops.merge.all_left_behind(self._store, name)
 
-    def undo(self, name: str) -> ops.changes.Undone:
-        return ops.changes.undo(self._store, self._by(), name)
+    def undo(self, name: str) -> ops.merge.Undone:
+        return ops.merge.undo(self._store, self._by(), name)
 
     def merge(self, name: str) -> str | None:
         return ops.merge.merge_work(self._store, self._by(), name)

@@ -6,6 +6,7 @@ same entry point, with its own environment, folder and streams. A test that is m
 
 import json
 import os
+import pkgutil
 import resource
 import select
 import signal
@@ -90,13 +91,13 @@ class Server:
 
 def _load():
     from swarm import ops, state
-    from swarm.cli.app import build
-    from swarm.entrypoints import launcher, run  # noqa: F401
+    from swarm.cli import build
+    from swarm.entrypoints import launcher
 
     build()
     for package in (ops, state):
-        for name in package.__all__:
-            getattr(package, name)
+        for module in pkgutil.iter_modules(package.__path__):
+            getattr(package, module.name)
     launcher.load_for_forking(False)
 
 

@@ -246,7 +246,7 @@ class World:
                     process.kill()
             time.sleep(0.01)
         self.model.__exit__()
-        from swarm.launcher.sockets import address, peer_address
+        from swarm.launcher.client import address, peer_address
 
         for team in self.root.glob("swarm/teams/*"):
             for host in [None, *(path.stem for path in team.glob("members/*.lease"))]:

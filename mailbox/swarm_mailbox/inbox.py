@@ -1,21 +1,27 @@
-"""Appending to an inbox, and reading from a bookmark that survives edits to the file."""
+"""Appending to an inbox, and reading from a bookmark that survives edits to the file.
 
+People and scripts keep their place in a read mark. An agent keeps its place in its transcript.
+"""
+
+import logging
 import os
+import threading
 import time
 from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import blake2b
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from swarm_mailbox.message import Message
-from swarm_teamfiles.errors import problems
-from swarm_teamfiles.files import append_line, is_held, read_lines, size_of, sync, sync_folder
+from swarm_teamfiles import files
+from swarm_teamfiles.errors import SwarmError, problems
 from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.paths import TeamPaths
 
@@ -125,7 +131,7 @@ class Inbox:
 
     def append(self, message: Message, *, once: bool = False) -> bool:
         """With `once`, a message whose sender has used its id here before is dropped, giving False."""
-        return append_line(self.path, message.line(), partial(self._is_new, message) if once else None)
+        return files.append_line(self.path, message.line(), partial(self._is_new, message) if once else None)
 
     def _is_new(self, message: Message, fd: int, offset: int) -> bool:
         # The offset is noted before the write, so it proves nothing until the line there is checked.
@@ -136,26 +142,26 @@ class Inbox:
                     return False
             note.unlink()
         note.symlink_to(Path(str(offset)))
-        sync_folder(self._sent)
+        files.sync_folder(self._sent)
         return True
 
     def _whole_messages(self, offset: int) -> Iterator[Message]:
         """For the holder of the lock, who need not fear a line that is still being written."""
-        return filter(None, (self._entry(line, end).message for line, end in read_lines(self.path, offset)))
+        return filter(None, (self._entry(line, end).message for line, end in files.read_lines(self.path, offset)))
 
     def sync(self) -> None:
         """Before mail is marked as read: `echo >>` does not sync its line."""
         with suppress(FileNotFoundError), open(self.path, "rb", buffering=0) as file:
-            sync(file.fileno())
+            files.sync(file.fileno())
 
     def size(self) -> int:
-        return size_of(self.path)
+        return files.size_of(self.path)
 
     def read(self, offset: int = 0) -> Iterator[Entry]:
-        for line, end in read_lines(self.path, self.line_end_near(offset)):
+        for line, end in files.read_lines(self.path, self.line_end_near(offset)):
             entry = self._entry(line, end)
             # A last line with no newline counts if it is whole and no writer could still take it back.
-            if line.endswith(b"\n") or (entry.message and not is_held(self.path) and self.size() >= end):
+            if line.endswith(b"\n") or (entry.message and not files.is_held(self.path) and self.size() >= end):
                 yield entry
 
     def messages(self, offset: int = 0) -> Iterator[Message]:
@@ -176,9 +182,8 @@ class Inbox:
         if offset == 0:
             return True
         if landmarks and landmarks.checked_bytes:
-            return (
-                key_of(self._bytes_at(offset - landmarks.checked_bytes, landmarks.checked_bytes)) == landmarks.checksum
-            )
+            tail = self._bytes_at(offset - landmarks.checked_bytes, landmarks.checked_bytes)
+            return key_of(tail) == landmarks.checksum
         return self.line_end_near(offset) == offset
 
     def locate(self, bookmark: Bookmark) -> Bookmark:
@@ -221,7 +226,7 @@ class Inbox:
         around = self._bytes_at(offset - 1, 2)
         if b"\n" in around or around == b"}{":
             return offset
-        line, end = next(((line, end) for line, end in read_lines(self.path, 0) if end > offset), (b"", size))
+        line, end = next(((line, end) for line, end in files.read_lines(self.path, 0) if end > offset), (b"", size))
         return min(end - len(line), end, key=lambda edge: abs(edge - offset))
 
     def _entry(self, line: bytes, end: int) -> Entry:
@@ -237,3 +242,101 @@ class Inbox:
             message.id = message.id or derived_id("m", self.name, end - len(line))
             message.to = message.to or self.name
         return Entry(end, line, message, None, has_id)
+
+
+log = logging.getLogger("swarm")
+_reading: set[tuple[int, int, Path]] = set()
+
+
+def _stored_bookmark(inbox: Inbox) -> Bookmark:
+    try:
+        offset, _, landmarks = files.read_file(inbox.bookmark_file).partition(b" ")
+        return Bookmark(int(offset), Landmarks.model_validate_json(landmarks))
+    except (FileNotFoundError, ValueError):
+        return Bookmark()
+
+
+def _marked_offset(inbox: Inbox) -> int:
+    try:
+        return int(files.read_file(inbox.read_mark))
+    except (FileNotFoundError, ValueError):
+        return 0  # to show mail twice is better than to lose it
+
+
+def read_bookmark(inbox: Inbox) -> Bookmark:
+    """The mark moves with each message, and the bookmark is synced once a reading is over."""
+    stored, marked = _stored_bookmark(inbox), _marked_offset(inbox)
+    if marked <= stored.offset or not inbox.holds(stored) or marked > inbox.size():
+        return inbox.locate(stored)
+    cursor = Cursor(stored)
+    for entry in takewhile(lambda entry: entry.end <= marked, inbox.read(stored.offset)):
+        cursor.advance(entry)
+    return cursor.bookmark
+
+
+@contextmanager
+def _mark(path: Path, timeout: float) -> Iterator[int]:
+    """Readers take turns, so that each message goes to one. A thread does not wait for itself."""
+    reader = (os.getpid(), threading.get_ident(), path)
+    if reader in _reading:
+        with open(files.open_private(path), "rb") as file:
+            yield file.fileno()
+        return
+    with files.locked(path, timeout) as fd:
+        _reading.add(reader)
+        try:
+            yield fd
+        finally:
+            _reading.discard(reader)
+
+
+def take_unread(inbox: Inbox, deadline: float = 0) -> Iterator[Message]:
+    """Yield what is there now. A message is marked read when the caller comes back for the next."""
+    with _mark(inbox.read_mark, max(files.LOCK_TIMEOUT, deadline - time.monotonic())) as fd:
+        last, cursor = inbox.size(), Cursor(read_bookmark(inbox))
+        if cursor.offset < last:
+            inbox.sync()
+        try:
+            for entry in inbox.read(cursor.offset):
+                if entry.end > last:
+                    return
+                if entry.message:
+                    yield entry.message
+                elif entry.problem:
+                    log.warning(entry.problem)
+                _set_mark(inbox, fd, entry.end)
+                cursor.advance(entry)
+        finally:
+            with suppress(SwarmError, OSError):  # the mark alone will do, on a full disk or in a deleted team
+                _store_bookmark(inbox, fd, cursor.bookmark)
+
+
+def _set_mark(inbox: Inbox, fd: int, offset: int) -> None:
+    files.with_room(inbox.read_mark, partial(os.pwrite, fd, b"%20d\n" % offset, 0))
+
+
+def _store_bookmark(inbox: Inbox, fd: int, bookmark: Bookmark) -> None:
+    stored = _stored_bookmark(inbox)
+    if bookmark.offset > stored.offset or not inbox.holds(stored):
+        if not inbox.holds(stored):
+            _set_mark(inbox, fd, bookmark.offset)  # it counted the bytes of the file as it was
+        files.replace_file(
+            inbox.bookmark_file, f"{bookmark.offset} {(bookmark.landmarks or Landmarks()).model_dump_json()}"
+        )
+
+
+class Follower:
+    """Shows an inbox as it grows, and marks nothing."""
+
+    def __init__(self, inbox: Inbox, start: Bookmark) -> None:
+        self._inbox, self._cursor = inbox, Cursor(start)
+
+    def entries(self) -> Iterator[Entry]:
+        """What has come since the last call."""
+        self._cursor = Cursor(self._inbox.locate(self._cursor.bookmark))
+        for entry in self._inbox.read(self._cursor.offset):
+            self._cursor.advance(entry)
+            yield entry
+
+    def messages(self) -> Iterator[Message]:
+        return (entry.message for entry in self.entries() if entry.message)

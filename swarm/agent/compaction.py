@@ -11,17 +11,8 @@ from swarm.agent.events import Remark
 from swarm.agent.markup import MAX_RESULT, bounded, notice, tagged
 from swarm.agent.retry import ModelCaller
 from swarm.agent.transcript import Spent, Start
-from swarm.providers.base import (
-    DEFAULT_WINDOW,
-    MAX_OUTPUT_TOKENS,
-    Block,
-    ContentRefused,
-    ContextTooLong,
-    Prompt,
-    Turn,
-    text_block,
-    text_of,
-)
+from swarm.providers import base
+from swarm.providers.base import Block, ContentRefused, ContextTooLong, Prompt, Turn, text_block, text_of
 
 _REQUEST = files(__package__).joinpath("summary.md").read_text(encoding="utf-8")
 _CHARACTERS_PER_TOKEN = 3
@@ -51,7 +42,7 @@ class Compactor:
     def mail_room(self, squeeze: int = 1, *, may_cut: bool = False) -> MailRoom:
         """It does not wait for the window to be looked up, which would delay an agent's first request."""
         model = self._caller.model
-        window = self.named_window or model.provider.traits(model.name).window or DEFAULT_WINDOW
+        window = self.named_window or model.provider.traits(model.name).window or base.DEFAULT_WINDOW
         return MailRoom(window // 2 // squeeze, may_cut)
 
     async def is_due(self) -> bool:
@@ -60,7 +51,7 @@ class Compactor:
             return False
         window = await self.window()
         size = self._history.measured_tokens + self._history.added_characters // _CHARACTERS_PER_TOKEN
-        return size > window - max(min(MAX_OUTPUT_TOKENS, window // 4), window // 5)
+        return size > window - max(min(base.MAX_OUTPUT_TOKENS, window // 4), window // 5)
 
     async def compact(self, squeeze: int = 1) -> None:
         history = self._history

@@ -140,7 +140,7 @@ class Dispatcher(Generic[Context]):
                     await self._run(call)
 
     def recover(self) -> None:
-        """After a restart: a call that may have had its effect is never run again unasked."""
+        """After a restart: a call that may have had its effect is never run again automatically."""
         started = [call for call in self.history.open_calls if call.id in self.history.started]
         if not all((tool := self._tool(call)) and tool.repeatable for call in started):
             self.close_open_calls("the agent was restarted")

@@ -9,16 +9,8 @@ from typing import NoReturn
 from swarm.agent.events import Remark, Sink
 from swarm.agent.markup import notice
 from swarm.agent.transcript import History, Start
-from swarm.providers.base import (
-    Block,
-    ContentRefused,
-    ImagesRefused,
-    ProviderError,
-    ToolRefused,
-    Turn,
-    text_block,
-    without_thinking,
-)
+from swarm.providers import base
+from swarm.providers.base import Block, ContentRefused, ProviderError, Turn, text_block, without_thinking
 
 _RESULT_WITHDRAWN = "This result was withdrawn. "
 _ANY_INPUT = {"type": "object"}
@@ -46,14 +38,14 @@ class Repairer:
 
     def repair(self, error: ContentRefused) -> None:
         """Returns if the request should be made again, and raises if the turn cannot go on."""
-        if isinstance(error, ImagesRefused):
+        if isinstance(error, base.ImagesRefused):
             self._remove_images(error)
-        elif isinstance(error, ToolRefused):
+        elif isinstance(error, base.ToolRefused):
             self._loosen_tool(error)
         else:
             self._withdraw_newest(error)
 
-    def _remove_images(self, error: ImagesRefused) -> None:
+    def _remove_images(self, error: base.ImagesRefused) -> None:
         messages = copy.deepcopy(self._without_mail())
         images = dict(_images(messages))
         refused = [images[path] for path in error.paths if path in images] or [*images.values()]
@@ -64,7 +56,7 @@ class Repairer:
             image.update(text_block(f"[An image was removed here. {error}]"))
         self._start_anew(without_thinking(messages), f"Removed {len(refused)} image(s). {error}")
 
-    def _loosen_tool(self, error: ToolRefused) -> None:
+    def _loosen_tool(self, error: base.ToolRefused) -> None:
         """The tool still checks its own arguments, so a description of them will do."""
         tools = list(self.history.tools)
         at = next((at for at, tool in enumerate(tools) if error.tool in (str(at), tool["name"])), None)
@@ -82,7 +74,7 @@ class Repairer:
         history, mail = self.history, len(self.history.unanswered_messages)
         results = [block for block in _last_blocks(history.messages) if _is_live_result(block)]
         is_first_request = all(message["role"] == "user" for message in history.messages)
-        if is_first_request and (fresh := self.fresh_start()).system != history.system:  # someone has mended them
+        if is_first_request and (fresh := self.fresh_start()).system != history.system:  # someone has fixed them
             self._start_anew(self._without_mail(), tools=fresh.tools, system=fresh.system)
         elif mail > 1 or (mail and results and not self.doubts_mail):
             self._suspect_until, self.holds_mail_back = history.state.offset, bool(results)
@@ -97,9 +89,8 @@ class Repairer:
     def _withdraw_everything(self, error: ContentRefused) -> NoReturn:
         was_empty = all(message["role"] == "user" for message in self.history.messages)
         fresh, text = self.fresh_start(), f"Your conversation was withdrawn, and you begin again. {error}"
-        self._start_anew(
-            [Turn(role="user", content=[text_block(notice(text))])], tools=fresh.tools, system=fresh.system
-        )
+        only = Turn(role="user", content=[text_block(notice(text))])
+        self._start_anew([only], tools=fresh.tools, system=fresh.system)
         if was_empty:
             raise ProviderError(
                 f"{error} It refuses even an empty conversation, so the cause is in the instructions: AGENTS.md, "

@@ -9,7 +9,16 @@ from dataclasses import dataclass, replace
 from swarm.agent.events import BackingOff, Replied, Sink, Streamed
 from swarm.agent.markup import notice
 from swarm.agent.transcript import History, Reply, Spent, ThinkingDropped
-from swarm.providers.base import Answer, Model, Prompt, ProviderError, StaleThinking, TransientError, without_thinking
+from swarm.providers.base import (
+    Answer,
+    Listener,
+    Model,
+    Prompt,
+    ProviderError,
+    StaleThinking,
+    TransientError,
+    without_thinking,
+)
 from swarm.providers.usage import Usage
 
 LONGEST_OUTAGE = 2 * 3600
@@ -23,7 +32,7 @@ def pause_before(attempt: int, retry_after: float) -> float:
 
 
 @dataclass
-class ModelCaller:
+class ModelCaller(Listener):
     model: Model
     history: History
     emit: Sink

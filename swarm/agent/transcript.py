@@ -37,7 +37,7 @@ class AgentState(BaseModel):
 
 
 class Start(BaseModel):
-    """The birth, or a compaction. Nothing before it is needed to resume."""
+    """The agent's first start, or a compaction. Nothing before it is needed to resume."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 

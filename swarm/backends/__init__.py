@@ -1,1 +1,86 @@
-"""The kinds of agent that a member can be, behind one interface."""
+"""The table of backends, with what each can do.
+
+This is the only place that knows which kind of agent a member is. Other code asks `backend_of(member)` about a
+capability. Any layer may import this file, so it imports no backend.
+"""
+
+import shutil
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from swarm.providers import require_credentials
+from swarm_teamfiles.errors import SwarmError, UsageError
+from swarm_teamfiles.schema import AgentMember, Member, TeamFile
+
+
+class BackendSpec(NamedTuple):
+    implementation: str  # "module:Class"
+    calls_provider: bool = False  # swarm calls its model, so it needs a key, has a cost and can be compacted
+    own_screen: bool = False  # it draws its pane itself, so it cannot show the console or run other members
+    reads_own_mail: bool = False  # with `swarm inbox` or ReadInbox. Otherwise swarm puts mail in its transcript
+    can_interrupt: bool = True
+    model_is_fixed: bool = False  # for as long as it runs
+    refuses: tuple[str, ...] = ()  # options that it cannot honour
+    advice: str = "Leave one of them out."  # for someone who gives such an option
+    executable: str | None = None
+    install: str = ""
+
+
+_CLAUDE_CODE = BackendSpec(
+    "swarm.backends.claude_code.backend:ClaudeCodeBackend",
+    own_screen=True,
+    reads_own_mail=True,
+    can_interrupt=False,
+    model_is_fixed=True,
+    refuses=("sandbox", "budget", "dream", "coordinator", "in_process", "on"),
+    executable="claude",
+    install="Install Claude Code (`npm install -g @anthropic-ai/claude-code`).",
+)
+NATIVE = BackendSpec("swarm.backends.native:NativeBackend", calls_provider=True)
+WORKFLOW = BackendSpec("swarm.backends.workflow:WorkflowBackend")
+PROGRAM = BackendSpec(
+    "swarm.backends.program:ProgramBackend",
+    own_screen=True,
+    reads_own_mail=True,
+    can_interrupt=False,
+    refuses=("in_process", "on", "model", "effort", "mode", "agent", "cli"),
+    advice="A program takes only --worktree and --setup.",
+)
+
+# What `--cli NAME` chooses from.
+BACKENDS = {
+    "claude": _CLAUDE_CODE,
+}
+
+
+def backend_of(member: AgentMember) -> BackendSpec:
+    if member.program:
+        return PROGRAM
+    if member.cli is None:
+        return WORKFLOW if member.role == "workflow" else NATIVE
+    if member.cli not in BACKENDS:
+        raise UsageError(f"There is no --cli {member.cli!r}. The choices are: {', '.join(BACKENDS)}.")
+    return BACKENDS[member.cli]
+
+
+def check_options(member: AgentMember, **options: object) -> None:
+    """Refuse options that the member's backend cannot honour."""
+    backend = backend_of(member)
+    if given := [f"--{name.replace('_', '-')}" for name, value in options.items() if value and name in backend.refuses]:
+        runs = member.program[0] if member.program else member.cli
+        raise SwarmError(f"{' and '.join(given)} cannot be honoured by a member that runs {runs}. {backend.advice}")
+
+
+def check_can_start(team: TeamFile, member: AgentMember, env: Mapping[str, str]) -> None:
+    """Refuse a member whose program is not installed, or whose model has no credentials."""
+    backend = backend_of(member)
+    if backend.executable and not shutil.which(backend.executable, path=env.get("PATH")):
+        raise SwarmError(f"{backend.executable} is not on the PATH. {backend.install}")
+    if backend.calls_provider:
+        require_credentials(env, member.model or team.model)
+
+
+def inherit_backend(member: AgentMember, lead: Member) -> None:
+    """A teammate runs what its lead runs, unless it was given something else or works on another machine."""
+    if lead.is_agent and member.role == "teammate" and not (member.cli or member.program or member.remote):
+        member.cli = lead.cli

@@ -10,15 +10,15 @@ from swarm.agent.repair import Repairer
 from swarm.agent.retry import ModelCaller
 from swarm.agent.transcript import Start
 from swarm.ops.mail import deliver
+from swarm.providers import load_provider, split_model
 from swarm.providers.base import Model
 from swarm.providers.models import resolve_model
-from swarm.providers.registry import load_provider, split_model
 from swarm.runtime.backend import Backend
 from swarm.runtime.context import ToolContext
 from swarm.runtime.inbox import is_conversation
 from swarm.runtime.prompt import current_notices, start_record
 from swarm.state.mail import inbox_of
-from swarm.tools.registry import PROMPTS, WORKING, read_prompt, role_of, tools_of
+from swarm.tools import PROMPTS, WORKING, read_prompt, role_of, tools_of
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import derived_id

@@ -17,7 +17,7 @@ from swarm.runtime.backend import Backend
 from swarm.runtime.inbox import is_conversation
 from swarm.state.mail import inbox_of
 from swarm.workspace import processes
-from swarm_mailbox.reader import read_bookmark
+from swarm_mailbox.inbox import read_bookmark
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import headline
 

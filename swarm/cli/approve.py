@@ -5,24 +5,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from swarm import Team
-from swarm.cli.options import (
-    Allow,
-    As,
-    Ask,
-    Deny,
-    Json,
-    TeamName,
-    complete_members,
-    complete_requests,
-    open_team,
-    text_or_stdin,
-)
+from swarm.cli import options
+from swarm.cli.options import Allow, As, Ask, Deny, Json, TeamName, open_team, text_or_stdin
 from swarm.cli.output import paint, report, say, say_json, table
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Mode
 
-Ids = Annotated[list[str], Argument(metavar="ID", help="From `swarm requests`.", autocompletion=complete_requests)]
+Ids = Annotated[
+    list[str], Argument(metavar="ID", help="From `swarm requests`.", autocompletion=options.complete_requests)
+]
 Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="The agent is told this.")]
 
 
@@ -82,7 +74,7 @@ def deny(
 def mode(
     mode: Annotated[Mode, Argument(help="From narrowest to widest.")],
     name: Annotated[
-        str | None, Argument(help="One member. The team if not given.", autocompletion=complete_members)
+        str | None, Argument(help="One member. The team if not given.", autocompletion=options.complete_members)
     ] = None,
     team_name: TeamName = None,
     as_json: Json = False,

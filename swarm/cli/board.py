@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from swarm import Item, Team
+from swarm import Team
 from swarm.cli.options import As, Json, TeamName, open_team, text_or_stdin
 from swarm.cli.output import report, table
 
@@ -13,9 +13,9 @@ board = typer.Typer(help="The team's shared to-do list.", no_args_is_help=True)
 Id = Annotated[str, Argument(help="An item's id.")]
 
 
-def _show(team: Team, item: Item, as_json: bool) -> None:
+def _show(team: Team, id: str, as_json: bool) -> None:
     now = team.board()
-    report(as_json, now.public(item), now.line(item))
+    report(as_json, now.public(now.item(id)), now.line(now.item(id)))
 
 
 @board.command()
@@ -30,11 +30,8 @@ def add(
 ) -> None:
     """Add an item."""
     team = open_team(team_name, claimed)
-    _show(
-        team,
-        team.add_item(text_or_stdin(subject), text_or_stdin(description), after=after or (), owner=owner),
-        as_json,
-    )
+    item = team.add_item(text_or_stdin(subject), text_or_stdin(description), after=after or (), owner=owner)
+    _show(team, item.id, as_json)
 
 
 @board.command("list")
@@ -50,14 +47,14 @@ def list_(team_name: TeamName = None, as_json: Json = False) -> None:
 def claim(id: Id, team_name: TeamName = None, claimed: As = None, as_json: Json = False) -> None:
     """Take an item. Of those who race for one, exactly one succeeds."""
     team = open_team(team_name, claimed)
-    _show(team, team.update_item(id, status="in_progress"), as_json)
+    _show(team, team.update_item(id, status="in_progress").id, as_json)
 
 
 @board.command()
 def done(id: Id, team_name: TeamName = None, claimed: As = None, as_json: Json = False) -> None:
     """Complete an item."""
     team = open_team(team_name, claimed)
-    _show(team, team.update_item(id, status="completed"), as_json)
+    _show(team, team.update_item(id, status="completed").id, as_json)
 
 
 @board.command()
@@ -70,4 +67,4 @@ def assign(
 ) -> None:
     """Give an item to a member, who is woken when it is ready."""
     team = open_team(team_name, claimed)
-    _show(team, team.update_item(id, owner=owner), as_json)
+    _show(team, team.update_item(id, owner=owner).id, as_json)

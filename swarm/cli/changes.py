@@ -58,8 +58,7 @@ def merge(name: Name, team_name: TeamName = None, as_json: Json = False) -> None
     """Bring an agent's worktree into your checkout, uncommitted work included."""
     team = open_team(team_name)
     commit = team.merge(name)
-    report(
-        as_json, {"commit": commit}, f"Merged the work of {name} as {commit[:12]}." if commit else "Nothing to merge."
-    )
+    said = f"Merged the work of {name} as {commit[:12]}." if commit else "Nothing to merge."
+    report(as_json, {"commit": commit}, said)
     for note in team.left_behind(name):
         warn(note)

@@ -4,13 +4,14 @@ import math
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from functools import partial
 
-from swarm import MailLog, Team
+from swarm import Team
 from swarm.cli.mail import message_text
 from swarm.cli.output import has_terminal, say
 from swarm.cli.start import attach_terminal, terminal_size
-from swarm.demo import setup
+from swarm.demo import demo_team, is_over, tests_pass
 from swarm_teamfiles.clock import poll
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
@@ -25,39 +26,42 @@ def demo() -> None:
         signal.signal(number, lambda *_: sys.exit(1))
     watched = has_terminal()
     say(_SCRIPTED)
-    with setup.demo_team(pause=0.06 if watched else 0) as team:
-        say(f"Before: the sample project's tests {'pass' if setup.tests_pass(team) else 'fail'}.\n")
+    with demo_team(pause=0.06 if watched else 0) as team:
+        say(f"Before: the sample project's tests {'pass' if tests_pass(team) else 'fail'}.\n")
         log = team.mail_log()
+
+        def print_new_mail() -> None:
+            for logged in log.fresh():
+                print(message_text(logged.message), flush=True)
+
         with team.opening_panes(terminal_size()):
             pass
         if watched:
             _watch(team)
-        elif not poll(partial(_answer_for_person, team, log), 120):
+        elif not poll(partial(_answer_for_person, team, print_new_mail), 120):
             raise SwarmError("The demo did not finish. `swarm doctor` may say why.")
-        for logged in log.fresh():
-            print(message_text(logged.message))
-        passing = setup.tests_pass(team)
+        print_new_mail()
+        passing = tests_pass(team)
         say(f"\nAfter: the tests {'pass' if passing else 'still fail'}. The team is shut down and removed.")
     if not passing and not watched:
         raise SwarmError("The demo's team did not fix the tests.")
     say('For a real team: export ANTHROPIC_API_KEY, then `swarm start "your goal"`.')
 
 
-def _answer_for_person(team: Team, log: MailLog) -> bool:
+def _answer_for_person(team: Team, print_new_mail: Callable[[], None]) -> bool:
     """Tell the story so far, and answer for the person."""
     waiting = [request for request in team.requests() if request.to == USER]
-    for logged in log.fresh():
-        print(message_text(logged.message), flush=True)
+    print_new_mail()
     for request in waiting:
         team.answer(request.id, approve=True, reason="the demo answers for you")
-    return setup.is_over(team)
+    return is_over(team)
 
 
 def _watch(team: Team) -> None:
     """The session closes by itself a little after the end, or when the person detaches."""
 
     def close_after_the_end() -> None:
-        poll(lambda: leaving.is_set() or setup.is_over(team), math.inf, longest_pause=0.2)
+        poll(lambda: leaving.is_set() or is_over(team), math.inf, longest_pause=0.2)
         if not leaving.wait(8):
             team.shutdown(timeout=0, force=True)
 

@@ -34,7 +34,7 @@ def send(
     """Send a message, and say what became of it."""
     team = open_team(team_name, sender)
     team.refresh_environment()
-    receipts = team.send_to_any(to, text_or_stdin(text), summary=summary, id=id, interrupt=interrupt)
+    receipts = team.route(to, text_or_stdin(text), summary=summary, id=id, interrupt=interrupt)
     fields = [vars(receipt) for receipt in receipts]
     said = "\n".join(map(str, receipts)) or "There is nobody else in the team."
     report(as_json, fields if fold(to) in ("*", ALL) else fields[0], said)

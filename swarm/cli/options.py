@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Context, Option
 
 from swarm import Team
-from swarm.backends.registry import BACKENDS
+from swarm.backends import BACKENDS
 from swarm_mailbox.message import MAX_BYTES
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Effort, Mode
@@ -50,7 +50,7 @@ CliName = Annotated[
     str | None, Option("--cli", metavar="|".join(BACKENDS), help="Run that program in the pane, with its own login.")
 ]
 Allow = Annotated[
-    list[str] | None, Option("--allow", metavar="RULE", help="Run unasked, as 'Bash(npm test *)'. Repeatable.")
+    list[str] | None, Option("--allow", metavar="RULE", help="Run without asking, as 'Bash(npm test *)'. Repeatable.")
 ]
 Ask = Annotated[list[str] | None, Option("--ask", metavar="RULE", help="Always ask, in any mode. Repeatable.")]
 Deny = Annotated[list[str] | None, Option("--deny", metavar="RULE", help="Never allow, in any mode. Repeatable.")]

@@ -2,25 +2,15 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from swarm import SpawnSpec, Team
-from swarm.cli.options import (
-    As,
-    CliName,
-    EffortLevel,
-    Json,
-    ModelName,
-    ModeName,
-    TeamName,
-    complete_members,
-    complete_teams,
-    open_team,
-    text_or_stdin,
-)
+from swarm.cli import options
+from swarm.cli.options import As, Json, TeamName, complete_members, complete_teams, open_team, text_or_stdin
 from swarm.cli.output import report, say, wait_line, warn
 from swarm.config.agents import find_definition
 from swarm_teamfiles.errors import SwarmError, TimedOut, UsageError
@@ -38,16 +28,16 @@ def spawn(
         ),
     ] = None,
     team_name: TeamName = None,
-    model: ModelName = None,
-    effort: EffortLevel = None,
-    mode: ModeName = None,
+    model: options.ModelName = None,
+    effort: options.EffortLevel = None,
+    mode: options.ModeName = None,
     agent: Annotated[str | None, Option(metavar="DEFINITION", help="A name in .claude/agents/, or a file.")] = None,
     worktree: Annotated[bool, Option("--worktree", help="Give it a git worktree and a branch of its own.")] = False,
     setup: Annotated[str | None, Option(metavar="COMMAND", help="Run this in the new worktree first.")] = None,
     on: Annotated[
         str | None, Option(metavar="HOST[:DIR]", help="Run its file and shell tools on that machine.")
     ] = None,
-    cli: CliName = None,
+    cli: options.CliName = None,
     in_process: Annotated[bool, Option("--in-process", help="Run it inside the agent lead's process.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -62,20 +52,8 @@ def spawn(
     if setup and not worktree:
         raise UsageError("--setup is for a worktree. Add --worktree.")
     definition = find_definition(agent, Path(team.info.cwd), may_be_path=True) if agent else None
-    spec = SpawnSpec(
-        name,
-        prompt,
-        model=model,
-        effort=effort,
-        mode=mode,
-        in_process=in_process,
-        definition=definition,
-        worktree=worktree,
-        setup=setup,
-        on=on,
-        cli=cli,
-        program=program or None,
-    )
+    spec = SpawnSpec(name, prompt, model=model, effort=effort, mode=mode, definition=definition, cli=cli)
+    spec = replace(spec, worktree=worktree, setup=setup, on=on, in_process=in_process, program=program or None)
     if definition and definition.unapplied:
         warn(f"swarm does not apply this from {definition.name}: {', '.join(definition.unapplied)}.")
     member = team.spawn_with(spec)

@@ -1,4 +1,4 @@
-"""start, create, resume and attach."""
+"""start, create, resume, attach, run and workflow."""
 
 import inspect
 import os
@@ -14,32 +14,23 @@ from typing import Annotated, NoReturn
 from typer import Argument, Option
 
 from swarm import LeadSpec, Settings, Team
-from swarm.cli.options import (
-    Allow,
-    Ask,
-    CliName,
-    Deny,
-    EffortLevel,
-    Json,
-    ModelName,
-    ModeName,
-    TeamName,
-    open_team,
-    text_or_stdin,
-)
+from swarm.cli import options
+from swarm.cli.options import CliName, Json, TeamName, open_team, text_or_stdin
 from swarm.cli.output import has_terminal, report, say, warn
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Layout
 
 _OPTIONS = {
-    "model": ModelName,
-    "effort": EffortLevel,
-    "mode": ModeName,
-    "allow": Allow,
-    "ask": Ask,
-    "deny": Deny,
-    "sandbox": Annotated[bool, Option("--sandbox", help="Run commands unasked, confined to the working folder.")],
+    "model": options.ModelName,
+    "effort": options.EffortLevel,
+    "mode": options.ModeName,
+    "allow": options.Allow,
+    "ask": options.Ask,
+    "deny": options.Deny,
+    "sandbox": Annotated[
+        bool, Option("--sandbox", help="Run commands without asking, confined to the working folder.")
+    ],
     "budget": Annotated[float | None, Option(metavar="USD", help="Pause and ask when this is spent (25).")],
     "max_agents": Annotated[int | None, Option(metavar="N", help="The most agents alive at once (32).")],
     "mcp_config": Annotated[Path | None, Option(metavar="FILE", help="Give agents the tools of these MCP servers.")],
@@ -76,9 +67,8 @@ def terminal_size() -> tuple[int, int] | None:
 def attach_terminal(team: Team) -> "subprocess.Popen[bytes]":
     """Attach, or switch if this is already inside the team's server. The client ends when the person detaches."""
     argv, is_inside = team.attach_command()
-    return subprocess.Popen(
-        argv, env={name: value for name, value in os.environ.items() if name != "TMUX" or is_inside}
-    )
+    env = {name: value for name, value in os.environ.items() if name != "TMUX" or is_inside}
+    return subprocess.Popen(argv, env=env)
 
 
 def end_with(client: "subprocess.Popen[bytes]") -> NoReturn:
@@ -198,3 +188,49 @@ def attach(team_name: TeamName = None) -> None:
     if note := team.reopen_console(terminal_size()):
         say(note)
     end_with(attach_terminal(team))
+
+
+def _is_unattended() -> bool:
+    return not (sys.stdin.isatty() and sys.stderr.isatty())
+
+
+@with_settings
+def run(
+    settings: Settings, goal: Goal, team_name: NewTeam = None, coordinator: Coordinator = False, as_json: Json = False
+) -> None:
+    """Run a team in this process until it is done, and print the lead's answer. Needs no tmux."""
+    lead = LeadSpec(text_or_stdin(goal), coordinates=coordinator)
+    team = Team.create_with(settings, team_name, lead, kind="run", unattended=_is_unattended())
+    _run_to_end(team, settings, as_json)
+
+
+@with_settings
+def workflow(
+    settings: Settings,
+    file: Annotated[Path, Argument(help="A TOML file of steps.")],
+    fresh: Annotated[bool, Option("--fresh", help="Forget the steps that an earlier run finished.")] = False,
+    team_name: NewTeam = None,
+    as_json: Json = False,
+) -> None:
+    """Run shell and agent steps, side by side where they can be. A rerun goes on after a failure."""
+    team = Team.create_for_workflow(settings, team_name, file.resolve(), fresh=fresh, unattended=_is_unattended())
+    _run_to_end(team, settings, as_json)
+
+
+def _run_to_end(team: Team, settings: Settings, as_json: bool) -> None:
+    from swarm.entrypoints.member import run_team  # here, so that `swarm --help` does not load the agents' code
+
+    mention_unapplied(team)
+    ending = run_team(team)
+    spend = team.status().spend
+    fields = {"team": team.name, "answer": ending.answer, "error": ending.failure or None, "denied": ending.auto_denied}
+    if ending.answer or as_json:
+        report(as_json, fields | {"cost_usd": spend.cost_usd}, ending.answer)
+    calls = "1 model call" if spend.calls == 1 else f"{spend.calls} model calls"
+    print(f"Team {team.name}: {calls}, {spend.price}.", file=sys.stderr)
+    denied = f"{ending.auto_denied} call(s) needed approval and were denied, since there is no terminal to ask on."
+    advice = f"{denied} Choose a --mode, or add --allow rules or --sandbox." if ending.auto_denied else ""
+    if ending.failure or (ending.auto_denied and settings.mode is None):
+        raise SwarmError(f"{ending.failure}\n{advice}".strip())
+    if ending.auto_denied:
+        print(denied, file=sys.stderr)

@@ -90,14 +90,9 @@ def cost(team_name: TeamName = None, as_json: Json = False) -> None:
         return say_json({"team": team.name, **total.public, "members": members})
     rows: list[list[Cell]] = [["AGENT", "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "CACHE HITS", "COST"]]
     for name, spend in [*spends.items(), ("(team)", total)]:
-        counts = (
-            spend.calls,
-            spend.input_tokens,
-            spend.output_tokens,
-            spend.cache_read_tokens,
-            spend.cache_write_tokens,
-        )
-        rows.append([name, *(f"{number:,}" for number in counts), f"{spend.cache_hit_rate or 0:.0%}", spend.price])
+        tokens = (spend.input_tokens, spend.output_tokens, spend.cache_read_tokens, spend.cache_write_tokens)
+        counts = (f"{number:,}" for number in (spend.calls, *tokens))
+        rows.append([name, *counts, f"{spend.cache_hit_rate or 0:.0%}", spend.price])
     return print(table(rows))
 
 
@@ -136,14 +131,12 @@ _LEVEL_COLORS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
 def doctor(as_json: Json = False) -> None:
-    """Check this machine and every team's files, and say how to mend what is wrong."""
+    """Check this machine and every team's files, and say how to fix what is wrong."""
     found = Team.doctor()
     if as_json:
         say_json([vars(finding) for finding in found])
     for finding in () if as_json else found:
-        print(
-            paint(f"{finding.level:8}", _LEVEL_COLORS[finding.level])
-            + visible(f"{finding.check}: {finding.detail}".rstrip(": "))
-        )
+        level = paint(f"{finding.level:8}", _LEVEL_COLORS[finding.level])
+        print(level + visible(f"{finding.check}: {finding.detail}".rstrip(": ")))
     if any(finding.level == "problem" for finding in found):
         raise typer.Exit(1)

@@ -27,16 +27,8 @@ def list_(team_name: TeamName = None, as_json: Json = False) -> None:
     rows = [["ID", "TYPE", "STATUS", "OWNER", "TOOLS", "DESCRIPTION"]]
     for task in found:
         status = task.status if task.background or task.is_over else "foreground"
-        rows.append(
-            [
-                task.id,
-                task.type,
-                status,
-                task.owner,
-                str(task.progress.tool_count if task.progress else ""),
-                task.description,
-            ]
-        )
+        tools = str(task.progress.tool_count) if task.progress else ""
+        rows.append([task.id, task.type, status, task.owner, tools, task.description])
     report(as_json, [_fields(team, task) for task in found], table(rows) or "No tasks.")
 
 

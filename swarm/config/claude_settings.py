@@ -21,7 +21,7 @@ _GRANTS = ("allow", "additionalDirectories", "defaultMode")
 class Restrictions:
     path: Path
     rules: list[tuple[Effect, str]] = field(default_factory=list)  # with paths as seen from the working folder
-    unapplied: list[str] = field(default_factory=list)  # what swarm's own agents are not held to
+    unapplied: list[str] = field(default_factory=list)  # what swarm's own agents do not obey
 
 
 def claude_folder() -> Path:

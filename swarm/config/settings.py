@@ -1,12 +1,14 @@
-"""config.toml, and how every file that people write is read and checked."""
+"""config.toml and the file that --mcp-config names, and how every file that people write is read and checked."""
 
+import os
+import re
 import tomllib
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from swarm_teamfiles.errors import SwarmError, problems
 from swarm_teamfiles.schema import DEFAULT_BUDGET, DEFAULT_MAX_AGENTS, Effort, Hooks, Mode
@@ -90,3 +92,46 @@ def last_good_config(home: Path) -> Config:
         return load_config(home)
     except (SwarmError, OSError):
         return _last_good.get(home) or Config()
+
+
+class McpServer(BaseModel):
+    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True)
+
+    type: Literal["stdio", "http", "streamable-http", "sse"] | None = None
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+    disabled: bool = False
+
+    @model_validator(mode="after")
+    def _is_somewhere(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        return self
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    mcpServers: dict[str, McpServer]
+
+
+def expand_variables(text: str) -> str:
+    """`${NAME}` and `${NAME:-default}`."""
+
+    def value(found: re.Match[str]) -> str:
+        if found[1] not in os.environ and found[2] is None:
+            raise SwarmError(f"the variable {found[1]} is not set")
+        return os.environ.get(found[1]) or found[2] or ""
+
+    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text)
+
+
+def load_mcp_servers(path: Path) -> dict[str, McpServer]:
+    try:
+        servers = _File.model_validate_json(read_text(path)).mcpServers
+    except ValidationError as error:
+        raise SwarmError(f"{path}: {problems(error)}.") from None
+    return {name: server for name, server in servers.items() if not server.disabled}

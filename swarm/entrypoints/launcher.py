@@ -18,8 +18,7 @@ from swarm.ops.disk import DiskPauses
 from swarm.ops.panes import restore_socket, session_of
 from swarm.state.members import get_member, is_alive
 from swarm.workspace.processes import shed_tag
-from swarm_teamfiles.disk import wait_for_room_from_now_on
-from swarm_teamfiles.files import Lease
+from swarm_teamfiles.files import Lease, wait_for_room_from_now_on
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store, TeamGone, keep_reserve
 
@@ -27,7 +26,7 @@ from swarm_teamfiles.store import Store, TeamGone, keep_reserve
 class TeamSupervisor:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._sweeper = lifecycle.Reconciler(store, None)
+        self._reconciler = lifecycle.Reconciler(store, None)
 
     def begin(self, name: str, env: dict[str, str]) -> tuple[Lease, str] | None:
         lease = lifecycle.begin_run(self._store, name, env)
@@ -36,8 +35,8 @@ class TeamSupervisor:
     def abort(self, name: str, cause: str) -> None:
         lifecycle.abort_start(self._store, name, cause)
 
-    def sweep(self, cause_of_death: Callable[[str], str]) -> list[str]:
-        return self._sweeper.sweep(cause_of_death)
+    def sweep(self, exit_cause: Callable[[str], str]) -> list[str]:
+        return self._reconciler.sweep(exit_cause)
 
     def answer_peer(self, line: bytes) -> bytes:
         return outside.answer_peer(self._store, line)

@@ -18,12 +18,11 @@ from pydantic import BaseModel, ValidationError
 from swarm.agent.dispatch import READS_AT_ONCE
 from swarm.ops.policy import claude_rules, with_rules
 from swarm.permissions.access import Policy, Roots, Runs, Verdict
+from swarm.tools import tools_of
 from swarm.tools.files import FileTool
-from swarm.tools.registry import tools_of
-from swarm.workspace.base import Action
+from swarm.workspace.base import Action, LocalWorkspace
 from swarm.workspace.edits import EditLog
 from swarm.workspace.hosts import PROTOCOL, frame
-from swarm.workspace.local import LocalWorkspace
 from swarm.workspace.processes import MARKER, end_descendants
 from swarm.workspace.sandbox import check_sandbox
 from swarm.workspace.ssh import HEARTBEAT, MAX_LINE
@@ -58,9 +57,8 @@ def _workspace(call: Call, run_id: str) -> LocalWorkspace:
     make_private_folder(scratch := home / "remote/scratch")
     policy = with_rules(call.policy, claude_rules(cwd))
     log = EditLog(home / "remote/history", home / "edits.lock")
-    return LocalWorkspace(
-        call.agent, Roots(cwd, home, scratch), lambda: policy, lambda: call.seen, log, {MARKER: run_id}
-    )
+    roots = Roots(cwd, home, scratch)
+    return LocalWorkspace(call.agent, roots, lambda: policy, lambda: call.seen, log, {MARKER: run_id})
 
 
 def _say(**fields: object) -> None:
@@ -126,11 +124,8 @@ class ToolServer:
     async def _review(self, call: Call, workspace: LocalWorkspace) -> object:
         action = await self._prepare(call, workspace)
         verdict = await workspace.judge(action.access, workspace.policy())
-        return {
-            "title": action.title,
-            "verdict": asdict(verdict),
-            "detail": await asyncio.to_thread(action.detail) if verdict.outcome == "ask" else "",
-        }
+        detail = await asyncio.to_thread(action.detail) if verdict.outcome == "ask" else ""
+        return {"title": action.title, "verdict": asdict(verdict), "detail": detail}
 
     async def _perform(self, call: Call, workspace: LocalWorkspace) -> object:
         action = await self._prepare(call, workspace)

@@ -10,7 +10,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from swarm.providers.registry import without_credentials
+from swarm.providers import without_credentials
 
 ENTRY = "swarm.entrypoints.launcher"
 _OF_ONE_MEMBER = ("SWARM_LIFE", "SWARM_MEMBER", "SWARM_TEAM")

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from swarm.launcher.client import SocketReply, SocketRequest, encode
 from swarm.launcher.daemon import ENTRY, can_fork, receive_descriptors, send_descriptors
-from swarm.launcher.sockets import SocketReply, SocketRequest, encode
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.files import Lease
 from swarm_teamfiles.paths import TeamPaths

@@ -16,14 +16,13 @@ from pathlib import Path
 from typing import Protocol
 
 from swarm.launcher import fork
-from swarm.launcher.sockets import SocketReply, SocketRequest, address, encode, listen, peer_address, socket_folder
-from swarm.providers.registry import has_credentials
+from swarm.launcher.client import SocketReply, SocketRequest, address, encode, listen, peer_address, socket_folder
+from swarm.providers import has_credentials
 from swarm_mailbox.message import MAX_ENCODED
 from swarm_panes.session import Session
 from swarm_panes.tmux import TmuxError
-from swarm_teamfiles.disk import working_time
 from swarm_teamfiles.errors import SwarmError, explain
-from swarm_teamfiles.files import Lease, is_held, locked
+from swarm_teamfiles.files import Lease, is_held, locked, working_time
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.paths import TeamPaths
 
@@ -39,8 +38,8 @@ class Supervisor(Protocol):
 
     def abort(self, name: str, cause: str) -> None: ...
 
-    def sweep(self, cause_of_death: Callable[[str], str]) -> list[str]:
-        """Clear up after the dead, and name those who should start."""
+    def sweep(self, exit_cause: Callable[[str], str]) -> list[str]:
+        """Record the end of members that have died, and name those who should start."""
 
     def is_over(self) -> bool: ...
 
@@ -83,10 +82,8 @@ class Launcher:
             self._lines.serve(self._sweep_at - time.monotonic())
             if time.monotonic() >= self._sweep_at:
                 self._sweep()
-                is_over = (
-                    not self._starting and not self._lines.unheard[self._handle_request] and self._supervisor.is_over()
-                )
-                if is_over and self._retire(lease):
+                is_needed = self._starting or self._lines.unheard[self._handle_request]
+                if not is_needed and self._supervisor.is_over() and self._exit(lease):
                     return
         self._session.close()
         self._unlink()
@@ -99,7 +96,7 @@ class Launcher:
         for path in (self._address, peer_address(self._paths.root)):
             path.unlink(missing_ok=True)
 
-    def _retire(self, lease: Lease) -> bool:
+    def _exit(self, lease: Lease) -> bool:
         """Under the lock that starting a launcher takes, so that the next one finds everything free."""
         with suppress(FileNotFoundError), locked(self._paths.launcher_lock):
             if self._lines.is_ringing():
@@ -196,11 +193,8 @@ class Launcher:
     def _reported(self, token: str, report: socket.socket, line: bytes, _fds: list[int]) -> None:
         report.close()
         if pending := self._starting.pop(token, None):
-            reply = (
-                SocketReply(**json.loads(line))
-                if line
-                else SocketReply("failed", f"It died at once; see {self._paths.log}.")
-            )
+            no_reply = SocketReply("failed", f"It died at once; see {self._paths.log}.")
+            reply = SocketReply(**json.loads(line)) if line else no_reply
             if reply.stage == "ready":
                 _tell(pending.clients, reply)
             else:

@@ -6,45 +6,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = [
-    "approvals",
-    "board",
-    "changes",
-    "create",
-    "doctor",
-    "mail",
-    "merge",
-    "outside",
-    "panes",
-    "policy",
-    "restart",
-    "shutdown",
-    "spawn",
-    "status",
-    "tasks",
-]
-
-if TYPE_CHECKING:
-    from swarm.ops import (
-        approvals,
-        board,
-        changes,
-        create,
-        doctor,
-        mail,
-        merge,
-        outside,
-        panes,
-        policy,
-        restart,
-        shutdown,
-        spawn,
-        status,
-        tasks,
-    )
-else:
+if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in __all__:
+        if name.startswith("_"):
             raise AttributeError(name)
         return import_module(f"{__name__}.{name}")

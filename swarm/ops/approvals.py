@@ -33,9 +33,8 @@ def _send_request(store: Store, request: Request) -> None:
     is_reminder = request.is_plan and request.reminded
     text = reminder + request.text if is_reminder and request.to != USER else request.text
     id = derived_id("m", request.asking, is_reminder)
-    message = Message(
-        id=id, sender=request.sender, to=request.to, type=request.type, text=fit(text), request_id=request.id
-    )
+    message = Message(id=id, sender=request.sender, to=request.to, type=request.type, text=fit(text))
+    message.request_id = request.id
     if deliver(store, message).outcome != "duplicate" and request.to == USER:
         hooks.call_for_attention(store, request.sender, request.type, request.text, request.id)
 

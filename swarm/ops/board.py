@@ -80,11 +80,8 @@ def update(
             item.offered_to += (by.name,)
         return item
 
-    if (
-        status == "completed"
-        and hooks.configured(store, "item_completed")
-        and read_board(store).item(id).status != "completed"
-    ):
+    has_hook = status == "completed" and hooks.configured(store, "item_completed")
+    if has_hook and read_board(store).item(id).status != "completed":
         _pass_hook(store, by, change(read_board(store).model_copy(deep=True)), env)
     with edit_board(store) as board:
         item = change(board)
@@ -154,9 +151,8 @@ def _offer_items(store: Store, board: Board, by: str | None, idle: str | None = 
     free = [name for name in quiet if inbox_of(store, name).size() <= states[name].offset]
     # One who has been offered an item is thinking it over until it is idle again, or has taken another.
     holders = {item.owner for item in ready if item.status == "in_progress"}
-    deciding = (
-        {name for name, now in states.items() if now.state in ("idle", "working", "waiting")} - set(free) - holders
-    )
+    running = {name for name, now in states.items() if now.state in ("idle", "working", "waiting")}
+    deciding = running - set(free) - holders
     free.sort(key=lambda name: name in holders)
     for item in ready:
         if not free:

@@ -9,20 +9,18 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from swarm.backends.registry import backend_of, check_can_start, check_options
+from swarm.backends import backend_of, check_can_start, check_options
 from swarm.config.agents import find_definition
-from swarm.config.mcp import load_mcp_servers
-from swarm.config.settings import Config, load_config
-from swarm.config.templates import load_template
-from swarm.config.workflows import load_workflow
+from swarm.config.settings import Config, load_config, load_mcp_servers
+from swarm.config.templates import load_template, load_workflow
 from swarm.launcher.client import PendingRequest, require_this_machine
 from swarm.ops import board, lifecycle, limits, restart, shutdown, spawn
 from swarm.ops.authority import in_agents_command, require_person
 from swarm.ops.panes import restore_socket
 from swarm.ops.policy import EFFECTS, add_rules, apply_team_mode, rules_in_force
 from swarm.ops.spawn import SpawnSpec
+from swarm.providers import require_credentials
 from swarm.providers.models import resolve_model
-from swarm.providers.registry import require_credentials
 from swarm.state.mail import post
 from swarm.state.members import ENDED, console_of, is_alive, state_of
 from swarm.state.tasks import Checkpoint
@@ -32,7 +30,7 @@ from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError, UsageError, problems
 from swarm_teamfiles.names import LEAD, USER, check_name, name_from
 from swarm_teamfiles.paths import swarm_home
-from swarm_teamfiles.schema import DEFAULT_MODEL, AgentMember, Effort, Layout, Member, Mode, TeamFile, TeamKind
+from swarm_teamfiles.schema import DEFAULT_MODEL, AgentMember, Effort, Layout, Member, Mode, Person, TeamFile, TeamKind
 from swarm_teamfiles.store import Store, is_live, teams_here
 
 
@@ -119,21 +117,14 @@ def create_team(
         budget_usd=config.budget,
         max_agents=config.max_agents,
         unattended=unattended,
+        members=[Person(name=USER)],
     )
     if lead:
         check_text(lead.goal)
         if not lead.goal.strip():
             raise UsageError("The goal is empty. Say what the team should do.")
-        team.add(
-            AgentMember(
-                name=LEAD,
-                role="lead",
-                parent=USER,
-                coordinates=lead.coordinates,
-                instructions=lead.instructions,
-                cli=lead.cli,
-            )
-        )
+        team.add(agent := AgentMember(name=LEAD, role="lead", parent=USER, cli=lead.cli))
+        agent.coordinates, agent.instructions = lead.coordinates, lead.instructions
     settings.apply(team)
     for agent in team.agents:
         check_can_start(team, agent, os.environ)
@@ -186,7 +177,7 @@ def opening_panes(store: Store, size: tuple[int, int] | None) -> Iterator[None]:
 
 
 def create_from(source: str, name: str | None, settings: Settings, lead: LeadSpec) -> Store:
-    """The team's files, with everyone enlisted and nobody started. What is given on the command line wins."""
+    """The team's files, with every member added and nobody started. What is given on the command line wins."""
     template = load_template(source)
     definitions = [
         find_definition(m.agent, Path.cwd(), may_be_path=True) if m.agent else None for m in template.members
@@ -195,8 +186,8 @@ def create_from(source: str, name: str | None, settings: Settings, lead: LeadSpe
         checkout_of(Path.cwd())
     chosen = {key: getattr(settings, key) or getattr(template, key) for key in ("model", "effort", "mode", "budget")}
     chosen |= {key: [*getattr(template, key), *(getattr(settings, key) or ())] for key in ("allow", "ask", "deny")}
-    hired = ", ".join(member.name for member in template.members)
-    preface = f"These teammates are already hired, and have the goal and their parts: {hired}.\n" if hired else ""
+    names = ", ".join(member.name for member in template.members)
+    preface = f"These teammates are already running, and have the goal and their parts: {names}.\n" if names else ""
     store = create_team(name, replace(settings, **chosen), lead=replace(lead, instructions=preface + template.lead))
     person = store.read().person
 
@@ -207,20 +198,17 @@ def create_from(source: str, name: str | None, settings: Settings, lead: LeadSpe
         with store.edit() as team:
             team.hooks, team.worktree_setup = template.hooks, template.worktree_setup
         for member, definition in zip(template.members, definitions, strict=True):
-            prompt = (
-                member.prompt
-                if "{goal}" in member.prompt or not member.prompt
-                else f"The team's goal: {{goal}}\n\n{member.prompt}"
-            )
+            prompt = member.prompt
+            if prompt and "{goal}" not in prompt:
+                prompt = f"The team's goal: {{goal}}\n\n{prompt}"
             fields = member.model_dump(exclude={"prompt", "agent"})
             spawn.add_member(store, person, SpawnSpec(prompt=filled(prompt), definition=definition, **fields))
         ids: dict[str, str] = {}
         for key in template.item_order():
             item = template.items[key]
             after = [ids[other] for other in item.after]
-            ids[key] = board.add(
-                store, person, item.subject, filled(item.description), after=after, owner=item.owner
-            ).id
+            added = board.add(store, person, item.subject, filled(item.description), after=after, owner=item.owner)
+            ids[key] = added.id
     except SwarmError:
         shutdown.delete(store, person, force=True)
         raise

@@ -13,9 +13,8 @@ from swarm.ops.status import pause_text
 from swarm.state.mail import post
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import poll
-from swarm_teamfiles.disk import DiskFull
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import is_held
+from swarm_teamfiles.files import DiskFull, is_held
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 

@@ -10,16 +10,16 @@ from typing import Literal
 
 from swarm.agent.transcript import damaged_lines
 from swarm.config.settings import last_good_config
-from swarm.launcher.sockets import socket_folder
+from swarm.launcher.client import socket_folder
 from swarm.ops.panes import require_tmux
 from swarm.ops.policy import claude_rules, config_rules, team_rules, unapplied_restrictions
 from swarm.ops.status import disk_pause
-from swarm.providers.registry import require_credentials
+from swarm.providers import require_credentials
 from swarm.state.board import read_board
 from swarm.state.mail import inbox_of
 from swarm.workspace.sandbox import check_sandbox
-from swarm_teamfiles.disk import is_full
 from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.files import is_full
 from swarm_teamfiles.paths import swarm_home
 from swarm_teamfiles.schema import DEFAULT_MODEL
 from swarm_teamfiles.store import Store, all_teams, check_disk_room
@@ -104,11 +104,8 @@ def findings() -> Iterator[Finding]:
     yield _check("tmux", "problem", require_tmux)
     yield _check("ripgrep", "problem", lambda: _program("rg", "ripgrep"))
     yield _check("git", "warning", lambda: _program("git", "git"))
-    yield _check(
-        "credentials",
-        "problem",
-        lambda: require_credentials(os.environ, last_good_config(swarm_home()).model or DEFAULT_MODEL),
-    )
+    model = last_good_config(swarm_home()).model or DEFAULT_MODEL
+    yield _check("credentials", "problem", lambda: require_credentials(os.environ, model))
     yield _check("sandbox", "warning", check_sandbox)
     yield _check("inotify", "warning", _inotify)
     yield _check("sockets", "problem", socket_folder)

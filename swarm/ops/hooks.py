@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from swarm.config.settings import last_good_config, load_config
-from swarm.providers.registry import without_credentials
+from swarm.providers import without_credentials
 from swarm.state.mail import post
 from swarm.workspace.processes import MARKER, run_script
 from swarm_mailbox.message import Message
@@ -28,7 +28,7 @@ Event = Literal["teammate_idle", "item_completed", "needs_attention"]
 def configured(store: Store, event: Event) -> list[tuple[str, float]]:
     """Commands and their time limits: from the person's config, and from the template that they named."""
     team = store.read()
-    load = last_good_config if event == "needs_attention" else load_config  # it may be telling of that very fault
+    load = last_good_config if event == "needs_attention" else load_config  # it may be telling of that very error
     sources = [] if team.kind == "demo" else [load(store.paths.home).hooks, team.hooks]
     return [(command, hooks.timeout) for hooks in sources if (command := getattr(hooks, event))]
 
@@ -49,30 +49,19 @@ def objection(
         if status == 2:
             return output or "(it printed nothing)"
         if status != 0:
-            post(
-                store,
-                Message(sender=member.name, to=USER, type="notice", text=_failure(event, status, timeout, output)),
-            )
+            text = _failure(event, status, timeout, output)
+            post(store, Message(sender=member.name, to=USER, type="notice", text=text))
     return None
 
 
 def call_for_attention(store: Store, member: str, reason: str, text: str, request_id: str | None = None) -> None:
     facts = {"event": "needs_attention", "team": store.name, "member": member, "reason": reason}
-    payload = json.dumps(facts | {"text": text[:4000], "request_id": request_id})
+    payload = json.dumps(facts | {"text": text[:4000], "request_id": request_id}).encode()
     for command, timeout in configured(store, "needs_attention"):
-        detached = [*_DETACH, sys.executable, "-P", "-m", __name__, command, str(timeout)]
+        argv = [*_DETACH, sys.executable, "-P", "-m", __name__, command, str(timeout)]
+        env, cwd = without_credentials(os.environ), store.read().cwd
         with open_to_append(store.paths.log) as log:
-            env = without_credentials(os.environ)
-            subprocess.run(
-                detached,
-                input=payload.encode(),
-                cwd=store.read().cwd,
-                env=env,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                check=False,
-            )
+            subprocess.run(argv, input=payload, cwd=cwd, env=env, stdout=log, stderr=log, start_new_session=True)
 
 
 if __name__ == "__main__":

@@ -6,23 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from swarm.agent.transcript import AgentState, History
-from swarm.backends.registry import check_can_start
+from swarm.backends import check_can_start
 from swarm.ops import approvals, board, hooks
 from swarm.ops.merge import edit_log
 from swarm.ops.notifications import abandon_tasks, end_task
 from swarm.ops.restart import needs_restart, restart_offset
+from swarm.state import members
 from swarm.state.mail import SendFunction, inbox_of, post
-from swarm.state.members import (
-    ENDED,
-    MemberState,
-    archive,
-    get_member,
-    is_alive,
-    state_of,
-    store_state,
-    stored_state,
-    unarchive,
-)
+from swarm.state.members import ENDED, MemberState, is_alive, state_of, store_state, stored_state
 from swarm.state.tasks import LETTERS, Ending, Kind, Progress, Task, task_store
 from swarm.state.usage import record_total
 from swarm.workspace.processes import end_descendants
@@ -38,12 +29,7 @@ MAX_RESTARTS = 3
 RESTART_WINDOW = 600.0
 ORPHANED_AFTER = 10.0
 _KEPT_BETWEEN_RUNS = ("offset", "landmarks", "spend", "context_tokens", "restarts", "compactions")
-_KINDS: dict[str, Kind] = {
-    "subagent": "local_agent",
-    "worker": "local_agent",
-    "workflow": "local_workflow",
-    "dream": "dream",
-}
+_KINDS: dict[str, Kind] = {"workflow": "local_workflow", "dream": "dream"}
 
 
 @dataclass(frozen=True)
@@ -75,9 +61,9 @@ def hung_up(*, alone: bool = False) -> ExitReason:
 
 
 def kind_of(member: AgentMember) -> Kind:
-    if member.remote and not member.is_temporary:
-        return "remote_agent"
-    return _KINDS.get(member.role) or ("in_process_teammate" if member.host else "pane_teammate")
+    if member.is_temporary:
+        return _KINDS.get(member.role, "local_agent")
+    return "remote_agent" if member.remote else "in_process_teammate" if member.host else "pane_teammate"
 
 
 def check_capacity(store: Store, team: TeamFile, name: str) -> None:
@@ -94,15 +80,15 @@ def check_capacity(store: Store, team: TeamFile, name: str) -> None:
 
 def has_finished(store: Store, member: AgentMember) -> bool:
     """Whether it is a temporary member whose task is over, and who has no new mail."""
-    current = stored_state(store, member.name)
-    task = task_store(store).find(current.task or "") if member.is_temporary and current.state in ENDED else None
-    return bool(task and task.is_over and inbox_of(store, member.name).size() <= restart_offset(store, member, current))
+    last = stored_state(store, member.name)
+    task = task_store(store).find(last.task or "") if member.is_temporary and last.state in ENDED else None
+    return bool(task and task.is_over and inbox_of(store, member.name).size() <= restart_offset(store, member, last))
 
 
 def begin_run(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
-    """Take the lease for a new life. None if the member already runs, or has nothing to run for."""
+    """Take the lease for a new run. None if the member already runs, or has nothing to run for."""
     team, paths = store.read(), store.paths.of(name)
-    member = get_member(store, team, name)
+    member = members.get_member(store, team, name)
     with locked(paths.lock):
         if is_alive(store, name) and stored_state(store, name).state not in ENDED:
             return None
@@ -114,7 +100,7 @@ def begin_run(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
             if not Path(cwd := team.cwd_of(member)).is_dir():
                 raise SwarmError(f"The working folder {cwd} is gone. Put it back, or make a new team.")
             check_can_start(team, member, env)
-            unarchive(store, member)
+            members.unarchive(store, member)
         lease = Lease.take(paths.lease)
         try:
             last = stored_state(store, name)
@@ -127,9 +113,8 @@ def begin_run(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
                 check_capacity(store, now, name)
             if member.is_agent and member.role != "lead":
                 task = _running_task(store, member, last)
-                store_state(
-                    store, name, fresh.but(task=task, progress=last.progress if task == last.task else Progress())
-                )
+                progress = last.progress if task == last.task else Progress()
+                store_state(store, name, fresh.but(task=task, progress=progress))
         except BaseException:
             lease.release()
             raise
@@ -138,22 +123,17 @@ def begin_run(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
 
 def _running_task(store: Store, member: AgentMember, last: MemberState) -> str:
     """The task that is still open for this member, or else a new one."""
-    task_files, kind = task_store(store), kind_of(member)
-    task = task_files.find(last.task or member.task or "")
+    files = task_store(store)
+    task = files.find(last.task or member.task or "")
     if task is None or task.is_over:
-        description = task.description if task else member.name
-        task = task_files.add(
-            Task(
-                id=new_id(LETTERS[kind]),
-                type=kind,
-                description=description,
-                owner=member.parent or USER,
-                agent=member.name,
-            )
-        )
-    with task_files.edit(task.id) as running:
+        task = files.add(new_task(member, new_id(LETTERS[kind_of(member)]), task.description if task else member.name))
+    with files.edit(task.id) as running:
         running.start()
     return task.id
+
+
+def new_task(member: AgentMember, id: str, description: str) -> Task:
+    return Task(id=id, type=kind_of(member), description=description, owner=member.parent or USER, agent=member.name)
 
 
 def abort_start(store: Store, name: str, cause: str) -> None:
@@ -164,7 +144,7 @@ def abort_start(store: Store, name: str, cause: str) -> None:
             state = last.state if last.state in ENDED else "stopped"
             mark = inbox_of(store, name).size()
             store_state(store, name, last.but(state=state, error=cause, mark=mark, restart=False, pid=None))
-            if last.offset:  # a first start that fails is told to whoever is hiring
+            if last.offset:  # a first start that fails is told to whoever is spawning it
                 _end_own_task(store, post, last, "failed", cause)
 
 
@@ -195,9 +175,8 @@ def end_run(
     else:
         waits_for_resume = reason.hung_up and not member.host
         restart = member.is_temporary and not (is_final or waits_for_resume)
-        ended = ended.but(
-            state="stopped", stopped_by=reason.by, stopped_by_name=reason.by_name, mark=mark, restart=restart
-        )
+        ended = ended.but(state="stopped", mark=mark, restart=restart)
+        ended = ended.but(stopped_by=reason.by, stopped_by_name=reason.by_name)
     store_state(store, name, ended)
 
 
@@ -297,15 +276,15 @@ def _hosts_work(store: Store, name: str) -> bool:
 
 
 def reconcile_all(
-    store: Store, host: str | None = None, cause_of_death: Callable[[str], str] = lambda _: ""
+    store: Store, host: str | None = None, exit_cause: Callable[[str], str] = lambda _: ""
 ) -> list[AgentMember]:
-    """Clear up after the dead, of the whole team or of one host, and give them."""
+    """Reconcile the members that are not running, of the whole team or of one host, and give them."""
     dead = [m for m in store.read().agents if host in (None, m.host) and not is_alive(store, m.name)]
     for member in dead:
         if stored_state(store, member.name).state not in ENDED:
             with locked(store.paths.of(member.name).lock):
                 if not is_alive(store, member.name):
-                    reconcile(store, member, cause_of_death(member.name))
+                    reconcile(store, member, exit_cause(member.name))
     return dead
 
 
@@ -316,25 +295,25 @@ class Reconciler:
         self._store, self._host = store, host
         self._seen: dict[str, tuple[MemberState, int]] = {}
 
-    def sweep(self, cause_of_death: Callable[[str], str] = lambda _: "") -> list[str]:
+    def sweep(self, exit_cause: Callable[[str], str] = lambda _: "") -> list[str]:
         """Name those who should start."""
-        dead = reconcile_all(self._store, self._host, cause_of_death)
+        dead = reconcile_all(self._store, self._host, exit_cause)
         return [member.name for member in dead if member.host == self._host and self.should_start(member)]
 
     def should_start(self, member: AgentMember) -> bool:
-        """For one that is not running. A temporary member with nothing left to do is retired."""
+        """For one that is not running. A temporary member with nothing left to do is archived."""
         store, team = self._store, self._store.read()
         with locked(store.paths.of(member.name).lock):
             current = stored_state(store, member.name)
             now = (current, inbox_of(store, member.name).size())
             if not current.run_id and current.state == "starting":
-                return not team.closed and age(member.joined) > ORPHANED_AFTER  # whoever hired it was cut off
+                return not team.closed and age(member.joined) > ORPHANED_AFTER  # whoever spawned it was cut off
             if team.closed or current.state not in ENDED or self._seen.get(member.name) == now:
                 return False
             due = needs_restart(store, team, member, current)
             task = task_store(store).find(current.task or "")
             if member.is_temporary and not due and task and task.is_over:
-                archive(store, member)
+                members.archive(store, member)
             else:
                 self._seen[member.name] = now
         return due

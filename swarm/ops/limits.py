@@ -13,6 +13,7 @@ from swarm_teamfiles.store import Store
 
 MAX_TEXTS = 100
 MAX_REPEATS = 20
+DREAM_BUDGET = Decimal("0.50")
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,8 @@ def current_pause(store: Store) -> Pause | None:
         cause = f"The team has spent {dollars(total)}, and its budget is {dollars(limit)}."
         return pause("budget", limit, cause, f"Allow another {dollars(team.budget_usd)}?")
     if counters.looping:
-        return pause(
-            "loop", counters.since, f"{counters.looping} has repeated one call with one result {MAX_REPEATS} times."
-        )
+        cause = f"{counters.looping} has repeated one call with one result {MAX_REPEATS} times."
+        return pause("loop", counters.since, cause)
     if counters.texts >= MAX_TEXTS:
         return pause("talk", counters.since, f"The agents have sent {MAX_TEXTS} messages with no change to any file.")
     return None

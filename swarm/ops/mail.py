@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
-from swarm.backends.registry import backend_of
+from swarm.backends import backend_of
 from swarm.launcher.client import OtherMachine
 from swarm.ops import limits, restart
 from swarm.ops.authority import in_agents_command, require_power_over
 from swarm.state.mail import inbox_of, post, start_of_unread
 from swarm.state.members import ENDED, StateName, get_member, is_alive, state_of, stored_state
+from swarm_mailbox.inbox import Follower, take_unread
 from swarm_mailbox.message import Message, check_text
-from swarm_mailbox.reader import Follower, take_unread
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import ALL, USER, fold
@@ -72,7 +72,7 @@ def _restart(store: Store, recipient: Member, message: Message, outcome: Outcome
     team, current = store.read(), state_of(store, recipient)
     if outcome == "duplicate" and not restart.needs_restart(store, team, recipient, current):
         return Receipt(message.id, recipient.name, outcome)
-    if current.state not in ENDED and not current.run_id:  # it is being hired
+    if current.state not in ENDED and not current.run_id:  # it is being spawned
         return Receipt(message.id, recipient.name, "queued")
     if note := restart.why_no_restart(team, recipient, current, message):
         return Receipt(message.id, recipient.name, "queued", note)
@@ -131,15 +131,8 @@ def send(
         limits.person_spoke(store)
     receipts = []
     for recipient in recipients:
-        message = Message(
-            id=id or "",
-            sender=sender.name,
-            to=recipient.name,
-            text=text,
-            summary=summary,
-            broadcast=everyone or None,
-            interrupt=interrupt or None,
-        )
+        message = Message(id=id or "", sender=sender.name, to=recipient.name, text=text, summary=summary)
+        message.broadcast, message.interrupt = everyone or None, interrupt or None
         receipts.append(_deliver(store, team, recipient, message))
     return receipts
 

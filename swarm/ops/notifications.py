@@ -74,7 +74,7 @@ def _notification(store: Store, task: Task) -> Message:
 
 
 def abandon_tasks(store: Store, send: SendFunction, name: str, run_id: str, why: str) -> None:
-    """A life is over: what its process ran is lost, and nobody is reading the tasks that it waited for."""
+    """A run is over: what its process ran is lost, and nobody is reading the tasks that it waited for."""
     task_files = task_store(store)
     for found in task_files.open_tasks():
         if found.run_id == run_id or found.owner == name:

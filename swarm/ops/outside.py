@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swarm.config.settings import load_config
-from swarm.launcher.sockets import peer_address
+from swarm.launcher.client import peer_address
 from swarm.ops.mail import Receipt, check_mail, deliver
 from swarm.ops.policy import policy_of
 from swarm.permissions.access import Roots, Uses
@@ -147,7 +147,7 @@ def send(
     id: str | None,
     interrupt: bool,
     consented: bool = False,
-) -> Receipt:
+) -> list[Receipt]:
     """`consented` says that the person has just approved this very message."""
     check_mail(text, summary, id)
     if interrupt:
@@ -165,14 +165,12 @@ def send(
         raise SwarmError(
             f"The message to {to} is not confirmed. {str(error).rstrip('.')}. {retry} delivers it once at most."
         ) from error
-    return Receipt(str(mail.id), to, "delivered" if is_new else "duplicate")
+    return [Receipt(str(mail.id), to, "delivered" if is_new else "duplicate")]
 
 
 def _require_rule(store: Store, sender: Member, to: str) -> None:
     paths = store.paths
     roots = Roots(paths.scratch, paths.home, paths.scratch)
-    if (
-        judge(Uses("SendMessage", subject=to, leaves_team=True), policy_of(store, sender.name), roots).outcome
-        != "allow"
-    ):
+    verdict = judge(Uses("SendMessage", subject=to, leaves_team=True), policy_of(store, sender.name), roots)
+    if verdict.outcome != "allow":
         raise SwarmError(f"Writing to {to} needs the person's consent: `swarm rules --allow 'SendMessage({to})'`.")

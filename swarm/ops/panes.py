@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from swarm.launcher.client import tell_if_running
-from swarm.launcher.sockets import SocketRequest
+from swarm.launcher.client import SocketRequest, tell_if_running
 from swarm.state.members import console_of, is_alive, stored_state
 from swarm_panes.session import Session
 from swarm_panes.tmux import TIMEOUT, TmuxError, check_version, usual_socket

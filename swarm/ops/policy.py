@@ -92,7 +92,7 @@ def change_rules(store: Store, by: Member, add: dict[Effect, list[str]], remove:
 
 
 def apply_team_mode(team: TeamFile, mode: Mode) -> None:
-    """Everyone follows, but for those who were deliberately held narrower, and still would be."""
+    """Everyone follows, but for those who were deliberately given a narrower mode, and still would be."""
     for member in team.agents:
         if member.mode and not is_wider(narrowest(team.mode, mode), member.mode):
             member.mode = None

@@ -2,17 +2,10 @@
 
 import os
 
-from swarm.launcher.client import (
-    PendingRequest,
-    Unreachable,
-    await_socket,
-    ensure_launcher,
-    require_this_machine,
-    tell_if_running,
-)
+from swarm.launcher import client
+from swarm.launcher.client import PendingRequest, SocketRequest, Unreachable
 from swarm.launcher.daemon import own_environment
-from swarm.launcher.sockets import SocketRequest
-from swarm.providers.registry import has_credentials
+from swarm.providers import has_credentials
 from swarm.state.mail import inbox_of
 from swarm.state.members import ENDED, MemberState, console_of, is_alive
 from swarm_mailbox.message import Message
@@ -48,9 +41,9 @@ def needs_restart(store: Store, team: TeamFile, member: Member, current: MemberS
 
 def request_start(store: Store, member: Member, *, by: str, size: tuple[int, int] | None = None) -> PendingRequest:
     team = store.read()
-    require_this_machine(store.paths)
+    client.require_this_machine(store.paths)
     if member.is_agent and member.host:
-        await_socket(store.paths, member.host)
+        client.await_socket(store.paths, member.host)
         return PendingRequest(store.paths, SocketRequest("start", member.name), member.host)
     if team.kind == "run":
         raise SwarmError(f"Its `swarm run` has ended. `swarm resume -t {team.name}` goes on in tmux.")
@@ -58,11 +51,11 @@ def request_start(store: Store, member: Member, *, by: str, size: tuple[int, int
 
     def call(name: str) -> PendingRequest:
         try:
-            ensure_launcher(store.paths)
-            await_socket(store.paths, None)
+            client.ensure_launcher(store.paths)
+            client.await_socket(store.paths, None)
             return PendingRequest(store.paths, SocketRequest("start", name, env, by == USER, size))
         except Unreachable:  # it was just retiring
-            ensure_launcher(store.paths)
+            client.ensure_launcher(store.paths)
             return PendingRequest(store.paths, SocketRequest("start", name, env, by == USER, size))
 
     if member.name != USER and console_of(team).name == USER and not is_alive(store, USER):
@@ -74,11 +67,11 @@ def start_member(store: Store, member: Member, *, by: str, size: tuple[int, int]
     """Return once the member is running."""
     try:
         request_start(store, member, by=by, size=size).last()
-    except Unreachable:  # the launcher ended with our question in hand
+    except Unreachable:  # the launcher ended before it answered
         request_start(store, member, by=by, size=size).last()
 
 
 def refresh_environment(store: Store, by: str) -> None:
     """Agents that start from now on get the person's present environment, if it has credentials."""
     if by == USER and has_credentials(os.environ):
-        tell_if_running(store.paths, SocketRequest("refresh", env=own_environment(), from_person=True))
+        client.tell_if_running(store.paths, SocketRequest("refresh", env=own_environment(), from_person=True))

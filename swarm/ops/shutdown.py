@@ -11,9 +11,8 @@ from pathlib import Path
 import psutil
 
 from swarm.agent.transcript import History
-from swarm.launcher.client import require_this_machine, tell_if_running
+from swarm.launcher.client import SocketRequest, address, peer_address, require_this_machine, tell_if_running
 from swarm.launcher.daemon import ENTRY
-from swarm.launcher.sockets import SocketRequest, address, peer_address
 from swarm.ops import lifecycle, merge
 from swarm.ops.authority import require_person, require_power_over
 from swarm.ops.mail import deliver
@@ -23,9 +22,8 @@ from swarm.state.members import get_member, is_alive, stored_state
 from swarm.workspace.processes import await_end, end_descendants, send_to_all
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import poll
-from swarm_teamfiles.disk import DiskFull, is_full
 from swarm_teamfiles.errors import SwarmError, explain
-from swarm_teamfiles.files import LockedOut, is_held, locked, short_lock_waits
+from swarm_teamfiles.files import DiskFull, LockedOut, is_full, is_held, locked, short_lock_waits
 from swarm_teamfiles.names import USER, new_id
 from swarm_teamfiles.schema import AgentMember, Member
 from swarm_teamfiles.store import Store, keep_reserve, spend_reserve
@@ -56,7 +54,7 @@ def request_shutdown(
     """Ask a member to leave. None if it is not running."""
     target = _as_agent(target)
     require_power_over(store.read(), by, target, "stop")
-    # Under its lock a life is either not begun or fully recorded.
+    # Under its lock a run is either not begun or fully recorded.
     with locked(store.paths.of(target.name).lock):
         run_id = stored_state(store, target.name).run_id if is_alive(store, target.name) else None
     if run_id is None:
@@ -183,9 +181,9 @@ def _kill_unasked(
     store: Store, by: Member, targets: list[AgentMember], were_running: set[str], *, whole_team: bool
 ) -> Shutdown:
     """Force, when the disk is full or a stuck process holds a lock. The killing comes first, and the record after."""
-    lives = {target.name: stored_state(store, target.name).run_id for target in targets}
+    run_ids = {target.name: stored_state(store, target.name).run_id for target in targets}
     running = [target for target in targets if target.name in were_running or is_alive(store, target.name)]
-    requests = [_request(by, target, lives[target.name], None, whole_team, force=True) for target in running]
+    requests = [_request(by, target, run_ids[target.name], None, whole_team, force=True) for target in running]
     for request in requests:
         request.id = new_id("m")  # so that it can be posted twice
     if whole_team:
@@ -200,7 +198,7 @@ def _kill_unasked(
     left = [request.to for request in requests if _is_running(store, request.to, request.run_id)]
     outcome = Shutdown(killed=[target.name for target in running if target.name not in left], working=left)
     gone = [target for target in targets if target.name not in left]
-    for run_id in filter(None, (lives[target.name] for target in gone)):
+    for run_id in filter(None, (run_ids[target.name] for target in gone)):
         end_descendants(run_id)
     try:
         with short_lock_waits(1):

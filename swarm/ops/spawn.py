@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Literal
 
 from swarm.agent.transcript import History, Start
-from swarm.backends.registry import backend_of, check_options, inherit_backend
+from swarm.backends import backend_of, check_options, inherit_backend
 from swarm.config.agents import Definition
 from swarm.launcher.client import require_this_machine
 from swarm.ops import limits, merge, restart
 from swarm.ops.authority import actor, in_agents_command, require_person
-from swarm.ops.lifecycle import check_capacity, kind_of
+from swarm.ops.lifecycle import check_capacity, kind_of, new_task
 from swarm.permissions.access import is_wider, narrowest
 from swarm.providers.models import resolve_model
 from swarm.state.mail import post
 from swarm.state.members import ENDED, find_member, is_alive, state_of
-from swarm.state.tasks import LETTERS, Task, task_store
+from swarm.state.tasks import LETTERS, task_store
 from swarm.workspace import hosts
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError
@@ -29,7 +29,7 @@ MAX_DEPTH = 3
 
 @dataclass(frozen=True)
 class SpawnSpec:
-    """Whom to hire. One with no name goes by its task's id."""
+    """What a new member should be. One with no name goes by its task's id."""
 
     name: str | None = None
     prompt: str | None = None
@@ -70,19 +70,18 @@ def place_remotely(store: Store, team: TeamFile, member: AgentMember, on: str) -
     folder = folder or hosts.host_config(store.paths.home, host).dir or team.cwd
     there = hosts.ask_once(store.paths.home, host, "tools", op="hello", dir=folder, policy={"sandbox": team.sandbox})
     member.remote = Remote(host=host, dir=there["dir"])
-    member.instructions = "\n\n".join(
-        [f"That machine runs {there['system']}.", *there["instructions"], member.instructions]
-    )
+    system = f"That machine runs {there['system']}."
+    member.instructions = "\n\n".join([system, *there["instructions"], member.instructions])
 
 
 def with_definition(team: TeamFile, by: Member, spec: SpawnSpec) -> SpawnSpec:
-    """A definition's mode can only narrow, unless it is the person's own and they hire. Their own choice wins."""
+    """A definition's mode can only narrow, unless it is the person's own and they spawn it. Their own choice wins."""
     if (definition := spec.definition) is None:
         return spec
     mode = definition.mode
     if mode and (definition.is_projects or by.name != USER):
         mode = narrowest(mode, team.mode_of(by))
-    if mode and spec.mode and by.name != USER:  # an agent cannot hire its way out of a definition's mode
+    if mode and spec.mode and by.name != USER:  # an agent cannot spawn its way out of a definition's mode
         mode = narrowest(mode, spec.mode)
     elif spec.mode:
         mode = spec.mode
@@ -186,7 +185,7 @@ def add_member(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
     """Write the member, its task and its first mail."""
     check_text(spec.prompt, spec.description)
     if spec.role == "teammate" and by.is_agent and by.role != "lead":
-        raise SwarmError("Only the lead or the person can hire a teammate. Leave out `name` for a subagent.")
+        raise SwarmError("Only the lead or the person can spawn a teammate. Leave out `name` for a subagent.")
     team = store.read()
     member = _new_member(team, by, spec := with_definition(team, by, spec))
     _check_placement(team, by, spec, member)
@@ -206,16 +205,8 @@ def add_member(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
             merge.remove(member.worktree)
         raise
     try:
-        task = Task(
-            id=str(member.task),
-            type=kind_of(member),
-            description=member.description or headline(spec.prompt or member.name, 80),
-            owner=by.name,
-            agent=member.name,
-            tool_use_id=spec.tool_use_id,
-            background=spec.background,
-            awaited=not spec.background,
-        )
+        task = new_task(member, str(member.task), member.description or headline(spec.prompt or member.name, 80))
+        task.tool_use_id, task.background, task.awaited = spec.tool_use_id, spec.background, not spec.background
         task_store(store).add(task, durable=member.is_temporary)
         if spec.inherits:
             History(store.paths.of(member.name).transcript).add(spec.inherits)

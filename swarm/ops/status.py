@@ -79,9 +79,9 @@ def disk_pause(store: Store) -> str:
 
 
 def member_status(
-    store: Store, team: TeamFile, member: Member, held: dict[str | None, str] | None = None
+    store: Store, team: TeamFile, member: Member, in_progress: dict[str | None, str] | None = None
 ) -> MemberStatus:
-    held = held or {}
+    in_progress = in_progress or {}
     current = state_of(store, member) if member.is_agent else MemberState(state="stopped" if team.closed else "idle")
     return MemberStatus(
         name=member.name,
@@ -97,15 +97,15 @@ def member_status(
         context_tokens=current.context_tokens,
         spend=current.spend,
         error=current.error,
-        item=held.get(member.name),
+        item=in_progress.get(member.name),
         cwd=team.cwd_of(member) if member.is_agent else None,
     )
 
 
 def status(store: Store) -> Status:
     team = store.read()
-    held = {item.owner: item.id for item in read_board(store).items if item.status == "in_progress"}
-    members = [member_status(store, team, member, held) for member in team.members]
+    in_progress = {item.owner: item.id for item in read_board(store).items if item.status == "in_progress"}
+    members = [member_status(store, team, member, in_progress) for member in team.members]
     spend = sum(usage_by_agent(store).values(), Usage())
     return Status(team, members, open_requests(store), spend, disk_pause(store))
 
@@ -146,10 +146,9 @@ def busy_members(store: Store, *, commands: bool = True) -> list[str]:
         if is_held(store.paths.pause_lease):
             busy.append("room on the full disk")
         if commands and not busy:
-            lives = {current.run_id for _, current, _ in first if current.state not in ENDED}
-            busy = [
-                t.id for t in TaskStore(store.paths.tasks).open_tasks() if t.type == "local_bash" and t.run_id in lives
-            ]
+            run_ids = {current.run_id for _, current, _ in first if current.state not in ENDED}
+            tasks = TaskStore(store.paths.tasks).open_tasks()
+            busy = [task.id for task in tasks if task.type == "local_bash" and task.run_id in run_ids]
         # Members are read one after another, so work could hop from a later one to an earlier one.
         if busy or _snapshot(store) == first:
             return busy
@@ -190,10 +189,10 @@ def _left_work_undone(store: Store, member: Member) -> bool:
 
 
 def wait_until_done(store: Store, timeout: float, on_busy: Callable[[list[str]], None] = lambda _: None) -> None:
-    """Quiet is no success if an agent has crashed with work in hand."""
+    """Quiet is no success if an agent has crashed with unfinished work."""
     wait_until_quiet(store, timeout, on_busy)
     if crashed := [agent.name for agent in store.read().agents if _left_work_undone(store, agent)]:
         raise SwarmError(
-            f"Nothing is running, but {', '.join(crashed)} crashed with work in hand. `swarm status` says why, and "
+            f"Nothing is running, but {', '.join(crashed)} crashed with unfinished work. `swarm status` says why, and "
             "`swarm resume` goes on with it."
         )

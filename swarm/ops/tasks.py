@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from swarm.backends.registry import backend_of
+from swarm.backends import backend_of
 from swarm.ops import lifecycle, shutdown
 from swarm.ops.authority import require_person, require_power_over
 from swarm.ops.mail import deliver
@@ -83,12 +83,8 @@ def _kill_agent(store: Store, by: Member, agent: Member) -> None:
     # The one who asked and the lead hear of it from the member itself.
     for other in () if agent.is_temporary else team.members:
         if other.name not in (agent.name, by.name, team.lead.name) and not other.is_temporary:
-            deliver(
-                store,
-                Message(
-                    sender=agent.name, to=other.name, type="member_left", text=f"{agent.name} was stopped by {by.name}."
-                ),
-            )
+            text = f"{agent.name} was stopped by {by.name}."
+            deliver(store, Message(sender=agent.name, to=other.name, type="member_left", text=text))
 
 
 def move_to_background(store: Store, by: Member, id_or_name: str) -> list[str]:

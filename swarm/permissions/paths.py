@@ -140,11 +140,8 @@ class PathJudge:
     def denial(self, tool: str, target: Target, *, by_path_only: bool = False) -> Verdict | None:
         folders = {self.roots.cwd, self.roots.project or self.roots.cwd}
         for rule in self.deny:
-            if rule.names(tool) and (
-                any(rule.matches_path(p, f, generously=True) for p in {target.given, target.real} for f in folders)
-                if rule.pattern
-                else not by_path_only
-            ):
+            matches = (rule.matches_path(p, f, generously=True) for p in {target.given, target.real} for f in folders)
+            if rule.names(tool) and (any(matches) if rule.pattern else not by_path_only):
                 return Verdict("deny", f"the rule {rule.text}", f"{target.given} is off limits.")
         return None
 
@@ -193,9 +190,7 @@ class PathJudge:
         cwd = self.roots.cwd
 
         def opens(rule: Rule) -> bool:
-            if not rule.opens(tool) or not (
-                rule.pattern is None or rule.matches_path(target.real, cwd, generously=False)
-            ):
+            if not rule.opens(tool) or (rule.pattern and not rule.matches_path(target.real, cwd, generously=False)):
                 return False
             return is_special is None or is_special(rule.fixed_start(cwd)) or rule.pattern == target.real.name
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wcmatch import glob
 
-from swarm.tools.registry import TOOL_NAMES
+from swarm.tools import TOOL_NAMES
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import storable
 

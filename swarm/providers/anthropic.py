@@ -15,31 +15,11 @@ from typing import Any
 
 import httpx2
 
+from swarm.providers import NoCredentials, base
 from swarm.providers.anthropic_sdk import anthropic
 from swarm.providers.anthropic_wire import stream_events
-from swarm.providers.base import (
-    DEFAULT_WINDOW,
-    EFFORTS,
-    MAX_OUTPUT_TOKENS,
-    Answer,
-    Block,
-    ContentRefused,
-    ContextTooLong,
-    ImagesRefused,
-    Listener,
-    Prompt,
-    Provider,
-    ProviderError,
-    StaleThinking,
-    ToolRefused,
-    Traits,
-    TransientError,
-    UnsupportedSetting,
-    text_block,
-)
-from swarm.providers.models import traits_by_name
-from swarm.providers.prices import listed_window, price
-from swarm.providers.registry import NoCredentials
+from swarm.providers.base import Answer, Block, Listener, Prompt, Provider, ProviderError, Traits, TransientError
+from swarm.providers.models import listed_window, price, traits_by_name
 from swarm.providers.usage import Usage
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import replace_file
@@ -101,9 +81,9 @@ class AnthropicProvider(Provider):
 
     async def window(self, model: str) -> int:
         await asyncio.shield(self._describe_later(model))
-        return self.traits(model).window or listed_window(model) or DEFAULT_WINDOW
+        return self.traits(model).window or listed_window(model) or base.DEFAULT_WINDOW
 
-    def _learn(self, model: str, error: UnsupportedSetting) -> bool:
+    def _learn(self, model: str, error: base.UnsupportedSetting) -> bool:
         """Says whether the next request will differ."""
         known = self.traits(model)
         match error.setting:
@@ -135,7 +115,7 @@ class AnthropicProvider(Provider):
         while True:
             try:
                 answer = await self._send(model, self._request(model, effort, prompt), listener)
-            except UnsupportedSetting as error:
+            except base.UnsupportedSetting as error:
                 if not self._learn(model, error):
                     raise
             else:
@@ -205,12 +185,13 @@ def _described(known: Traits, info: Block) -> Traits:
     if isinstance(window := info.get("max_input_tokens"), int) and window > 0:
         known = replace(known, window=window)
     if isinstance(most := info.get("max_tokens"), int) and most > 0:
-        known = replace(known, max_output=min(most, MAX_OUTPUT_TOKENS))
+        known = replace(known, max_output=min(most, base.MAX_OUTPUT_TOKENS))
     if thinking := abilities.get("thinking"):
         adaptive = (thinking.get("types") or {}).get("adaptive") or thinking
         known = replace(known, adaptive_thinking=bool(adaptive.get("supported")))
     if effort := abilities.get("effort"):
-        known = replace(known, efforts=tuple(level for level in EFFORTS if (effort.get(level) or {}).get("supported")))
+        levels = [level for level in base.EFFORTS if (effort.get(level) or {}).get("supported")]
+        known = replace(known, efforts=tuple(levels))
     return known
 
 
@@ -232,17 +213,14 @@ def classify(error: anthropic.APIStatusError) -> ProviderError:
     said = headline(str(detail.get("message") if isinstance(detail, dict) else error.message), 300)
     if "spend_limit" in (error.error_code or ""):
         return ProviderError(f"The account's spend limit is reached: {said}")
-    if (
-        status == 413
-        or error.error_code == "request_json_values_limit_exceeded"
-        or (status == 400 and _TOO_LONG.search(str(body)))
-    ):
+    is_too_large = status == 413 or error.error_code == "request_json_values_limit_exceeded"
+    if is_too_large or (status == 400 and _TOO_LONG.search(str(body))):
         named = _NAMED_WINDOW.search(str(body))
-        return ContextTooLong(
+        return base.ContextTooLong(
             f"The conversation does not fit the model: {said}", int(named[1] or named[2]) if named else None
         )
     if status == 400 and re.search(r"bound to a different conversation|signature|^messages\..*thinking", said):
-        return StaleThinking(f"The API refused the conversation's thinking blocks: {said}")
+        return base.StaleThinking(f"The API refused the conversation's thinking blocks: {said}")
     if status == 400 and (refusal := _refused_part(error, said, detail if isinstance(detail, dict) else {})):
         return refusal
     if _is_transient(error):
@@ -254,19 +232,19 @@ def classify(error: anthropic.APIStatusError) -> ProviderError:
 
 
 def _refused_part(error: anthropic.APIStatusError, said: str, detail: dict[str, Any]) -> ProviderError | None:
-    """Where the error names a part of the request, that part can be mended."""
+    """Where the error names a part of the request, that part can be repaired."""
     cause, details = f"The API refused it: {said.rstrip('.')}.", detail.get("details")
     if tool := re.match(r"tools\.([\w-]+)", said):
-        return ToolRefused(cause, tool[1])
+        return base.ToolRefused(cause, tool[1])
     if error.error_code in _BAD_IMAGES or re.search(r"\bimages?\b", said, re.I):
         paths = details.get("paths") if isinstance(details, dict) else None
-        return ImagesRefused(f"The API refused the request: {said}", paths or _PART_PATH.findall(said))
+        return base.ImagesRefused(f"The API refused the request: {said}", paths or _PART_PATH.findall(said))
     if _PART_PATH.match(said) or "content filtering" in said:
-        return ContentRefused(cause)
+        return base.ContentRefused(cause)
     if most := re.search(r"max_tokens: \d+ > (\d+)", said):
-        return UnsupportedSetting(cause, "max_tokens", int(most[1]))
+        return base.UnsupportedSetting(cause, "max_tokens", int(most[1]))
     if setting := re.search(r"\b(effort|output_config|thinking)\b", said, re.I):
-        return UnsupportedSetting(cause, "thinking" if setting[1].lower() == "thinking" else "effort")
+        return base.UnsupportedSetting(cause, "thinking" if setting[1].lower() == "thinking" else "effort")
     return None
 
 
@@ -312,15 +290,9 @@ def _asked_pause(headers: Mapping[str, str]) -> float:
 
 _WARM_UP_REPLY: list[Block] = [
     {"type": "thinking", "thinking": "warm", "signature": "up"},
-    text_block("warm"),
+    base.text_block("warm"),
     {"type": "tool_use", "id": "up", "name": "Read", "input": {"file_path": "up"}},
 ]
-
-
-class _NoListener:
-    def streamed(self, text: str, *, thinking: bool) -> None: ...
-
-    def wasted(self, spend: Usage) -> None: ...
 
 
 async def _respond(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -337,7 +309,7 @@ async def warm_up() -> None:
     """Call a stand-in on loopback, so that what the SDK builds lazily is built before a fork, and shared."""
     async with await asyncio.start_server(_respond, "127.0.0.1", 0) as server:
         provider = AnthropicProvider(stand_in=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
-        prompt = Prompt([text_block("warm")], [], [{"role": "user", "content": [text_block("up")]}])
-        await provider.stream(DEFAULT_MODEL, None, prompt, _NoListener())
+        prompt = Prompt([base.text_block("warm")], [], [{"role": "user", "content": [base.text_block("up")]}])
+        await provider.stream(DEFAULT_MODEL, None, prompt, Listener())
         await provider.window(DEFAULT_MODEL)
         await provider.client.close()

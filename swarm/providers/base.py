@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, get_args
+from typing import Any, Literal, get_args
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
@@ -134,8 +134,9 @@ class Answer:
     refused_as: str = ""  # the category of a refusal
 
 
-class Listener(Protocol):
-    def streamed(self, text: str, *, thinking: bool) -> None: ...
+class Listener:
+    def streamed(self, text: str, *, thinking: bool) -> None:
+        """A piece of the reply has arrived."""
 
     def wasted(self, spend: Usage) -> None:
         """A stream broke off, but its tokens are billed."""

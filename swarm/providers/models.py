@@ -1,9 +1,11 @@
-"""The names of models: what people type for them, and what a name says about what its model takes."""
+"""Models: the names that people type, what each model takes, and prices from genai-prices' offline data."""
 
 import os
 import re
+from decimal import Decimal
 
-from swarm.providers.base import MAX_OUTPUT_TOKENS, Traits
+from swarm.providers.base import MAX_OUTPUT_TOKENS, Block, Traits
+from swarm.providers.usage import Usage
 from swarm_teamfiles.schema import DEFAULT_MODEL, Effort
 
 _LATEST = {"sonnet": DEFAULT_MODEL, "opus": "claude-opus-5-6", "haiku": "claude-haiku-5-5", "fable": "claude-fable-5-2"}
@@ -51,3 +53,35 @@ def traits_by_name(name: str) -> Traits | None:
     if version < (3, 7):
         return Traits(False, efforts, 8192 if version == (3, 5) else 4096)
     return Traits(False, efforts, 32_000 if line == "opus" and version < (4, 5) else MAX_OUTPUT_TOKENS)
+
+
+def _usd(model: str, usage: Block) -> Decimal:
+    import genai_prices  # here, since its data is large and commands need only the names
+
+    extracted = genai_prices.extract_usage({"model": listed_name(model), "usage": usage}, provider_id="anthropic")
+    return extracted.calc_price().total_price
+
+
+def price(model: str, usage: Block) -> Usage:
+    usage = {"input_tokens": 0, "output_tokens": 0} | {k: v for k, v in usage.items() if v is not None}
+    tokens = Usage(
+        calls=1,
+        input_tokens=usage["input_tokens"],
+        output_tokens=usage["output_tokens"],
+        cache_read_tokens=usage.get("cache_read_input_tokens", 0),
+        cache_write_tokens=usage.get("cache_creation_input_tokens", 0),
+    )
+    try:
+        return tokens.model_copy(update={"usd": _usd(model, usage)})
+    except LookupError:
+        return tokens.model_copy(update={"unpriced_calls": 1, "unpriced_usd": _usd(DEFAULT_MODEL, usage)})
+
+
+def listed_window(model: str) -> int | None:
+    import genai_prices
+
+    try:
+        nothing = genai_prices.Usage(input_tokens=0)
+        return genai_prices.calc_price(nothing, listed_name(model), provider_id="anthropic").model.context_window
+    except LookupError:
+        return None

@@ -1,4 +1,4 @@
-"""The Backend interface: one kind of agent, as MemberRunner drives it. backends/registry.py lists them."""
+"""The Backend interface: one kind of agent, as MemberRunner drives it. swarm/backends/__init__.py lists them."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -30,7 +30,6 @@ class Backend(ABC):
 
     async def start(self) -> None:
         """Return once the agent can work. An error fails the start."""
-        return
 
     @abstractmethod
     async def turn(self, objection: str | None) -> str | None:
@@ -42,11 +41,9 @@ class Backend(ABC):
 
     def interrupt(self) -> None:
         """Put things in order after a turn was cancelled."""
-        return
 
     async def close(self) -> None:
         """The member is leaving."""
-        return
 
     def has_work(self) -> bool:
         """Whether a turn should begin."""
@@ -62,7 +59,6 @@ class Backend(ABC):
 
     def on_mail(self, message: Message) -> None:
         """A message has arrived, perhaps in the middle of a turn."""
-        return
 
     def take_mail(self, room: MailRoom | None = None, notices: dict[str, str] | None = None) -> None:
         """One transcript record holds the mail and the new offset, so each message is seen exactly once."""

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 from swarm.agent.dispatch import RepeatCounter, fingerprint
-from swarm.ops import approvals, dream, hooks, limits
+from swarm.ops import approvals, hooks, limits
 from swarm.ops.mail import deliver
 from swarm.permissions.access import Policy, Runs, Verdict
 from swarm.providers.base import ToolCall
@@ -55,7 +55,7 @@ class Approvals:
                     return self._response_to(request)
                 if (stored or request).to == USER and store.read().unattended:
                     approvals.withdraw(store, request.id)
-                    self.reporter.show(unasked=self.reporter.current.unasked + 1)
+                    self.reporter.show(auto_denied=self.reporter.current.auto_denied + 1)
                     raise NobodyToAsk
                 if not is_waiting:
                     waiting.enter_context(self.reporter.waiting(what))
@@ -146,8 +146,8 @@ class Gate:
         """Wait while the team is over a limit. Fails if the person says no, or cannot be asked."""
         context, store = self.context, self.context.store
         is_dream = context.member.role == "dream"
-        if is_dream and context.history.state.spend.budgeted_usd >= dream.BUDGET:
-            raise SwarmError(f"The dream has used its budget of ${dream.BUDGET}.")
+        if is_dream and context.history.state.spend.budgeted_usd >= limits.DREAM_BUDGET:
+            raise SwarmError(f"The dream has used its budget of ${limits.DREAM_BUDGET}.")
         if self.repeats.count >= limits.MAX_REPEATS:
             self.repeats.count = 0
             limits.note_loop(store, context.name)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import os
+import time
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,22 +12,26 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 from swarm.agent.events import Sink
-from swarm.backends.registry import backend_of
-from swarm.launcher.client import ensure_launcher, tell_if_running
+from swarm.backends import backend_of
+from swarm.config.settings import last_good_config
+from swarm.launcher import client
+from swarm.launcher.client import SocketReply, SocketRequest, address
 from swarm.launcher.daemon import own_environment
-from swarm.launcher.sockets import SocketReply, SocketRequest, address, encode, listen, socket_folder
-from swarm.ops import dream, lifecycle, spawn
+from swarm.ops import lifecycle, spawn
 from swarm.ops.lifecycle import ExitReason
 from swarm.ops.notifications import abandon_tasks
+from swarm.ops.spawn import SpawnSpec
 from swarm.ops.status import busy_members
 from swarm.runtime.context import ToolContext, Toolset
 from swarm.runtime.runner import MemberRunner
-from swarm.state.mail import post
-from swarm.state.members import get_member
+from swarm.state.mail import MailLog, post
+from swarm.state.members import get_member, stored_state
 from swarm_mailbox.watch import SLOW_RESCAN
 from swarm_teamfiles.errors import SwarmError, explain
-from swarm_teamfiles.files import Lease, is_held
+from swarm_teamfiles.files import Lease, claim, is_held, make_private_folder
+from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.store import Store, TeamGone
+from swarm_teamfiles.text import headline
 
 
 class AgentProcess:
@@ -53,11 +58,8 @@ class AgentProcess:
         await self._start_own_member()
         watcher = asyncio.create_task(self._keep_watch())
         try:
-            async with (
-                listening(address(self._store.paths.root, self._name), self._serve)
-                if self._takes_guests
-                else nullcontext()
-            ):
+            socket = address(self._store.paths.root, self._name)
+            async with listening(socket, self._serve) if self._takes_guests else nullcontext():
                 ready()
                 reason = await own.run()
                 while not await self._guests_follow(reason):
@@ -103,7 +105,7 @@ class AgentProcess:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(ValueError, TypeError, ConnectionError):
             request = SocketRequest(**json.loads(await reader.readline()))
-            writer.write(encode(await self._start_guest(request.name)))
+            writer.write(client.encode(await self._start_guest(request.name)))
         writer.close()
 
     async def _start_guest(self, name: str) -> SocketReply:
@@ -147,13 +149,13 @@ class AgentProcess:
     async def _start_due_guests(self) -> None:
         for name in self._reconciler.sweep():
             await self._start_guest(name)
-        if spec := dream.due_dream(self._store):
+        if spec := _due_dream(self._store):
             await self._start_guest(spawn.add_member(self._store, self.runner.context.member, spec).name)
 
     def _keep_launcher_alive(self) -> None:
         paths, team = self._store.paths, self._store.read()
-        if team.kind != "run" and not is_held(paths.launcher_lease) and ensure_launcher(paths):
-            tell_if_running(paths, SocketRequest("refresh", env=own_environment()))
+        if team.kind != "run" and not is_held(paths.launcher_lease) and client.ensure_launcher(paths):
+            client.tell_if_running(paths, SocketRequest("refresh", env=own_environment()))
 
     async def _keep_watch(self) -> None:
         while True:
@@ -183,8 +185,8 @@ async def listening(path: Path, handler: Handler, longest_line: int = 1 << 16) -
     """It listens anew if a cleaner of /tmp takes the socket."""
 
     async def start() -> asyncio.Server:
-        socket_folder()
-        return await asyncio.start_unix_server(handler, sock=listen(path), limit=longest_line, backlog=1024)
+        client.socket_folder()
+        return await asyncio.start_unix_server(handler, sock=client.listen(path), limit=longest_line, backlog=1024)
 
     server = await start()
 
@@ -204,3 +206,24 @@ async def listening(path: Path, handler: Handler, longest_line: int = 1 << 16) -
         restoring.cancel()
         server.close()
         path.unlink(missing_ok=True)
+
+
+def _due_dream(store: Store) -> SpawnSpec | None:
+    """With --dream, an idle team's work is reviewed. Several processes may ask, and one is given it."""
+    team = store.read()
+    if not team.dream or team.closed or any(agent.role == "dream" for agent in team.agents):
+        return None
+    agents = [agent for agent in team.agents if not agent.is_temporary and stored_state(store, agent.name).spend.calls]
+    changed = max((os.path.getmtime(store.paths.of(agent.name).state) for agent in agents), default=time.time())
+    if time.time() - changed <= last_good_config(store.paths.home).dream_after or not agents or busy_members(store):
+        return None
+    state = [(agent.name, stored_state(store, agent.name).spend.calls) for agent in agents]
+    make_private_folder(store.paths.root / "dreams")
+    if not claim(store.paths.root / "dreams" / derived_id("", state)):
+        return None
+    mail = [entry.message for entry in MailLog(store).fresh() if entry.inbox in {m.name for m in team.members}][-40:]
+    lines = [
+        f"{message.sender} to {message.to}: {headline(' '.join(message.text[:2000].split()), 800)}" for message in mail
+    ]
+    prompt = f"Earlier notes, if any, are in {store.paths.notes}. The team's latest mail:\n\n" + "\n".join(lines)
+    return SpawnSpec(prompt=prompt, role="dream", description="Review the recent work", may_ask=False)

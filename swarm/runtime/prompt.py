@@ -1,4 +1,4 @@
-"""What an agent is told: its system prompt at birth, then mail and notices, appended."""
+"""What an agent is told: its system prompt when it first starts, then mail and notices, appended."""
 
 import platform
 import time
@@ -25,7 +25,7 @@ _MODES: dict[Mode, str] = {
     "bypassPermissions": "Everything runs without asking, unless a rule denies it. Take care accordingly.",
 }
 _SANDBOX = (
-    " Commands run unasked in a sandbox with no network, where only the working folder (but not .git) and scratch"
+    " Commands run at once in a sandbox with no network, where only the working folder (but not .git) and scratch"
     " can be written. If a command needs more, set dangerouslyDisableSandbox, and the person is asked."
 )
 _WORKTREE = (

@@ -4,19 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from swarm.agent.events import (
-    BackingOff,
-    CallEnded,
-    CallStarted,
-    Event,
-    MailTaken,
-    Remark,
-    Replied,
-    Said,
-    Sink,
-    StateChanged,
-    Streamed,
-)
+from swarm.agent import events
 from swarm.agent.transcript import History
 from swarm.state.events import EventLog
 from swarm.state.members import MemberState, StateName, store_state, stored_state
@@ -27,7 +15,7 @@ from swarm_teamfiles.text import headline, storable
 
 
 class StateReporter:
-    def __init__(self, store: Store, name: str, history: History, sink: Sink, pane: str | None) -> None:
+    def __init__(self, store: Store, name: str, history: History, sink: events.Sink, pane: str | None) -> None:
         self._store, self._name, self._history, self._sink = store, name, history, sink
         self._stored = stored_state(store, name)
         self.current: MemberState = self._stored.but(pid=os.getpid(), pane=pane)
@@ -44,28 +32,28 @@ class StateReporter:
         """Waiting for an answer, or for the API to come back."""
         return bool(self._waits or self._backing_off)
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: events.Event) -> None:
         self._sink(event)
         match event:
-            case MailTaken() | Remark():
+            case events.MailTaken() | events.Remark():
                 self._log.append(event)
-            case Streamed(thinking=False):
+            case events.Streamed(thinking=False):
                 self._said.append(event.text)
-            case Replied() if self._said:  # the pane has drawn it as it streamed
-                self._store_text(Said("".join(self._said)))
+            case events.Replied() if self._said:  # the pane has drawn it as it streamed
+                self._store_text(events.Said("".join(self._said)))
                 self._said = []
-            case Said():
+            case events.Said():
                 self._store_text(event)
-            case CallStarted():
+            case events.CallStarted():
                 progress, title = self.current.progress, headline(storable(event.title))
                 more = {"tool_count": progress.tool_count + 1, "activities": (*progress.activities[-4:], title)}
                 self.current = self.current.but(progress=progress.model_copy(update=more))
                 self._add_to_task_output(f"> {title}")
                 self.show(activity=event.title)
-            case CallEnded():
+            case events.CallEnded():
                 self._log.append(event)
                 self.current = self.current.but(activity="")  # stored before the next model call
-            case BackingOff():
+            case events.BackingOff():
                 self._backing_off = event.cause is not None
                 self.show(activity=str(event))
                 self.on_pause()
@@ -76,7 +64,7 @@ class StateReporter:
         self._is_closed = True
         return self.current
 
-    def _store_text(self, said: Said) -> None:
+    def _store_text(self, said: events.Said) -> None:
         self._log.append(said)
         self._add_to_task_output(said.text)
 
@@ -98,10 +86,8 @@ class StateReporter:
 
     def show(self, state: StateName | None = None, *, activity: str | None = None, **changes: object) -> None:
         agent, last = self._history.state, self._stored
-        tokens = {
-            "input_tokens": self._history.input_tokens,
-            "output_tokens": agent.spend.output_tokens - self._written_before,
-        }
+        written = agent.spend.output_tokens - self._written_before
+        tokens = {"input_tokens": self._history.input_tokens, "output_tokens": written}
         self.current = current = self.current.but(
             progress=self.current.progress.model_copy(update=tokens),
             state=state or self.current.state,
@@ -119,4 +105,4 @@ class StateReporter:
             record_total(self._store, self._name, current.spend.budgeted_usd)
         store_state(self._store, self._name, current)
         self._stored = current
-        self._sink(StateChanged(current.state, current.context_tokens, current.spend.price, current.activity))
+        self._sink(events.StateChanged(current.state, current.context_tokens, current.spend.price, current.activity))

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 from swarm.agent.events import Remark, Said, Sink
 from swarm.agent.markup import notice
 from swarm.agent.transcript import History, Input, TurnEnd
-from swarm.backends.registry import backend_of
+from swarm.backends import backend_of
 from swarm.ops import approvals, board, hooks, lifecycle, limits
 from swarm.ops.lifecycle import ExitReason
 from swarm.ops.mail import deliver
@@ -28,10 +28,9 @@ from swarm.runtime.reporter import StateReporter
 from swarm.runtime.tasks import TaskRunner
 from swarm.state.mail import inbox_of
 from swarm.state.requests import open_requests
-from swarm.workspace.base import Workspace
-from swarm.workspace.local import LocalWorkspace, command_environment
+from swarm.workspace.base import LocalWorkspace, Workspace, command_environment
 from swarm.workspace.processes import MARKER
-from swarm.workspace.ssh import SshWorkspace
+from swarm.workspace.ssh import SshConnection, SshWorkspace
 from swarm_mailbox.inbox import Entry
 from swarm_mailbox.message import Message, fit
 from swarm_teamfiles.errors import SwarmError
@@ -53,7 +52,10 @@ def _workspace(store: Store, name: str, run_id: str, seen: Callable[[], Mapping[
             break
         principal = parent
     readable = (paths.outputs, paths.tasks, paths.of(name).transcript, paths.worktrees)
-    local = LocalWorkspace(
+    make: Callable[..., Workspace] = LocalWorkspace
+    if member.remote:
+        make = partial(SshWorkspace, connection=SshConnection(paths.home, member.remote))
+    return make(
         agent=name,
         roots=Roots(Path(team.cwd_of(member)), paths.home, paths.scratch, readable, Path(team.cwd)),
         policy=partial(policy_of, store, name),
@@ -63,7 +65,6 @@ def _workspace(store: Store, name: str, run_id: str, seen: Callable[[], Mapping[
         on_behalf_of=None if principal is member else principal.name,
         on_change=partial(limits.note_progress, store),
     )
-    return SshWorkspace(local, member.remote) if member.remote else local
 
 
 class MemberRunner:

@@ -8,8 +8,8 @@ from swarm.ops.mail import deliver
 from swarm.ops.notifications import end_task, notify_owner
 from swarm.runtime.inbox import InboxWatcher
 from swarm.state.tasks import Ending, Task, task_store
-from swarm_teamfiles.disk import working_time
 from swarm_teamfiles.errors import explain
+from swarm_teamfiles.files import working_time
 from swarm_teamfiles.store import Store
 
 Outcome = tuple[Ending, str, str]  # the status, a summary and the result

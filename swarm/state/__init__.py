@@ -6,13 +6,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["board", "events", "mail", "members", "requests", "tasks", "usage"]
-
-if TYPE_CHECKING:
-    from swarm.state import board, events, mail, members, requests, tasks, usage
-else:
+if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in __all__:
+        if name.startswith("_"):
             raise AttributeError(name)
         return import_module(f"{__name__}.{name}")

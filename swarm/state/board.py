@@ -79,7 +79,7 @@ def _parse(data: bytes) -> Board:
     try:
         return Board.model_validate_json(data)
     except ValidationError as error:
-        raise SwarmError(f"The team's board/board.json is corrupt ({problems(error)}). Mend or remove it.") from None
+        raise SwarmError(f"The team's board/board.json is corrupt ({problems(error)}). Fix or remove it.") from None
 
 
 _shared = lru_cache(maxsize=1)(_parse)

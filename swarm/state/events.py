@@ -16,9 +16,8 @@ from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import storable
 
 MAX_DIFF = 200_000  # characters. `swarm changes` has the whole
-_EVENT: TypeAdapter[StoredEvent] = TypeAdapter(
-    Annotated[StoredEvent, Field(discriminator="kind")], config=ConfigDict(defer_build=True)
-)
+_Tagged = Annotated[StoredEvent, Field(discriminator="kind")]
+_EVENT: TypeAdapter[StoredEvent] = TypeAdapter(_Tagged, config=ConfigDict(defer_build=True))
 
 
 def encode(event: StoredEvent) -> bytes:

@@ -5,18 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from swarm.backends.registry import backend_of
+from swarm.backends import backend_of
 from swarm.state.members import all_agents, stored_state
-from swarm_mailbox.inbox import Bookmark, Inbox
+from swarm_mailbox.inbox import Bookmark, Follower, Inbox, read_bookmark
 from swarm_mailbox.message import Message
-from swarm_mailbox.reader import Follower, read_bookmark
 from swarm_teamfiles.clock import timestamp
 from swarm_teamfiles.files import append_line, locked, read_lines
 from swarm_teamfiles.names import timed_id
 from swarm_teamfiles.schema import Member, TeamFile
 from swarm_teamfiles.store import Store
 
-# `post` or `deliver`. Whoever sweeps for members to start posts, since it must not wait on itself.
+# `post` or `deliver`. The launcher uses `post`, since `deliver` may wait for the launcher.
 SendFunction = Callable[[Store, Message], object]
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from swarm.backends.registry import backend_of
+from swarm.backends import backend_of
 from swarm.providers.usage import Usage
 from swarm.state.tasks import Progress, TaskStore
 from swarm_mailbox.inbox import Bookmark, Landmarks
@@ -43,8 +43,9 @@ class MemberState(BaseModel):
     context_tokens: int = 0
     compactions: int = 0
     error: str = ""  # why the last turn or start failed, or why it crashed
-    unasked: int = 0  # calls denied because nobody was there to ask
-    mark: int = 0  # only mail past this offset revives it
+    # Calls that were denied because nobody was there to ask.
+    auto_denied: int = Field(default=0, validation_alias="unasked", serialization_alias="unasked")
+    mark: int = 0  # only mail past this offset restarts it
     stopped_by: str | None = None
     stopped_by_name: bool = False
     restart: bool = False  # it should start again without waiting for mail
@@ -82,7 +83,7 @@ def is_alive(store: Store, name: str) -> bool:
 
 
 def state_of(store: Store, member: Member) -> MemberState:
-    """An agent's true presence: one that claims to be at work without its lease has crashed."""
+    """An agent's true state: one that claims to be at work without its lease has crashed."""
     while True:
         current = stored_state(store, member.name)
         if current.state in ENDED or is_alive(store, member.name):
@@ -98,7 +99,7 @@ def _archive_path(store: Store, name: str) -> Path:
 
 
 def find_member(store: Store, team: TeamFile, name: str) -> Member | None:
-    """A member or a retiree, by name or by the id of one of its tasks."""
+    """A member, present or archived, by name or by the id of one of its tasks."""
     if member := team.find(name):
         return member
     if is_name(name) and _archive_path(store, name).exists():
@@ -112,7 +113,7 @@ def get_member(store: Store, team: TeamFile, name: str) -> Member:
 
 
 def archive(store: Store, member: Member) -> None:
-    """With the member's lock held, as for `recall`."""
+    """With the member's lock held, as for `unarchive`."""
     replace_file(_archive_path(store, member.name), member.model_dump_json())
     with store.edit() as team:
         team.members = [other for other in team.members if other.name != member.name]

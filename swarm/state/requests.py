@@ -45,9 +45,8 @@ class PlanRequest(_Request):
 
 
 Request = PermissionRequest | PlanRequest
-_REQUEST: TypeAdapter[Request] = TypeAdapter(
-    Annotated[Request, Field(discriminator="type")], config=ConfigDict(defer_build=True)
-)
+_Tagged = Annotated[Request, Field(discriminator="type")]
+_REQUEST: TypeAdapter[Request] = TypeAdapter(_Tagged, config=ConfigDict(defer_build=True))
 
 
 def request_lock(store: Store) -> AbstractContextManager[int]:

@@ -4,6 +4,7 @@ A task stays in `open/` until its owner has been told of its end, so recovery af
 """
 
 import codecs
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,10 +13,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from swarm_teamfiles import files
 from swarm_teamfiles.clock import timestamp
-from swarm_teamfiles.disk import with_room
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import append_bytes, locked, make_private_folder, open_private, read_file, replace_file
+from swarm_teamfiles.files import locked, read_file, replace_file
 from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
@@ -103,8 +104,8 @@ class TaskStore:
         return self.folder / f"{id}.out"
 
     def add(self, task: Task, *, durable: bool = True) -> Task:
-        make_private_folder(self.open_folder)
-        with open(open_private(self.output_file(task.id)), "rb"):
+        files.make_private_folder(self.open_folder)
+        with open(files.open_private(self.output_file(task.id)), "rb"):
             replace_file(self.open_file(task.id), task.model_dump_json(), durable=durable)
         return task
 
@@ -133,7 +134,7 @@ class TaskStore:
 
     def close(self, id: str) -> None:
         with locked(self.folder / "tasks.lock"), suppress(FileNotFoundError):
-            with_room(self.folder, lambda: self.open_file(id).rename(self.folder / f"{id}.json"))
+            files.with_room(self.folder, lambda: self.open_file(id).rename(self.folder / f"{id}.json"))
 
     def discard(self, id: str) -> None:
         for path in (self.open_file(id), self.output_file(id)):
@@ -149,7 +150,7 @@ class TaskStore:
         return sorted(filter(None, map(self.find, {path.stem for path in paths})), key=lambda task: task.created)
 
     def append_output(self, id: str, text: str) -> None:
-        append_bytes(self.output_file(id), text.encode(errors="replace"))
+        files.append_bytes(self.output_file(id), text.encode(errors="replace"))
 
     def read_output(self, id: str, offset: int, limit: int) -> tuple[str, int]:
         """Up to `limit` bytes as text, and the offset to go on from, which never splits a character."""
@@ -164,27 +165,20 @@ def task_store(store: Store) -> TaskStore:
     return TaskStore(store.paths.tasks)
 
 
-class _Finished(BaseModel):
-    results: dict[str, str] = {}
-
-
 class Checkpoint:
     """Finished steps, each under a digest of itself and its inputs, so that a changed step runs again."""
 
     def __init__(self, home: Path, file: Path, cwd: Path) -> None:
         self._path = home / "workflows" / f"{derived_id('', str(file), str(cwd), length=16)}.json"
         try:
-            self._finished = _Finished.model_validate_json(self._path.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            self._finished = _Finished()
-
-    def result(self, digest: str) -> str | None:
-        return self._finished.results.get(digest)
+            self.results: dict[str, str] = json.loads(self._path.read_bytes())["results"]
+        except (FileNotFoundError, ValueError, KeyError):
+            self.results = {}
 
     def note(self, digest: str, result: str) -> None:
-        self._finished.results[digest] = result
-        make_private_folder(self._path.parent)
-        replace_file(self._path, self._finished.model_dump_json())
+        self.results[digest] = result
+        files.make_private_folder(self._path.parent)
+        replace_file(self._path, json.dumps({"results": self.results}))
 
     def clear(self) -> None:
         self._path.unlink(missing_ok=True)

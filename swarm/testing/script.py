@@ -58,11 +58,8 @@ class Request:
     @property
     def _latest(self) -> list[Block]:
         since = takewhile(lambda message: message["role"] != "assistant", reversed(self.body["messages"]))
-        return [
-            block
-            for message in reversed([*since] or self.body["messages"][-1:])
-            for block in blocks_of(message["content"])
-        ]
+        messages = reversed([*since] or self.body["messages"][-1:])
+        return [block for message in messages for block in blocks_of(message["content"])]
 
     @property
     def new(self) -> str:

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field
 from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.transcript import Start
 from swarm.config.agents import GENERAL_PURPOSE, find_definition
-from swarm.config.workflows import load_workflow
+from swarm.config.templates import load_workflow
 from swarm.ops import merge, shutdown, spawn
 from swarm.ops.notifications import usage_of
 from swarm.ops.spawn import SpawnSpec
@@ -106,9 +106,8 @@ async def _agent(arguments: Agent, context: ToolContext, call_id: str) -> Action
             member = await asyncio.to_thread(spawn.spawn, context.store, context.member, spec)
             return Output(f"{member.name} has started, as task {member.task}. Its report will come as mail.")
         background, inherits = arguments.run_in_background, fork_of(context) if arguments.fork else None
-        return await delegate(
-            context, replace(spec, role="subagent", background=background, may_ask=not background, inherits=inherits)
-        )
+        subagent = replace(spec, role="subagent", background=background, may_ask=not background, inherits=inherits)
+        return await delegate(context, subagent)
 
     return Action(_title(arguments), _access(spec), perform)
 
@@ -125,11 +124,12 @@ async def _workflow(arguments: Workflow, context: ToolContext, call_id: str) -> 
         if context.member.remote:
             raise SwarmError("Workflows do not run on another machine.")
         if not context.workspace.paths().may_read(target.real):
-            raise SwarmError("A workflow file must be one that you can read unasked: in the project or in scratch.")
+            raise SwarmError(
+                "A workflow file must be one that you can read without approval: in the project or in scratch."
+            )
         name = load_workflow(target.real).name or shown
-        return await delegate(
-            context, SpawnSpec(prompt=str(target.real), role="workflow", description=name, tool_use_id=call_id)
-        )
+        spec = SpawnSpec(prompt=str(target.real), role="workflow", description=name, tool_use_id=call_id)
+        return await delegate(context, spec)
 
     return Action(f"Workflow({shown})", Uses("Workflow"), perform)
 

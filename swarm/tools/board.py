@@ -11,8 +11,7 @@ from swarm.ops import board
 from swarm.permissions.access import Uses, Verdict
 from swarm.runtime.context import ToolContext
 from swarm.state.board import ItemStatus, read_board
-from swarm.workspace.base import Action, Output
-from swarm.workspace.local import command_environment
+from swarm.workspace.base import Action, Output, command_environment
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 
@@ -54,10 +53,8 @@ class TaskList(BoardCall):
 
     def do(self, store: Store, by: Member, env: Mapping[str, str]) -> str:
         now = read_board(store)
-        return (
-            "\n".join(map(now.line, sorted(now.items, key=lambda item: item.status == "completed")))
-            or "The board is empty."
-        )
+        items = sorted(now.items, key=lambda item: item.status == "completed")
+        return "\n".join(map(now.line, items)) or "The board is empty."
 
 
 class TaskUpdate(BoardCall):

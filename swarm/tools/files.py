@@ -12,11 +12,10 @@ from swarm.agent.markup import MAX_RESULT
 from swarm.permissions.access import Reads, Target, Verdict, Writes
 from swarm.runtime.context import ToolContext
 from swarm.workspace import diffs, files
-from swarm.workspace.base import Action, FileOperation, Output, Workspace
+from swarm.workspace.base import Action, FileOperation, LocalWorkspace, Output, Workspace
 from swarm.workspace.edits import digest, digest_of_file
-from swarm.workspace.local import LocalWorkspace
-from swarm_teamfiles.disk import with_room
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import with_room
 
 
 class Read(Arguments):
@@ -82,9 +81,8 @@ def _read(arguments: Read, workspace: LocalWorkspace) -> Action:
         saw = {str(target.real): digest_of_file(target.real)} if files.is_editable(target.real) else {}
         if image:
             return Output(f"The image {shown}. {image[1]}".strip(), images=[image[0]], saw=saw)
-        return Output(
-            files.numbered_lines(target.real, max(arguments.offset, 1), arguments.limit, MAX_RESULT - 100), saw=saw
-        )
+        text = files.numbered_lines(target.real, max(arguments.offset, 1), arguments.limit, MAX_RESULT - 100)
+        return Output(text, saw=saw)
 
     return Action(f"Read({shown})", Reads("Read", target), lambda _: asyncio.to_thread(read))
 
@@ -122,9 +120,8 @@ def _change(
     def describe(before: str | None, after: str) -> Output:
         knows_it = tool == "Write" or before is None or real in workspace.seen()
         saw = {real: str(digest(after))} if knows_it else {}
-        return Output(
-            f"{'Created' if before is None else 'Updated'} {shown}.", saw=saw, diff=diffs.diff(before, after, shown)
-        )
+        verb = "Created" if before is None else "Updated"
+        return Output(f"{verb} {shown}.", saw=saw, diff=diffs.diff(before, after, shown))
 
     async def perform(_: Verdict) -> Output:
         cancelled = threading.Event()

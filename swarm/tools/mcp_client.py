@@ -6,8 +6,9 @@ import json
 import os
 import re
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from swarm.agent.dispatch import Tool
 from swarm.agent.events import Remark, Sink
 from swarm.agent.markup import tagged
 from swarm.agent.retry import pause_before
-from swarm.config.mcp import McpServer, expand_variables, load_mcp_servers
+from swarm.config.settings import McpServer, expand_variables, load_mcp_servers
 from swarm.ops.mail import deliver
 from swarm.permissions.access import Uses, Verdict
 from swarm.providers.base import Block
@@ -31,7 +32,6 @@ from swarm.providers.images import fit_image
 from swarm.runtime.context import ToolContext
 from swarm.runtime.tasks import Outcome
 from swarm.state.tasks import Task
-from swarm.tools.mcp_schemas import ToolSchema
 from swarm.workspace import processes
 from swarm.workspace.base import Action, Output
 from swarm_mailbox.message import Message
@@ -186,15 +186,14 @@ def tool_name(server: str, tool: str) -> str:
 class McpToolset:
     def __init__(self, config: Path) -> None:
         self._servers = load_mcp_servers(config)
-        self._monitors: list[McpConnection] = []
-        self._tools: tuple[list[list[types.Tool]], list[Tool[ToolContext]]] = (
-            [],
-            [],
-        )  # the listings, and what they became
+        self._connections: list[McpConnection] = []
+        self._listings: list[list[types.Tool]] = []
+        self._tools: list[Tool[ToolContext]] = []  # what those became
 
     async def start(self, context: ToolContext, emit: Sink) -> None:
-        """A tool list is frozen at birth, so a newborn needs every server. A revived agent can wait for one."""
-        for name, server in self._servers.items():
+        """A tool list is fixed at an agent's first start, which so needs every server. A restart can wait for one."""
+        workspace = context.workspace
+        for name, config in self._servers.items():
             task = Task(id=new_id("m"), type="monitor_mcp", description=f"MCP server {name}", owner=context.name)
             task.run_id = context.run_id
 
@@ -203,47 +202,43 @@ class McpToolset:
                 emit(Remark(text))
                 deliver(context.store, Message(sender=context.name, to=USER, type="notice", text=text))
 
-            self._monitors.append(
-                monitor := McpConnection(
-                    name, server, context.workspace.roots.cwd, context.workspace.owner_variables(), report
-                )
-            )
-            context.tasks.start(task, monitor.run())
-        for monitor in self._monitors:
-            await monitor.tried.wait()
-            if monitor.trouble and not context.history.has_started:
-                raise SwarmError(f"The MCP server {monitor.name} did not start: {monitor.trouble}.")
+            server = McpConnection(name, config, workspace.roots.cwd, workspace.owner_variables(), report)
+            self._connections.append(server)
+            context.tasks.start(task, server.run())
+        for server in self._connections:
+            await server.tried.wait()
+            if server.trouble and not context.history.has_started:
+                raise SwarmError(f"The MCP server {server.name} did not start: {server.trouble}.")
 
     def news(self) -> str:
-        lost = [f"{monitor.name} is lost ({monitor.trouble})" for monitor in self._monitors if monitor.trouble]
+        lost = [f"{server.name} is lost ({server.trouble})" for server in self._connections if server.trouble]
         return f"MCP servers: {'; '.join(lost) or 'all are up'}."
 
     def tools(self) -> list[Tool[ToolContext]]:
-        if (listings := [monitor.tools for monitor in self._monitors]) != self._tools[0]:
-            tools = (_as_tool(monitor, listed) for monitor in self._monitors for listed in monitor.tools)
-            self._tools = (listings, [*{tool.name: tool for tool in tools}.values()])
-        return self._tools[1]
+        if (listings := [server.tools for server in self._connections]) != self._listings:
+            tools = (_as_tool(server, listed) for server in self._connections for listed in server.tools)
+            self._listings, self._tools = listings, [*{tool.name: tool for tool in tools}.values()]
+        return self._tools
 
     def instructions(self) -> list[str]:
         return [
-            tagged("mcp-server-instructions", monitor.instructions[:_LONGEST_INSTRUCTIONS], {"server": monitor.name})
-            for monitor in self._monitors
-            if monitor.instructions.strip()
+            tagged("mcp-server-instructions", server.instructions[:_LONGEST_INSTRUCTIONS], {"server": server.name})
+            for server in self._connections
+            if server.instructions.strip()
         ]
 
 
-def _as_tool(monitor: McpConnection, listed: types.Tool) -> Tool[ToolContext]:
-    name, schema = tool_name(monitor.name, listed.name), ToolSchema(listed.input_schema)
+def _as_tool(server: McpConnection, listed: types.Tool) -> Tool[ToolContext]:
+    name, schema = tool_name(server.name, listed.name), ToolSchema(listed.input_schema)
 
     async def prepare(arguments: _Anything, _context: ToolContext, _id: str) -> Action:
         given = schema.arguments_for_server(arguments.root)
 
         async def perform(_: Verdict) -> Output:
-            return await asyncio.to_thread(_output_of, await monitor.call(listed.name, given))
+            return await asyncio.to_thread(_output_of, await server.call(listed.name, given))
 
-        return Action(
-            name, Uses(name, harmless=False), perform, lambda: json.dumps(given, indent=2, ensure_ascii=False)
-        )
+        detail = partial(json.dumps, given, indent=2, ensure_ascii=False)
+        return Action(name, Uses(name, harmless=False), perform, detail)
 
     definition = {"name": name, "description": listed.description or name, "input_schema": schema.standard}
     return Tool(_Anything, prepare, given=definition)
@@ -269,13 +264,107 @@ def _output_of(result: types.CallToolResult) -> Output:
 
 def _repeats(structured: object, texts: list[str]) -> bool:
     """Most servers give the same as text, and many wrap a plain value as {"result": ...}."""
-    forms = (
-        [structured, structured["result"]]
-        if isinstance(structured, dict) and [*structured] == ["result"]
-        else [structured]
-    )
+    forms = [structured]
+    if isinstance(structured, dict) and [*structured] == ["result"]:
+        forms.append(structured["result"])
     values: list[object] = []
     for text in texts:
         with suppress(ValueError):
             values.append(json.loads(text))
     return any(form in (*texts, *values) or (texts and form in (texts, values)) for form in forms)
+
+
+_TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
+_KEY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+
+
+def _is_type(value: object) -> bool:
+    names = value if isinstance(value, list) else [value]
+    return bool(names) and all(name in _TYPES for name in names) and len(set(names)) == len(names)
+
+
+def _is_pattern(value: Any) -> bool:
+    try:
+        return bool(re.compile(value))
+    except (re.error, TypeError):
+        return False
+
+
+# The keywords that are kept, each if its value is one that JSON Schema 2020-12 allows.
+_PLAIN: dict[str, Callable[[Any], bool]] = {
+    "type": _is_type,
+    "pattern": _is_pattern,
+    "enum": lambda value: isinstance(value, list),
+    **dict.fromkeys(("const", "default"), lambda _: True),
+    **dict.fromkeys(("description", "format"), lambda value: isinstance(value, str)),
+    **dict.fromkeys(("minimum", "maximum"), lambda value: type(value) in (int, float)),
+    **dict.fromkeys(
+        ("minLength", "maxLength", "minItems", "maxItems"), lambda value: type(value) is int and value >= 0
+    ),
+}
+
+
+class ToolSchema:
+    def __init__(self, given: dict[str, Any]) -> None:
+        self._originals: dict[str, str] = {}  # of the keys that had to be renamed, such as `$filter`
+        self._definitions = {**_object(given.get("definitions")), **_object(given.get("$defs"))}
+        self._definitions |= {ref: target for ref in _references(given) if (target := _resolve(given, ref))}
+        self.standard: dict[str, Any] = self._top(given)
+
+    def arguments_for_server(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._originals.get(key, key): self.arguments_for_server(inner) for key, inner in value.items()}
+        return [self.arguments_for_server(inner) for inner in value] if isinstance(value, list) else value
+
+    def _key(self, name: str) -> str:
+        if _KEY.fullmatch(name):
+            return name
+        renamed = f"{re.sub(r'[^a-zA-Z0-9_.-]', '', name)[:57]}_{derived_id('', name, length=4)}"
+        self._originals[renamed] = name
+        return renamed
+
+    def _top(self, given: dict[str, Any]) -> dict[str, Any]:
+        """An object with no alternatives: their properties are offered side by side."""
+        kept: dict[str, Any] = self._standard(given)
+        for branch in (branch for key in ("anyOf", "oneOf", "allOf") for branch in kept.pop(key, [])):
+            kept["properties"] = _object(branch).get("properties", {}) | kept.get("properties", {})
+        if self._definitions:
+            kept["$defs"] = {self._key(name): self._standard(inner) for name, inner in self._definitions.items()}
+        return kept | {"type": "object"}
+
+    def _standard(self, schema: Any) -> Any:
+        if not isinstance(schema, dict):
+            return schema if isinstance(schema, bool) else {}
+        kept = {key: schema[key] for key, is_valid in _PLAIN.items() if key in schema and is_valid(schema[key])}
+        kept |= {key: self._standard(schema[key]) for key in ("items", "additionalProperties") if key in schema}
+        if "properties" in schema:
+            properties = _object(schema["properties"])
+            kept["properties"] = {self._key(name): self._standard(inner) for name, inner in properties.items()}
+        if isinstance(schema.get("required"), list):
+            kept["required"] = [self._key(name) for name in dict.fromkeys(map(str, schema["required"]))]
+        for key in ("anyOf", "oneOf", "allOf"):
+            if isinstance(schema.get(key), list) and schema[key]:
+                kept[key] = [self._standard(branch) for branch in schema[key]]
+        if (target := re.sub(r"^#/(\$defs|definitions)/(?=[^/]*$)", "", str(schema.get("$ref")))) in self._definitions:
+            kept["$ref"] = f"#/$defs/{self._key(target)}"
+        return kept
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _references(value: object) -> Iterator[str]:
+    """Those to other places than the definitions, such as `#/properties/from`. They become definitions too."""
+    if isinstance(value, dict) and re.match(r"#/(?!\$defs/[^/]*$|definitions/[^/]*$)", str(value.get("$ref"))):
+        yield value["$ref"]
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _references(inner)
+
+
+def _resolve(schema: Any, reference: str) -> dict[str, Any]:
+    for step in reference.split("/")[1:]:
+        if isinstance(schema, list):
+            schema = {str(index): item for index, item in enumerate(schema)}
+        schema = _object(schema).get(step)
+    return _object(schema)

@@ -1,6 +1,7 @@
 """SendMessage, ListPeers and ExitPlanMode."""
 
 import asyncio
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
@@ -52,21 +53,8 @@ class SendMessage(Arguments):
         """All but a shutdown_response, which is for the sender's own runtime."""
         message = self.message
         if isinstance(message, str):
-            if mail.is_outside(self.to):
-                receipts = [
-                    outside.send(
-                        store,
-                        by,
-                        self.to,
-                        message,
-                        summary=self.summary,
-                        id=id,
-                        interrupt=self.interrupt,
-                        consented=consented,
-                    )
-                ]
-            else:
-                receipts = mail.send(store, by, self.to, message, summary=self.summary, id=id, interrupt=self.interrupt)
+            send = partial(outside.send, consented=consented) if mail.is_outside(self.to) else mail.send
+            receipts = send(store, by, self.to, message, summary=self.summary, id=id, interrupt=self.interrupt)
             recipients = (find_member(store, store.read(), receipt.to) for receipt in receipts)
             if any(recipient is None or recipient.is_agent for recipient in recipients):
                 limits.note_text(store)
@@ -106,12 +94,8 @@ async def _send(arguments: SendMessage, context: ToolContext, call_id: str) -> A
 
     about = arguments.summary or message if isinstance(message, str) else message.type
     title = f"SendMessage({destination})" if destination else f"SendMessage({arguments.to}: {about})"
-    return Action(
-        title,
-        Uses("SendMessage", subject=destination or "", leaves_team=leaves),
-        perform,
-        lambda: f"{arguments.summary or ''}\n{message}".strip(),
-    )
+    access = Uses("SendMessage", subject=destination or "", leaves_team=leaves)
+    return Action(title, access, perform, lambda: f"{arguments.summary or ''}\n{message}".strip())
 
 
 async def _list_peers(_: ListPeers, context: ToolContext, _id: str) -> Action:

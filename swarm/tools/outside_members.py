@@ -17,8 +17,8 @@ from swarm.state.mail import inbox_of, post
 from swarm.tools.agents import Delegation, spec_from
 from swarm.tools.board import BOARD_CALLS, BoardCall
 from swarm.tools.messages import ProtocolMessage, SendMessage
+from swarm_mailbox.inbox import take_unread
 from swarm_mailbox.message import Message
-from swarm_mailbox.reader import take_unread
 from swarm_mailbox.watch import SLOW_RESCAN, wakeups
 from swarm_teamfiles.errors import SwarmError, problems
 from swarm_teamfiles.schema import Member
@@ -42,7 +42,7 @@ class ListMembers(Arguments):
 
 
 class Teammate(Delegation):
-    """Hire a teammate, in a pane of its own. Its report comes as mail. The prompt is all that it will know."""
+    """Start a teammate, in a pane of its own. Its report comes as mail. The prompt is all that it will know."""
 
     model_config = ConfigDict(title="Agent")
 

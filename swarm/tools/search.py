@@ -15,8 +15,7 @@ from swarm.agent.dispatch import Arguments
 from swarm.permissions.access import Reads, Target, Verdict
 from swarm.permissions.rules import compile_glob
 from swarm.tools.files import FileTool, check_unmoved, target_of
-from swarm.workspace.base import Action, Output
-from swarm.workspace.local import LocalWorkspace
+from swarm.workspace.base import Action, LocalWorkspace, Output
 from swarm_teamfiles.errors import SwarmError
 
 

@@ -1,10 +1,10 @@
-"""Bash: a command, in the foreground until someone moves it, or in the background."""
+"""Bash, and TaskOutput and TaskStop for whatever runs in the background."""
 
-import math
+import asyncio
 import os
 import re
 import resource
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -12,13 +12,15 @@ from pydantic import Field
 
 from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.markup import MAX_RESULT, abridge
-from swarm.permissions.access import Runs, Verdict
+from swarm.ops import tasks as task_ops
+from swarm.ops.notifications import usage_of
+from swarm.permissions.access import Runs, Uses, Verdict
 from swarm.runtime.context import ToolContext
 from swarm.runtime.tasks import Outcome
 from swarm.state.tasks import Task
 from swarm.workspace.base import Action, Output
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import write_all
+from swarm_teamfiles.files import size_of, write_all
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.text import headline
 
@@ -44,50 +46,36 @@ class Bash(Arguments):
     dangerouslyDisableSandbox: bool = Field(False, description="In a sandboxed team: ask to run outside it.")
 
 
-async def _bash(arguments: Bash, context: ToolContext, call_id: str) -> Action:
-    command = Command(
-        arguments.command,
-        call_id,
-        arguments.description,
-        timeout=arguments.timeout / 1000,
-        background=arguments.run_in_background,
-        outside_sandbox=arguments.dangerouslyDisableSandbox,
-    )
-    return command_action(context, command)
-
-
-@dataclass(frozen=True)
-class Command:
-    text: str
-    tool_use_id: str
-    description: str | None = None
-    timeout: float | None = None
-    background: bool = False
-    outside_sandbox: bool = False
-    env: dict[str, str] = field(default_factory=dict)
-
-
-def command_action(context: ToolContext, command: Command) -> Action:
+async def prepare_command(
+    arguments: Bash, context: ToolContext, call_id: str, env: dict[str, str] | None = None
+) -> Action:
     async def perform(verdict: Verdict) -> Output:
         _check_descriptors()
         task = Task(
             id=new_id("b"),
             type="local_bash",
-            description=headline(command.description or command.text),
+            description=headline(arguments.description or arguments.command),
             owner=context.name,
             run_id=context.run_id,
-            tool_use_id=command.tool_use_id,
-            background=command.background,
-            awaited=not command.background,
+            tool_use_id=call_id,
+            background=arguments.run_in_background,
+            awaited=not arguments.run_in_background,
         )
         output = context.tasks.files.output_file(task.id)
-        context.tasks.start(task, _run(context, command, verdict, output))
-        if command.background:
+        context.tasks.start(task, _run(context, arguments.command, env or {}, verdict, output))
+        if arguments.run_in_background:
             return in_background(context, task)
-        result = await _attend(context, task.id, command.timeout, output)
-        return replace(result, is_wait=bool(re.search(r"\bsleep [\d.]", command.text)) and _has_running_task(context))
+        result = await _attend(context, task.id, arguments.timeout / 1000, output)
+        return replace(
+            result, is_wait=bool(re.search(r"\bsleep [\d.]", arguments.command)) and _has_running_task(context)
+        )
 
-    return Action(f"Bash({command.text})", Runs(command.text, command.outside_sandbox), perform, lambda: command.text)
+    return Action(
+        f"Bash({arguments.command})",
+        Runs(arguments.command, arguments.dangerouslyDisableSandbox),
+        perform,
+        lambda: arguments.command,
+    )
 
 
 def _has_running_task(context: ToolContext) -> bool:
@@ -109,22 +97,22 @@ def in_background(context: ToolContext, task: Task) -> Output:
     )
 
 
-async def _run(context: ToolContext, command: Command, verdict: Verdict, output: Path) -> Outcome:
+async def _run(context: ToolContext, command: str, env: dict[str, str], verdict: Verdict, output: Path) -> Outcome:
     with open(output, "ab", buffering=0) as file:
 
         def write(data: bytes) -> None:
             if not file.closed:  # what the command left in the background may go on writing
                 write_all(file.fileno(), output, data)
 
-        ended = await context.workspace.run(command.text, verdict, command.env, write)
+        ended = await context.workspace.run(command, verdict, env, write)
     summary = f"stopped: {ended.problem}" if ended.problem else f"exit status {ended.status}"
     return "failed" if ended.status or ended.problem else "completed", summary, _collect(output)[0]
 
 
-async def _attend(context: ToolContext, id: str, timeout: float | None, output: Path) -> Output:
+async def _attend(context: ToolContext, id: str, timeout: float, output: Path) -> Output:
     tasks = context.tasks
     try:
-        task = await tasks.wait_for(id, timeout or math.inf, lambda task: task.background)
+        task = await tasks.wait_for(id, timeout, lambda task: task.background)
     finally:
         if tasks.files.get(id).background:
             tasks.end_reading(id, saw_end=False)
@@ -139,7 +127,7 @@ async def _attend(context: ToolContext, id: str, timeout: float | None, output: 
         return in_background(context, task)
     if task.status == "completed":
         return Output(text)
-    ending = task.summary if task.is_over else f"stopped: it timed out after {timeout or 0:g} s"
+    ending = task.summary if task.is_over else f"stopped: it timed out after {timeout:g} s"
     ending = f"[{ending[0].upper()}{ending[1:]}]"
     return Output(f"{text}\n{ending}" if text else ending, is_error=True)
 
@@ -153,4 +141,80 @@ def _collect(output: Path) -> tuple[str, bool]:
     return (abridge(text, output, _LIMIT), False) if len(text) > _LIMIT else (text, True)
 
 
-BASH = Tool(Bash, _bash)
+_PAGE = MAX_RESULT - 2000
+
+
+class TaskOutput(Arguments):
+    """Get a background task's status and what it has written since you last looked.
+
+    It returns early if mail comes. You need not call it to learn of a task's end: a notification wakes you.
+    """
+
+    task_id: str
+    block: bool = Field(True, description="Wait for the task to end. True if not given.")
+    timeout: int = Field(30_000, ge=0, le=3_600_000, description="How long to wait, in milliseconds.")
+
+
+class TaskStop(Arguments):
+    """Stop a task at once: a command, a subagent, a worker, a workflow or a teammate."""
+
+    task_id: str = Field(description="Its id, or an agent's name.")
+
+
+async def _output(arguments: TaskOutput, context: ToolContext, _: str) -> Action:
+    def has_other_mail(task: Task) -> bool:
+        return any((message.task or {}).get("task-id") != task.id for message in context.waiting_mail())
+
+    async def perform(_: Verdict) -> Output:
+        tasks, task = context.tasks, task_ops.find_task(context.store, arguments.task_id)
+        mine = task.owner == context.name
+        if mine:
+            tasks.begin_reading(task.id)
+        try:
+            task = await tasks.wait_for(task.id, arguments.timeout / 1000 if arguments.block else 0, has_other_mail)
+        finally:
+            if mine:
+                tasks.end_reading(task.id, saw_end=task.is_over)
+        is_wait = arguments.block and arguments.timeout > 0 and not task.is_over
+        return Output(_describe(context, task_ops.with_progress(context.store, task), mine), is_wait=is_wait)
+
+    return Action(f"TaskOutput({arguments.task_id})", Uses("TaskOutput"), perform)
+
+
+def _describe(context: ToolContext, task: Task, mine: bool) -> str:
+    task_files = context.tasks.files
+    path, start = task_files.output_file(task.id), task.read_offset if mine else 0
+    skipped = max(size_of(path) - start - _PAGE, 0)  # the newest output is what tells how it is going
+    text, offset = task_files.read_output(task.id, start + skipped, _PAGE)
+    if mine:
+        with task_files.edit(task.id) as edited:
+            edited.read_offset = offset
+    lines = [f"Task {task.id} is {task.status}" + (f": {task.summary}" if task.summary else ".")]
+    if task.progress:
+        lines.append(usage_of(task))
+    if skipped:
+        lines.append(f"[{skipped:,} bytes skipped. The whole is in {path} ]")
+    return "\n".join([*lines, text.rstrip("\n") or "(no new output)"])
+
+
+async def _stop(arguments: TaskStop, context: ToolContext, _: str) -> Action:
+    async def perform(_: Verdict) -> Output:
+        task = task_ops.find_task(context.store, arguments.task_id)
+        mine = task.owner == context.name and not task.is_over
+        if mine:
+            context.tasks.begin_reading(task.id)
+        try:
+            task = await asyncio.to_thread(task_ops.kill, context.store, context.member, task.id)
+        finally:
+            if mine:
+                context.tasks.end_reading(task.id, saw_end=task.status == "killed")
+        return Output(f"Task {task.id} is {task.status}.")
+
+    return Action(f"TaskStop({arguments.task_id})", Uses("TaskStop"), perform)
+
+
+TASK_OUTPUT = Tool(TaskOutput, _output)
+TASK_STOP = Tool(TaskStop, _stop)
+
+
+BASH = Tool(Bash, prepare_command)

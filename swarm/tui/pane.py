@@ -27,7 +27,7 @@ from swarm_teamfiles.names import USER
 HISTORY = 50  # earlier events that a pane shows when it opens
 FRAME = 0.25  # events are drawn in batches, off the path from mail to model
 LINES_AT_ONCE = 25  # a flood is drawn in steps, between which the agent works
-FIRST_FRAME = 0.4  # a team that is hired at once needs the processor for its first requests
+FIRST_FRAME = 0.4  # a team that is spawned at once needs the processor for its first requests
 
 _parsed = lru_cache(maxsize=1)(ANSI)
 
@@ -75,9 +75,8 @@ class Pane:
     async def run(self, delay: float = FIRST_FRAME) -> None:
         """Returns when the terminal hangs up."""
         await asyncio.sleep(delay)
-        self.screen = the_screen().showing(
-            ScreenContent(self._terminal, f"{self.name}> ", self.live, self.typed, self.keys)
-        )
+        content = ScreenContent(self._terminal, f"{self.name}> ", self.live, self.typed, self.keys)
+        self.screen = the_screen().showing(content)
         self.print(delay=0)
         try:
             await self.screen.run(create_input())
@@ -162,7 +161,7 @@ def _first_word(text: str) -> tuple[str, str]:
 
 
 def _send(team: Team, to: str, text: str) -> str:
-    return "\n".join(map(str, team.send_to_any(to, text)))
+    return "\n".join(map(str, team.route(to, text)))
 
 
 def _answer(team: Team, rest: str, *, approve: bool, always: bool = False) -> str:

@@ -15,19 +15,7 @@ from rich.text import Text
 from rich.theme import Theme
 
 from swarm import Team
-from swarm.agent.events import (
-    BackingOff,
-    CallEnded,
-    CallStarted,
-    Event,
-    MailTaken,
-    Remark,
-    Replied,
-    Said,
-    Sink,
-    StateChanged,
-    Streamed,
-)
+from swarm.agent import events
 from swarm.tui.labels import DIFF_COLORS, kind_of, known_color, sender_of
 from swarm_mailbox.message import Message
 from swarm_teamfiles.text import headline, visible
@@ -84,7 +72,7 @@ def _one_line(*parts: tuple[str, str]) -> Text:
     )
 
 
-def call(event: CallEnded, who: tuple[str, str] | None = None) -> Iterator[RenderableType]:
+def call(event: events.CallEnded, who: tuple[str, str] | None = None) -> Iterator[RenderableType]:
     lines = event.output.strip().split("\n")
     result = "" if event.is_error else f"{len(lines)} lines" if len(lines) > 1 else re.sub(r"^\d+\t", "", lines[0])
     mark = ("✗", "red") if event.is_error else ("●", "green")
@@ -114,30 +102,30 @@ class EventRenderer:
             return "italic", visible(f"… {headline(self._running[-1], 200)}")
         return "italic", visible(" ".join(self._thought.split()))
 
-    def lines(self, event: Event) -> Iterator[RenderableType]:
+    def lines(self, event: events.Event) -> Iterator[RenderableType]:
         match event:
-            case Streamed(thinking=True):
+            case events.Streamed(thinking=True):
                 self._thought = (self._thought + event.text)[-300:]
-            case Streamed():
+            case events.Streamed():
                 self._thought = ""
                 yield from self._markdown.feed(event.text)
-            case Said():
+            case events.Said():
                 yield from self._markdown.feed(event.text[-LONGEST_SAID:], last=True)
-            case Replied():
+            case events.Replied():
                 self._thought, self._running = "", []
                 yield from self._markdown.feed("", last=True)
-            case CallStarted():
+            case events.CallStarted():
                 self._running.append(event.title)
-            case CallEnded():
+            case events.CallEnded():
                 self._running = [title for title in self._running if title != event.title]
                 yield from call(event)
-            case StateChanged():
+            case events.StateChanged():
                 self._awaited = event.activity if event.state == "waiting" else ""
-            case MailTaken():
+            case events.MailTaken():
                 yield from mail(event.message)
-            case BackingOff(cause=str()):
+            case events.BackingOff(cause=str()):
                 yield Text(visible(str(event)), style="yellow")
-            case Remark():
+            case events.Remark():
                 self._running = []
                 yield Text(excerpt(event.text), style="red" if event.is_error else "dim")
 
@@ -200,17 +188,17 @@ class MarkdownStream:
             yield _literal("\n".join(rows)) if is_table else Text("\n".join(rows))
 
 
-def progress_of(team: Team, name: str) -> Sink:
+def progress_of(team: Team, name: str) -> events.Sink:
     """Plain lines on standard error, where there is no terminal."""
     member = team.member(name)
 
-    def emit(event: Event) -> None:
+    def emit(event: events.Event) -> None:
         match event:
-            case CallEnded():
+            case events.CallEnded():
                 line = headline(event.title) + (f" failed: {headline(event.output, 200)}" if event.is_error else "")
-            case BackingOff(cause=str()):
+            case events.BackingOff(cause=str()):
                 line = str(event)
-            case Remark() if member.role != "workflow":  # its steps have told their failures
+            case events.Remark() if member.role != "workflow":  # its steps have told their failures
                 line = headline(event.text, 400)
             case _:
                 return

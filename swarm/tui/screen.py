@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TextIO
 
+from prompt_toolkit import layout
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Size
@@ -18,15 +19,6 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import AnyFormattedText, StyleAndTextTuples, fragment_list_to_text, to_formatted_text
 from prompt_toolkit.input import DummyInput, Input, create_pipe_input
 from prompt_toolkit.key_binding import KeyBindings
-from prompt_toolkit.layout import (
-    BufferControl,
-    ConditionalContainer,
-    Dimension,
-    FormattedTextControl,
-    HSplit,
-    Layout,
-    Window,
-)
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from rich.cells import cell_len
@@ -51,18 +43,20 @@ class Screen:
         self._fragments: StyleAndTextTuples = []
         self._drawn: list[int] = []  # the widths of the live lines, as last drawn
         self.draft = Buffer(multiline=True, accept_handler=self._accept)
-        heights = Dimension(min=1, max=6)
-        entry = Window(
-            BufferControl(self.draft),
+        heights = layout.Dimension(min=1, max=6)
+        entry = layout.Window(
+            layout.BufferControl(self.draft),
             height=heights,
             dont_extend_height=True,
             wrap_lines=True,
             get_line_prefix=self._prefix,
         )
-        lines = Window(FormattedTextControl(lambda: self._fragments), dont_extend_height=True)
+        lines = layout.Window(layout.FormattedTextControl(lambda: self._fragments), dont_extend_height=True)
         self._output = Vt100_Output(self._content.terminal, self.size, enable_cpr=False)
         self._app: Application[None] = Application(
-            Layout(HSplit([ConditionalContainer(lines, Condition(lambda: any(self._drawn))), entry]), entry),
+            layout.Layout(
+                layout.HSplit([layout.ConditionalContainer(lines, Condition(lambda: any(self._drawn))), entry]), entry
+            ),
             key_bindings=self._bindings(),
             input=DummyInput(),
             output=self._output,

@@ -19,7 +19,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingR
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from swarm import Team, Timeline
+from swarm import Team
 from swarm_mailbox.message import MAX_ENCODED
 from swarm_teamfiles.errors import SwarmError, problems
 
@@ -85,10 +85,9 @@ def _posted(shape: type[Body], do: Callable[[Body, Request], object]) -> Callabl
 
 
 def build(team: Team, token: str, is_over: Callable[[], bool]) -> ASGIApp:
-    timeline = team.timeline()
 
     def send(mail: _Mail, _: Request) -> str:
-        return "\n".join(map(str, team.send_to_any(mail.to, mail.text, id=mail.id)))
+        return "\n".join(map(str, team.route(mail.to, mail.text, id=mail.id)))
 
     def answer(given: _Answer, request: Request) -> str:
         return str(team.answer(request.path_params["id"], **given.model_dump()))
@@ -96,7 +95,7 @@ def build(team: Team, token: str, is_over: Callable[[], bool]) -> ASGIApp:
     async def stream(request: Request) -> Response:
         last = request.headers.get("last-event-id", "")
         after = int(last) if re.fullmatch("[0-9]{1,18}", last) else None
-        return StreamingResponse(events(team, timeline, after, is_over), media_type="text/event-stream")
+        return StreamingResponse(events(team, after, is_over), media_type="text/event-stream")
 
     app = Starlette(
         routes=[
@@ -131,17 +130,15 @@ def _event(kind: str, id: int, data: object) -> str:
     return f"id: {id}\nevent: {kind}\ndata: {json.dumps(data)}\n\n"
 
 
-async def events(team: Team, timeline: Timeline, after: int | None, is_over: Callable[[], bool]) -> AsyncIterator[str]:
+async def events(team: Team, after: int | None, is_over: Callable[[], bool]) -> AsyncIterator[str]:
     """`mail` for each message after a number; `status` and `board` at the start, and whole at each change."""
+    timeline = team.timeline
     last = timeline.advance()
     sent = max(last - BACKLOG, 0) if after is None else min(after, last)
     shown: dict[str, object] = {}
     board, quiet_since = None, time.monotonic()
 
-    with (
-        suppress(SwarmError),
-        team.wakeups("mail", "members", "requests", "board", "settings") as changed,
-    ):
+    with suppress(SwarmError), team.wakeups("mail", "members", "requests", "board", "settings") as changed:
         while not is_over():
             started = time.monotonic()
             for number in range(sent + 1, timeline.advance() + 1):

@@ -1,18 +1,28 @@
-"""The Workspace interface: where an agent's file tools and commands run."""
+"""The Workspace interface, and the workspace on this machine, with or without the sandbox. ssh.py has the other."""
 
+import asyncio
+import os
+import signal
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
-from swarm.permissions.access import Access, Policy, Roots, Verdict
+from swarm.permissions.access import Access, Policy, Roots, Runs, Verdict
+from swarm.permissions.judge import judge
 from swarm.permissions.paths import PathJudge
+from swarm.providers import without_credentials
 from swarm.providers.base import Block
-
-if TYPE_CHECKING:
-    from swarm.workspace.local import LocalWorkspace
+from swarm.workspace import processes
+from swarm.workspace.edits import Edit, EditLog, digest
+from swarm.workspace.processes import GRACE
+from swarm.workspace.sandbox import confine
+from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.paths import folders_up_to_git_root
 
 
 @dataclass(frozen=True)
@@ -78,3 +88,153 @@ class Workspace(ABC):
     @abstractmethod
     async def close(self) -> None:
         """End whatever was started."""
+
+
+MAX_OUTPUT = 256 * 1024 * 1024
+
+# Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
+_DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
+MAX_INSTRUCTIONS = 100_000  # characters of each file
+
+
+@dataclass
+class LocalWorkspace(Workspace):
+    agent: str
+    roots: Roots
+    policy: Callable[[], Policy]
+    seen: Callable[[], Mapping[str, str]]  # by path, a digest of the content that the agent knows
+    log: EditLog
+    variables: dict[str, str]
+    on_behalf_of: str | None = None  # the teammate or lead whose subagent this is
+    on_change: Callable[[], None] = lambda: None
+    _has_processes: bool = False  # looking for them takes milliseconds, and most subagents start none
+
+    async def prepare(self, operation: FileOperation, arguments: BaseModel) -> Action:
+        return operation(arguments, self)
+
+    async def judge(self, access: Access, policy: Policy) -> Verdict:
+        if isinstance(access, Runs):  # its proof may walk a whole tree, or ask git
+            return await asyncio.to_thread(judge, access, policy, self.roots)
+        return judge(access, policy, self.roots)
+
+    async def run(self, command: str, verdict: Verdict, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
+        env = command_environment(os.environ) | dict(env) | self.owner_variables()
+        argv = bash(verdict.command or command)
+        if verdict.sandboxed:
+            argv = await asyncio.to_thread(confine, argv, self.paths(), env)
+        return await run_command(argv, self.roots.cwd, env, write)
+
+    def instructions(self) -> list[str]:
+        """AGENTS.md, or else CLAUDE.md, of each folder from the git root down to the working one.
+
+        A link does not bring in a file that the agent could not read without asking.
+        """
+        folders = folders_up_to_git_root(self.roots.cwd)
+        repository = PathJudge(self.policy(), replace(self.roots, cwd=folders[-1]))
+        found = []
+        for folder in reversed(folders):
+            for path in (folder / "AGENTS.md", folder / "CLAUDE.md"):
+                if path.is_file() and repository.may_read(path):
+                    with open(path, encoding="utf-8-sig", errors="replace") as file:
+                        found.append(f"# The project's instructions, from {path}\n\n{file.read(MAX_INSTRUCTIONS)}")
+                    break
+        return found
+
+    def owner_variables(self) -> dict[str, str]:
+        self._has_processes = True
+        return self.variables
+
+    async def close(self) -> None:
+        if self._has_processes:
+            await asyncio.to_thread(processes.end_descendants, self.variables[processes.MARKER])
+
+    def edit_of(self, path: Path, before: str | None, after: str | None) -> Edit:
+        return Edit(
+            agent=self.agent, on_behalf_of=self.on_behalf_of, path=str(path), before=digest(before), after=digest(after)
+        )
+
+
+def command_environment(env: Mapping[str, str]) -> dict[str, str]:
+    kept = {k: v for k, v in without_credentials(env).items() if k not in _DROPPED and not k.startswith("BASH_FUNC_")}
+    return kept | {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+
+
+def bash(command: str) -> list[str]:
+    return ["bash", "--noprofile", "--norc", "-c", command]
+
+
+class _Pump:
+    """Copies from a pipe up to the cap, and drains it for as long as anything holds it open."""
+
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.trouble: asyncio.Future[str] = self._loop.create_future()
+        self._write = write
+        self._room = MAX_OUTPUT
+        self._open = True
+        self._source, self.inlet = os.pipe()
+        os.set_blocking(self._source, False)
+        self._loop.add_reader(self._source, self.drain)
+
+    def drain(self) -> None:
+        for _ in range(16):  # bounded, so that a flood does not starve the event loop
+            try:
+                data = os.read(self._source, 65536) if self._open else b""
+            except BlockingIOError:
+                return None
+            if not data:
+                return self._close()
+            try:
+                self._write(data := data[: self._room])
+                self._room -= len(data)
+            except (SwarmError, OSError) as error:
+                return self._close(f"its output could not be stored ({explain(error)})")
+            if not self._room:
+                return self._close("its output reached the cap of 256 MB")
+
+    def _close(self, trouble: str = "") -> None:
+        if self._open:
+            self._open = False
+            self._loop.remove_reader(self._source)
+            os.close(self._source)
+        if trouble:
+            self.trouble.set_result(trouble)
+
+
+async def run_command(argv: list[str], cwd: Path, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
+    """Wait for the command, not for what it leaves in the background. Cancelling ends all that it has started."""
+    pump, owner = _Pump(write), env.get(processes.MARKER)
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *processes.tagged(argv, owner),
+            cwd=cwd,
+            env=env,
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=pump.inlet,
+            stderr=pump.inlet,
+            start_new_session=True,
+        )
+    finally:
+        os.close(pump.inlet)
+    processes.note_started(process.pid, owner)
+    ended = asyncio.ensure_future(process.wait())
+    endings: list[asyncio.Future[Any]] = [ended, pump.trouble]
+    try:
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        if not ended.done():
+            await _end_command(process.pid, ended)
+        pump.drain()
+        processes.note_survivors(process.pid, owner)
+    return Exit(await ended, pump.trouble.result() if pump.trouble.done() else "")
+
+
+async def _end_command(leader: int, leader_ended: "asyncio.Future[int]") -> None:
+    family = processes.family_of_session(leader)
+    try:
+        processes.send_to_all(family, signal.SIGTERM)
+        await asyncio.wait([leader_ended], timeout=GRACE)
+    finally:
+        processes.send_to_all(family, signal.SIGKILL)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)  # for those that were forked meanwhile

@@ -10,19 +10,10 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from swarm.workspace import files
+from swarm_teamfiles import files as disk
 from swarm_teamfiles.clock import timestamp
-from swarm_teamfiles.disk import is_full, without_waiting
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import (
-    append_line,
-    locked,
-    make_private_folder,
-    read_file,
-    read_lines,
-    replace_file,
-    sync,
-    sync_folder,
-)
+from swarm_teamfiles.files import append_line, locked, read_file, read_lines, replace_file, sync, sync_folder
 from swarm_teamfiles.names import derived_id
 
 
@@ -114,7 +105,7 @@ class EditLog:
 
     def apply(self, edit: Edit, before: str | None, after: str | None) -> None:
         """It is noted as unfinished before the file changes, so that no edit can be missed or left half done."""
-        with without_waiting():
+        with disk.without_waiting():
             self._keep(edit, before, after)
             replace_file(self._unfinished, edit.model_dump_json())
         try:
@@ -131,7 +122,7 @@ class EditLog:
         self._record(edit)
 
     def _keep(self, edit: Edit, before: str | None, after: str | None) -> None:
-        make_private_folder(self._folder)
+        disk.make_private_folder(self._folder)
         for text, key in ((before, edit.before), (after, edit.after)):
             snapshot = self._folder / str(key)
             if text is not None and not (snapshot.exists() and digest_of_file(snapshot) == key):
@@ -202,7 +193,7 @@ def save(path: Path, data: bytes) -> None:
             try:
                 return _replace(path, data, status)
             except OSError as error:  # it is another user's, it is a mount, or its folder is closed to us
-                if is_full(error):
+                if disk.is_full(error):
                     raise
         return _overwrite(fd, data)
     finally:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.config.settings import HostConfig, load_config
-from swarm.providers.registry import without_credentials
+from swarm.providers import without_credentials
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import headline
 

@@ -5,19 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from swarm.workspace import submodules, worktree
-from swarm.workspace.git import (
-    all_or_nothing,
-    attempt,
-    git,
-    git_path,
-    identity_for,
-    is_ancestor,
-    listing,
-    move_checkout,
-    recover_checkout,
-    succeeds,
-)
+from swarm.workspace import checkouts, submodules, worktree
+from swarm.workspace.git import attempt, git, git_path, identity_for, is_ancestor, listing, succeeds
 from swarm.workspace.worktree import base_of, require_own_branch, snapshot
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Worktree
@@ -67,7 +56,7 @@ class _Merge:
     identity: dict[str, str]
 
     def commit_work(self, folder: Path, source: Path) -> None:
-        recover_checkout(folder)
+        checkouts.recover(folder)
         if stray := worktree.in_empty_submodules(folder):
             raise SwarmError(
                 f"These files are in a submodule that your checkout lacks: {some_of(self._names(stray))}. "
@@ -110,7 +99,7 @@ class _Merge:
                     self.bring_in(folder / name, source / name, theirs)
                     both_moved.append(name)
         self._commit(folder, both_moved)
-        with all_or_nothing(folder, base, target):
+        with checkouts.all_or_nothing(folder, base, target):
             try:
                 git(folder, "merge", "--quiet", "--no-edit", "--ff", target, env=self.identity)
             except SwarmError:
@@ -133,7 +122,7 @@ def merge(tree: Worktree, subject: str, trailer: str) -> str | None:
     """
     folder, checkout = Path(tree.path), Path(tree.checkout)
     steps = _Merge(folder, ("-m", subject, "-m", trailer), identity_for(checkout))
-    recover_checkout(checkout)
+    checkouts.recover(checkout)
     require_own_branch(tree)
     submodules.check_out(folder, checkout)
     _refuse_nested_repositories(folder, base_of(tree))
@@ -152,10 +141,10 @@ def merge(tree: Worktree, subject: str, trailer: str) -> str | None:
     commit = git(checkout, "commit-tree", merged, "-p", target, "-p", work, *message, env=steps.identity)
     try:
         moves = submodules.hand_over(folder, checkout, target, commit, tree.branch)
-        move_checkout(checkout, commit, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore")
+        checkouts.move(checkout, commit, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore")
     except SwarmError as error:
         with suppress(SwarmError):  # it only spares the history a merge commit
-            move_checkout(folder, work, "reset", "--quiet", "--keep")
+            checkouts.move(folder, work, "reset", "--quiet", "--keep")
             submodules.follow_index(folder, checkout)
         raise SwarmError(f"Nothing was merged, and your checkout is as it was. {error}") from error
     git(folder, "reset", "--quiet", "--soft", commit)

@@ -29,7 +29,7 @@ from swarm_teamfiles.clock import poll
 from swarm_teamfiles.files import read_lines
 from swarm_teamfiles.paths import swarm_home
 
-# Every command carries its agent's life in this variable, and so does whatever the command starts.
+# Every command has the id of its agent's run in this variable, and so does whatever the command starts.
 MARKER = "SWARM_LIFE"
 GRACE = 1.0
 HAS_TAGS = sys.platform == "linux"

@@ -11,7 +11,7 @@ from pathlib import Path
 from swarm.permissions.access import Target
 from swarm.permissions.paths import CREDENTIAL_FOLDERS, PathJudge, is_configuration_entry
 from swarm.permissions.rules import parse_rule
-from swarm.providers.registry import profile_folder
+from swarm.providers import profile_folder
 from swarm.workspace.git import common_folder
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.paths import folders_up_to_git_root
@@ -61,11 +61,8 @@ def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str]) -> list[s
     def is_visible(path: Path) -> bool:
         return next((kind != "--tmpfs" for kind, top in reversed(mounts) if path.is_relative_to(top)), True)
 
-    credentials = [
-        *(home / name for name in CREDENTIAL_FOLDERS),
-        *home.glob(".cargo/credentials*"),
-        profile_folder(env),
-    ]
+    credentials = [home / name for name in CREDENTIAL_FOLDERS]
+    credentials += [*home.glob(".cargo/credentials*"), profile_folder(env)]
     system: list[str | Path] = ["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", *Path("/etc/ssh").glob("*_key")]
     denied = [rule.fixed_start(roots.cwd) for rule in paths.deny if rule.pattern and rule.names("Read")]
     outside = [path for path in denied if paths.is_guarded(path)]
@@ -75,12 +72,10 @@ def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str]) -> list[s
         raise SwarmError(f"The sandbox cannot cover more than {_MAX_MASKS} protected files. Deny their folder instead.")
     words = [shutil.which("bwrap") or check_sandbox(), *_CONFINE, "--die-with-parent", "--new-session"]
     for kind, path in [*mounts, *sorted(covers, key=lambda cover: (cover[0] == "hide", -len(cover[1].parts)))]:
-        if kind == "hide":
-            words += (
-                ["--tmpfs", str(path), "--remount-ro", str(path)]
-                if path.is_dir()
-                else ["--ro-bind", "/dev/null", str(path)]
-            )
+        if kind == "hide" and path.is_dir():
+            words += ["--tmpfs", str(path), "--remount-ro", str(path)]
+        elif kind == "hide":
+            words += ["--ro-bind", "/dev/null", str(path)]
         else:
             words += [kind, str(path)] if kind == "--tmpfs" else [kind, str(path), str(path)]
     return [*words, "--chdir", str(roots.cwd), "--", *argv]

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,9 @@ from pydantic import BaseModel
 
 from swarm.permissions.access import Access, Policy, Runs, Uses, Verdict
 from swarm.permissions.rules import WRITERS
-from swarm.providers.registry import without_credentials
-from swarm.workspace.base import Action, Exit, FileOperation, Output, Workspace
+from swarm.providers import without_credentials
+from swarm.workspace.base import Action, Exit, FileOperation, LocalWorkspace, Output
 from swarm.workspace.hosts import command_for, failure, frame, is_reply, result_of
-from swarm.workspace.local import LocalWorkspace
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Remote
 
@@ -26,19 +25,18 @@ HEARTBEAT = 15.0
 MAX_LINE = 256 * 1024 * 1024
 
 
-class SshWorkspace(Workspace):
+@dataclass
+class SshWorkspace(LocalWorkspace):
     """Calls are judged and run on the other machine. The team's own files, such as scratch, stay on this one."""
 
-    def __init__(self, local: LocalWorkspace, remote: Remote) -> None:
-        self.roots, self.policy, self._local = local.roots, local.policy, local
-        self._connection = SshConnection(local.roots.swarm_home, remote)
+    connection: "SshConnection" = field(kw_only=True)
 
     async def prepare(self, operation: FileOperation, arguments: BaseModel) -> Action:
-        given, tool, call = arguments.model_dump(by_alias=True), type(arguments).__name__, self._connection.call
+        given, tool, call = arguments.model_dump(by_alias=True), type(arguments).__name__, self.connection.call
         if Path(given.get("file_path") or given.get("path", ".")).is_relative_to(self.roots.scratch.parent):
-            return await self._local.prepare(operation, arguments)
-        seen = dict(self._local.seen()) if tool in WRITERS else {}
-        fields: dict[str, Any] = {"tool": tool, "input": given, "agent": self._local.agent, "seen": seen}
+            return await super().prepare(operation, arguments)
+        seen = dict(self.seen()) if tool in WRITERS else {}
+        fields: dict[str, Any] = {"tool": tool, "input": given, "agent": self.agent, "seen": seen}
         first_policy = self.policy()
         first = await call("review", policy=asdict(first_policy), **fields)
 
@@ -49,29 +47,26 @@ class SshWorkspace(Workspace):
         async def perform(_: Verdict) -> Output:
             output = Output(**await call("perform", policy=asdict(self.policy()), title=first["title"], **fields))
             if output.diff:
-                self._local.on_change()
+                self.on_change()
             return output
 
         return Action(first["title"], Uses(tool), perform, lambda: first["detail"], judge)
 
     async def judge(self, access: Access, policy: Policy) -> Verdict:
         if isinstance(access, Runs):
-            return Verdict(**await self._connection.call("judge", access=asdict(access), policy=asdict(policy)))
-        return await self._local.judge(access, policy)
+            return Verdict(**await self.connection.call("judge", access=asdict(access), policy=asdict(policy)))
+        return await super().judge(access, policy)
 
     async def run(self, command: str, verdict: Verdict, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
         fields = {"access": {"command": command}, "verdict": asdict(verdict), "policy": asdict(self.policy())}
-        return Exit(**await self._connection.call("run", write, env=env, **fields))
+        return Exit(**await self.connection.call("run", write, env=env, **fields))
 
     def instructions(self) -> list[str]:
         return []  # they were fetched at the spawn, and are among the member's own
 
-    def owner_variables(self) -> dict[str, str]:
-        return self._local.owner_variables()
-
     async def close(self) -> None:
-        await self._connection.close()
-        await self._local.close()
+        await self.connection.close()
+        await super().close()
 
 
 class SshConnection:

@@ -4,7 +4,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from swarm.workspace.git import attempt, check_movable, git, has_commit, listing, move_checkout
+from swarm.workspace import checkouts
+from swarm.workspace.git import attempt, git, has_commit, listing
 from swarm_teamfiles.errors import SwarmError
 
 PLACED = "refs/swarm/placed"  # the commit that swarm last put a clone at
@@ -68,7 +69,7 @@ def follow_index(folder: Path, source: Path) -> None:
         if is_checked_out(clone := folder / name):
             if git(clone, "rev-parse", "HEAD") != commit:
                 fetch(clone, source / name, commit)
-                move_checkout(clone, commit, "checkout", "--quiet", "--detach")
+                checkouts.move(clone, commit, "checkout", "--quiet", "--detach")
                 follow_index(clone, source / name)
             git(clone, "update-ref", PLACED, commit)
     check_out(folder, source)
@@ -101,7 +102,7 @@ def hand_over(folder: Path, source: Path, old: str, new: str, branch: str) -> li
         fetch(clone, original, head)
         inner = hand_over(clone, original, head, commit, branch)
         if head == before.get(name):
-            check_movable(original, head, commit)
+            checkouts.check_movable(original, head, commit)
             moves += [(original, commit), *inner]
     return moves
 
@@ -109,4 +110,4 @@ def hand_over(folder: Path, source: Path, old: str, new: str, branch: str) -> li
 def advance(original: Path, commit: str) -> None:
     """One of the checkout's own. It stays on its branch if that can move forward."""
     is_ahead = attempt(original, "merge-base", "--is-ancestor", "HEAD", commit).returncode == 0
-    move_checkout(original, commit, *(("merge", "--ff-only") if is_ahead else ("checkout", "--detach")), "--quiet")
+    checkouts.move(original, commit, *(("merge", "--ff-only") if is_ahead else ("checkout", "--detach")), "--quiet")

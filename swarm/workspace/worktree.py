@@ -9,22 +9,10 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from swarm.workspace import diffs, files, submodules
-from swarm.workspace.git import (
-    attempt,
-    git,
-    git_path,
-    has_commit,
-    identity_for,
-    in_the_way,
-    is_ancestor,
-    listing,
-    succeeds,
-    unwatched,
-)
-from swarm_teamfiles.disk import DiskFull
+from swarm.workspace import checkouts, diffs, files, submodules
+from swarm.workspace.git import attempt, git, git_path, has_commit, identity_for, is_ancestor, listing, succeeds
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import replace_file
+from swarm_teamfiles.files import DiskFull, replace_file
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.schema import Worktree
 from swarm_teamfiles.text import storable
@@ -106,17 +94,8 @@ def changed_files(tree: Worktree) -> dict[str, str]:
 def _changed_since(folder: Path, base: str, prefix: str) -> dict[str, str]:
     now = snapshot(folder)
     plainly = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--ignore-submodules=none")
-    span = (
-        "-c",
-        f"core.bigFileThreshold={_LARGEST_DIFFED}",
-        "diff",
-        *plainly,
-        "--submodule=short",
-        f"--src-prefix=a/{prefix}",
-        f"--dst-prefix=b/{prefix}",
-        base,
-        now,
-    )
+    prefixes = ("--submodule=short", f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
+    span = ("-c", f"core.bigFileThreshold={_LARGEST_DIFFED}", "diff", *plainly, *prefixes, base, now)
     names = listing(folder, *span, "--name-only", "-z")
     patches = re.split(r"^(?=diff --git )", git(folder, *span), flags=re.MULTILINE)[1:]
     if len(patches) != len(names):  # a file that became a link has two
@@ -168,7 +147,7 @@ def discard_work(tree: Worktree) -> str:
 def _discard(folder: Path, source: Path, base: str, kept: str, *, is_clone: bool) -> None:
     # The reset also overwrites what git has stopped watching, and what it was told to ignore since the base.
     dropped = listing(folder, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", base, snapshot(folder))
-    now = snapshot(folder, in_the_way(folder, dropped) + unwatched(folder))
+    now = snapshot(folder, checkouts.in_the_way(folder, dropped) + checkouts.unwatched(folder))
     if not is_clone or now != git(folder, "rev-parse", f"{base}^{{tree}}") or not is_ancestor(folder, "HEAD", base):
         commit = git(folder, "commit-tree", now, "-p", "HEAD", "-m", "Undone work", env=identity_for(folder))
         git(folder, "update-ref", kept, commit)
@@ -213,7 +192,7 @@ def _unseen_files(tree: Worktree, written: Collection[str] = ()) -> dict[str, li
         for name in listing(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"):
             found += _files_in(folder / name)
             found += [Path(path) for path in written if f"{path}/".startswith(f"{folder / name}/")]
-        found += [folder / name for name in unwatched(folder)] + in_empty_submodules(folder)
+        found += [folder / name for name in checkouts.unwatched(folder)] + in_empty_submodules(folder)
     statuses = {str(path.relative_to(tree.path)): path.lstat() for path in found if os.path.lexists(path)}
     return {name: [status.st_size, status.st_mtime_ns] for name, status in statuses.items()}
 

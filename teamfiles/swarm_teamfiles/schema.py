@@ -163,9 +163,7 @@ class TeamFile(Stored):
     closed: Literal["gently", "by_force"] | None = None
     layout: Layout = "panes"
     tmux_socket: str | None = None
-    members: list[Annotated[Member, Field(discriminator="role")]] = Field(
-        default_factory=lambda: list[Member]([Person(name=USER)])
-    )
+    members: list[Annotated[Member, Field(discriminator="role")]] = []
 
     @property
     def agents(self) -> list[AgentMember]:

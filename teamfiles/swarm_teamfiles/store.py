@@ -10,19 +10,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from swarm_teamfiles.disk import is_full
+from swarm_teamfiles import files
 from swarm_teamfiles.errors import SwarmError, problems
-from swarm_teamfiles.files import (
-    claim,
-    is_held,
-    locked,
-    make_private_folder,
-    read_file,
-    replace_file,
-    size_of,
-    sync_folder,
-    write_whole,
-)
 from swarm_teamfiles.names import fold, is_name, new_id
 from swarm_teamfiles.paths import TeamPaths, folders_up_to_git_root, swarm_home
 from swarm_teamfiles.schema import FORMAT, TeamFile, TeamKind
@@ -46,8 +35,8 @@ class Store:
     def create(cls, team: TeamFile, *, number_if_taken: bool = False) -> "Store":
         """The folder appears whole or not at all."""
         teams = swarm_home() / "teams"
-        make_private_folder(teams)
-        with locked(teams.parent / "teams.lock"):
+        files.make_private_folder(teams)
+        with files.locked(teams.parent / "teams.lock"):
             taken = {fold(store.name) for store in all_teams()}
             if fold(team.name) in taken:
                 if not number_if_taken:
@@ -59,12 +48,12 @@ class Store:
             draft = cls(teams / new_id(".new-"))
             try:
                 for folder in TeamPaths.FOLDERS:
-                    make_private_folder(draft.paths.root / folder)
+                    files.make_private_folder(draft.paths.root / folder)
                 draft._write(team)
                 draft.paths.root.rename(teams / team.name)
             finally:
                 shutil.rmtree(draft.paths.root, ignore_errors=True)
-        sync_folder(teams)
+        files.sync_folder(teams)
         keep_reserve(teams.parent)
         return cls(teams / team.name)
 
@@ -84,7 +73,7 @@ class Store:
     def edit(self) -> Iterator[TeamFile]:
         """Change the team under its lock. An exception changes nothing."""
         self._bytes()
-        with locked(self.paths.root / "team.lock"):
+        with files.locked(self.paths.root / "team.lock"):
             team = self._parse(self._bytes())
             yield team
             self._write(team)
@@ -94,20 +83,20 @@ class Store:
         try:
             doomed = doomed.rename(doomed.with_name(new_id(".old-")))
         except OSError as error:
-            if not is_full(error):  # where not even a new name fits, it is removed in place
+            if not files.is_full(error):  # where not even a new name fits, it is removed in place
                 raise
         shutil.rmtree(doomed)
 
     def _write(self, team: TeamFile) -> None:
         for member in team.members:
             inbox = self.paths.of(member.name).inbox
-            if not inbox.exists() and claim(inbox):
-                sync_folder(inbox.parent)
-        replace_file(self.paths.team_file, team.model_dump_json(indent=2))
+            if not inbox.exists() and files.claim(inbox):
+                files.sync_folder(inbox.parent)
+        files.replace_file(self.paths.team_file, team.model_dump_json(indent=2))
 
     def _bytes(self) -> bytes:
         try:
-            return read_file(self.paths.team_file)
+            return files.read_file(self.paths.team_file)
         except FileNotFoundError:
             raise TeamGone(f"Team {self.name} is gone: there is no {self.paths.team_file}.") from None
 
@@ -126,7 +115,7 @@ class Store:
         except ValueError as error:
             cause = problems(error) if isinstance(error, ValidationError) else error
             raise SwarmError(
-                f"The team file {path} is corrupt ({cause}). Mend it, or remove its folder; the mail is intact."
+                f"The team file {path} is corrupt ({cause}). Fix it, or remove its folder; the mail is intact."
             ) from None
 
 
@@ -136,7 +125,7 @@ def all_teams() -> list[Store]:
 
 def is_live(store: Store) -> bool:
     leases = [store.paths.launcher_lease, *(store.paths.of(agent.name).lease for agent in store.read().agents)]
-    return any(map(is_held, leases))
+    return any(map(files.is_held, leases))
 
 
 def named_team(name: str) -> Store:
@@ -152,7 +141,7 @@ def named_team(name: str) -> Store:
 
 
 def teams_here(cwd: Path, kind: TeamKind = "team") -> tuple[list[Store], list[SwarmError]]:
-    """The teams made in a folder or its parents, best first, and the faults of those that cannot be read."""
+    """The teams made in a folder or its parents, best first, and the errors of those that cannot be read."""
     folders = [str(folder) for folder in folders_up_to_git_root(cwd)]
     ranked, errors = [], []
     for store in all_teams():
@@ -187,11 +176,11 @@ RESERVE_BYTES = 256 * 1024
 
 
 def _fill(path: Path) -> None:
-    write_whole(path, os.urandom(RESERVE_BYTES), durable=False)  # random, since some file systems compress
+    files.write_whole(path, os.urandom(RESERVE_BYTES), durable=False)  # random, since some file systems compress
 
 
 def keep_reserve(home: Path) -> None:
-    if size_of(home / "reserve") < RESERVE_BYTES:
+    if files.size_of(home / "reserve") < RESERVE_BYTES:
         with suppress(OSError):  # there is no room now; the next start tries again
             _fill(home / "reserve")
 

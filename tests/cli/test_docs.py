@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 import typer
 
-from swarm.cli.app import build
+from swarm.cli import build
 from swarm.config.settings import Config, parse_toml
-from swarm.config.templates import Template
-from swarm.config.workflows import Workflow
+from swarm.config.templates import Template, Workflow
 
 ROOT = Path(__file__).parents[2]
 PAGES = [page for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")) if page.name != "commands.md"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from swarm.config.mcp import McpServer
+from swarm.config.settings import McpServer
 from swarm.testing import call
 from swarm.tools import mcp_client
 

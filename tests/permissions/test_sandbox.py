@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from swarm.launcher.sockets import address
+from swarm.launcher.client import address
 from swarm.testing import call
 from world import BIN, SILENCE, until
 

@@ -11,7 +11,7 @@ from threading import Event
 import psutil
 import pytest
 
-from swarm.launcher.sockets import address, peer_address
+from swarm.launcher.client import address, peer_address
 from swarm.testing import call, say
 from swarm.workspace import processes
 from swarm_teamfiles.files import locked

@@ -176,6 +176,6 @@ def test_wait_fails_when_a_whole_team_has_died_at_work(world):
     world.team.spawn("idler")
     world.calls("alice")
     world.reboot()
-    assert "but alice crashed with work in hand" in world.error("wait")
+    assert "but alice crashed with unfinished work" in world.error("wait")
     world.swarm("resume")
     world.swarm("wait")

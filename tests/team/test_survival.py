@@ -40,7 +40,7 @@ def test_with_work_in_hand_it_restarts_three_times_and_never_reruns_a_command(wo
         world.kill("alice")
         assert "interrupted, outcome unknown" in world.calls("alice", count).text
     world.kill("alice")
-    assert "alice crashed with work in hand" in world.error("wait")
+    assert "alice crashed with unfinished work" in world.error("wait")
     assert world.member("alice").state == "crashed" and "3 times" in world.mail("user")[-1]["text"]
     assert (world.project / "log").read_text() == "ran\n" and "shutdown_request" not in world.calls("alice", 4).text
     assert world.team.send("alice", "New mail").outcome == "restarted"

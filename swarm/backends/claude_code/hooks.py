@@ -25,9 +25,8 @@ from swarm.runtime.gate import Gate
 from swarm.tools.messages import submit_plan
 from swarm.tools.search import split_pattern
 from swarm.workspace import files
-from swarm.workspace.base import Action, Output
+from swarm.workspace.base import Action, LocalWorkspace, Output
 from swarm.workspace.diffs import diff
-from swarm.workspace.local import LocalWorkspace
 from swarm.workspace.processes import system_bash
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import replace_file

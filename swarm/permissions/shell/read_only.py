@@ -10,17 +10,8 @@ from pathlib import Path
 
 from swarm.permissions.access import Target
 from swarm.permissions.paths import PathJudge
-from swarm.permissions.shell import git
-from swarm.permissions.shell.programs import (
-    FIND_ALONE,
-    FIND_WITH_VALUE,
-    PROGRAMS,
-    RG_CHOOSERS,
-    SED_SCRIPT,
-    Invocation,
-    Program,
-    read_arguments,
-)
+from swarm.permissions.shell import git, programs
+from swarm.permissions.shell.programs import PROGRAMS, Invocation, Program, read_arguments
 from swarm.permissions.shell.syntax import NotPlain, Part, ReachesGuarded, expand
 
 QUICK_WALK = 500
@@ -70,7 +61,7 @@ class ReadOnlyProof:
             scripts = call.values("-e", "--regexp", "--expression")
             if not scripts:
                 scripts, files = files[:1], files[1:]
-            if name == "sed" and not (scripts and all(map(SED_SCRIPT.fullmatch, scripts))):
+            if name == "sed" and not (scripts and all(map(programs.SED_SCRIPT.fullmatch, scripts))):
                 raise NotPlain
         if kind == "names":
             self._names([*(files or ["."]), *matches])
@@ -115,9 +106,9 @@ class ReadOnlyProof:
         self._names(arguments[:count] or ["."])
         rest = iter(arguments[count:])
         for word in rest:
-            if word in FIND_WITH_VALUE:
+            if word in programs.FIND_WITH_VALUE:
                 next(rest, None)
-            elif word not in FIND_ALONE:
+            elif word not in programs.FIND_ALONE:
                 raise NotPlain
 
     def _grep(self, call: Invocation, folder: Path) -> None:
@@ -157,7 +148,7 @@ class ReadOnlyProof:
 def _choosers(call: Invocation) -> Iterator[str]:
     for flag, value in call.flags:
         try:
-            Program("none", RG_CHOOSERS).arity(flag)
+            Program("none", programs.RG_CHOOSERS).arity(flag)
         except NotPlain:
             continue
         yield from [flag] if value is None else [flag, value]

@@ -1,6 +1,6 @@
 import re
 
-from swarm.ops import changes
+from swarm.ops import merge
 from swarm.testing import call, say
 from swarm.workspace import edits
 from swarm_teamfiles.store import find_team
@@ -98,5 +98,5 @@ def test_an_undo_that_cannot_write_can_be_tried_again(world, monkeypatch):
     world.run(call("Edit", file_path="a", old_string="old", new_string="new"))
     store = find_team("project-run")
     monkeypatch.setattr(edits, "save", full)
-    assert changes.undo(store, store.read().member("user"), "lead").failed == ["a: No space left on device"]
+    assert merge.undo(store, store.read().member("user"), "lead").failed == ["a: No space left on device"]
     assert world.json("undo", "lead", "-t", store.name)["restored"] == ["a"]
