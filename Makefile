@@ -1,13 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MARKS := not slow
 
-.PHONY: demo test lint bench soak test-peers test-cluster test-local-model test-live reference picture programs
+.PHONY: demo test test-all coverage lint bench soak test-peers test-cluster test-local-model test-live reference picture programs
 
 demo: programs .venv/.installed
 	@$(BIN)/swarm demo
 
 test: programs .venv/.installed-dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 5 --dist worksteal -m "$(MARKS)" $(ARGS)
+
+test-all:
+	$(MAKE) test MARKS=
+
+coverage: export COVERAGE_FILE := $(CURDIR)/.coverage/data
+coverage:
+	rm -rf .coverage && mkdir .coverage
+	$(MAKE) test MARKS=
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -19,7 +30,7 @@ bench: programs .venv/.installed
 	sh scripts/with-peers.sh $(BIN)/python -m benchmarks $(ARGS)
 
 soak: programs .venv/.installed-dev
-	SWARM_SOAK_ROUNDS=300 $(BIN)/pytest --timeout 3600 tests/team/test_chaos.py $(ARGS)
+	SWARM_SOAK_ROUNDS=300 $(BIN)/pytest --timeout 3600 tests/ops/test_chaos.py $(ARGS)
 
 test-peers: programs .venv/.installed-dev
 	sh scripts/with-peers.sh $(BIN)/pytest tests/real/test_claude.py $(ARGS)

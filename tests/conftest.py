@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
@@ -11,21 +12,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
-def warm_server():
-    if not warm.IS_AVAILABLE:
-        yield None
-        return
-    server = warm.Server()
-    yield server
-    server.close()
+def pytest_configure(config):
+    """The workers learn the warm server's address from the environment."""
+    if warm.IS_AVAILABLE and not hasattr(config, "workerinput"):
+        resources = ExitStack()
+        config.add_cleanup(resources.close)
+        os.environ["PYTEST_WARM_SERVER"] = resources.enter_context(warm.serving())
+    if measurement := warm.measure_coverage():
+        config.add_cleanup(measurement.save)
 
 
 @pytest.fixture
-def world(monkeypatch, request, warm_server):
+def world(monkeypatch, request):
     """This process gets the clean environment too, so the Python API is as isolated as the commands."""
+    warm_server = os.environ.get("PYTEST_WARM_SERVER")
     if warm_server and not request.node.get_closest_marker("cold"):
-        monkeypatch.setattr(daemon, "subprocess", warm.forking_from(warm_server.address))
+        monkeypatch.setattr(daemon, "subprocess", warm.forking_from(warm_server))
         world = World(warm_server)
     else:
         world = World()

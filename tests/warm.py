@@ -16,7 +16,8 @@ import sys
 import tempfile
 import traceback
 import zlib
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 from swarm.launcher import daemon
@@ -62,43 +63,55 @@ def forking_from(address):
     return SimpleNamespace(Popen=lambda argv, **given: Process(address, argv, **given), DEVNULL=subprocess.DEVNULL)
 
 
-class Server:
-    def __init__(self):
-        self._folder = tempfile.TemporaryDirectory(prefix="warm")
-        self.address = f"{self._folder.name}/socket"
-        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-            listener.bind(self.address)
-            listener.listen(128)
-            # swarm knows a launcher by the last of these words.
-            argv = [sys.executable, "-P", __file__, str(listener.fileno()), daemon.ENTRY]
-            env = {"HOME": self._folder.name, "LANG": "C.UTF-8"}
-            env |= {name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")}
-            self._process = subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
+@contextmanager
+def serving():
+    """Gives the address of a server, which all of pytest's workers share."""
+    with (
+        tempfile.TemporaryDirectory(prefix="warm") as folder,
+        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener,
+    ):
+        listener.bind(f"{folder}/socket")
+        listener.listen(128)
+        # swarm knows a launcher by the last of these words.
+        argv = [sys.executable, "-P", __file__, str(listener.fileno()), daemon.ENTRY]
+        env = {"HOME": folder, "LANG": "C.UTF-8", "COVERAGE_FILE": os.environ.get("COVERAGE_FILE", "")}
+        with subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, pass_fds=[listener.fileno()]):
+            listener.close()
+            yield f"{folder}/socket"
 
-    def run(self, argv, given, timeout, **options):
-        with ExitStack() as stack:
-            files = [stack.enter_context(_memory_file()) for _ in range(3)]
-            os.pwrite(files[0].fileno(), given, 0)
-            streams = dict(zip(("stdin", "stdout", "stderr"), (file.fileno() for file in files), strict=True))
-            status = Process(self.address, argv, **streams, **options).wait(timeout)
-            printed = [os.pread(file.fileno(), file.tell(), 0) for file in files[1:]]
-        return subprocess.CompletedProcess(argv, status, *printed)
 
-    def close(self):
-        self._process.communicate()
-        self._folder.cleanup()
+def run(address, argv, given, timeout, **options):
+    with ExitStack() as stack:
+        files = [stack.enter_context(_memory_file()) for _ in range(3)]
+        os.pwrite(files[0].fileno(), given, 0)
+        streams = dict(zip(("stdin", "stdout", "stderr"), (file.fileno() for file in files), strict=True))
+        status = Process(address, argv, **streams, **options).wait(timeout)
+        printed = [os.pread(file.fileno(), file.tell(), 0) for file in files[1:]]
+    return subprocess.CompletedProcess(argv, status, *printed)
+
+
+def measure_coverage():
+    """With `make coverage`. Each process that is forked from here on writes its own counts."""
+    if os.environ.get("COVERAGE_FILE"):
+        import coverage
+
+        measurement = coverage.Coverage(config_file=Path(__file__).parents[1] / "pyproject.toml")
+        measurement.start()
+        return measurement
 
 
 def _load():
     from swarm import ops, state
     from swarm.cli import build
-    from swarm.entrypoints import launcher
+    from swarm.entrypoints import launcher, mcp_server  # noqa: F401
+    from swarm.tools import mcp_client, outside_members  # noqa: F401
 
     build()
     for package in (ops, state):
         for module in pkgutil.iter_modules(package.__path__):
             getattr(package, module.name)
-    launcher.load_for_forking(False)
+    for with_mcp in (False, True):
+        launcher.load_for_forking(with_mcp)
 
 
 def _become(job, streams):
@@ -114,7 +127,8 @@ def _become(job, streams):
     os.environ.update(job["env"])
     resource.setrlimit(TAG, (tag_of(job["env"]["HOME"]), resource.RLIM_INFINITY))
     tempfile.tempdir = None
-    sys.stdin, sys.stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    sys.stdout, sys.stderr = open(1, "w", closefd=False), open(2, "w", 1, closefd=False)  # noqa: SIM115
     if job["argv"][-1] == daemon.ENTRY:
         launcher.main([])
         os._exit(0)
@@ -150,5 +164,6 @@ def _serve(listener):
 
 
 if __name__ == "__main__":
+    measure_coverage()
     _serve(socket.socket(fileno=int(sys.argv[1])))
     os._exit(0)

@@ -22,10 +22,11 @@ BIN = Path(sys.executable).parent
 
 def until(condition, timeout=40, what=None):
     """Wait on a condition, and give its first true value."""
-    deadline = time.monotonic() + timeout
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"Timed out waiting for {what() if what else condition}"
-        time.sleep(0.01)
+        waited = time.monotonic() - started
+        assert waited < timeout, f"Timed out waiting for {what() if what else condition}"
+        time.sleep(min(0.01 + waited / 20, 0.05))
     return value
 
 
@@ -63,6 +64,8 @@ class World:
             **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
         }
+        if warm_server:
+            self.env["WARM_SERVER"] = warm_server
         self.name = "project"
         self._owned = []
         self._disks = []
@@ -102,7 +105,7 @@ class World:
         argv, given = [BIN / "swarm", *arguments], (input or "").encode(errors="surrogateescape")
         options = {"cwd": cwd or self.project, "env": self.environment(env)}
         if self._warm_server:
-            done = self._warm_server.run(argv, given, timeout, **options)
+            done = warm.run(self._warm_server, argv, given, timeout, **options)
         else:
             done = subprocess.run(argv, input=given, capture_output=True, timeout=timeout, **options)
         done.stdout, done.stderr = (data.decode(errors="surrogateescape") for data in (done.stdout, done.stderr))

@@ -6,7 +6,8 @@ capability. Any layer may import this file, so it imports no backend.
 
 import shutil
 from collections.abc import Mapping
-from typing import NamedTuple
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 from swarm.providers import require_credentials
 from swarm_teamfiles.errors import SwarmError, UsageError
@@ -24,6 +25,9 @@ class BackendSpec(NamedTuple):
     advice: str = "Leave one of them out."  # for someone who gives such an option
     executable: str | None = None
     install: str = ""
+
+    def load(self) -> Any:
+        return resolve_name(self.implementation)
 
 
 _CLAUDE_CODE = BackendSpec(

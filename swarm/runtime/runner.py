@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 
 from swarm.agent.events import Remark, Said, Sink
 from swarm.agent.markup import notice
@@ -80,7 +79,7 @@ class MemberRunner:
         self.context = ToolContext(store, name, run_id, workspace, history, tasks, inbox, shutdown, ask)
         self._gate = Gate(self.context, reporter)
         self._spec = backend_of(self.context.member)
-        self._backend: Backend = resolve_name(self._spec.implementation)(self.context, reporter, self._gate, toolset)
+        self._backend: Backend = self._spec.load()(self.context, reporter, self._gate, toolset)
         self._work: asyncio.Task[None] | None = None
         self._interrupted = False
         self._refused_mail: Entry | None = None  # the newest, when a turn could not begin
@@ -170,7 +169,8 @@ class MemberRunner:
     def _owes_work(self) -> bool:
         """Whoever sends work and then a shutdown request means the work to be seen."""
         earlier = [entry.message for entry in self.context.inbox.unread if entry.end < self.context.shutdown.asked_at]
-        return any(message and message.type == "message" for message in earlier) and self._has_work()
+        is_owed = any(message and message.type == "message" for message in earlier)
+        return is_owed and not self._refused_mail and self._has_work()
 
     def _is_finished(self) -> bool:
         """A temporary member ends with its turn, unless agents of its own have yet to report."""
@@ -200,6 +200,7 @@ class MemberRunner:
         history = self.context.history
         is_new = not history.state.in_turn
         if is_new:
+            self._refused_mail = None
             self._backend.begin_turn()
         self.reporter.show("working", error="")
         try:

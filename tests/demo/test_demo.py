@@ -1,3 +1,5 @@
+import pytest
+
 from world import BIN, until
 
 
@@ -12,6 +14,7 @@ def test_without_a_terminal_the_demo_tells_its_story_and_leaves_nothing(world):
     until(lambda: not world.processes(), what=world.processes)
 
 
+@pytest.mark.slow
 def test_in_a_terminal_the_demo_attaches_and_the_person_answers(world):
     outer = ("-L", "terminal")
     world.tmux(*outer, "new-session", "-d", "-x", "160", "-y", "40", f"env -u TMUX {BIN}/swarm demo; sleep 600")

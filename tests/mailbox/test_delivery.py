@@ -112,6 +112,7 @@ except SwarmError as error: print(error)"""
     assert texts(team) == ["old", "other", "again"]
 
 
+@pytest.mark.slow
 def test_ten_thousand_sends_leak_no_descriptor(team):
     source = """resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 for i in range(10000): team.send('ben', 'x')

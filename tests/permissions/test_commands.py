@@ -239,6 +239,7 @@ def test_a_repository_filter_or_a_program_in_the_project_asks(world, monkeypatch
     assert [verdict(world, command).outcome for command in ("git status", "ls", "pwd")] == ["ask", "ask", "allow"]
 
 
+@pytest.mark.slow
 def test_whatever_passes_changes_nothing_and_leaks_nothing_in_real_bash(site):
     """Everyday commands, mutated with pieces of dangerous ones."""
     chance = random.Random(2027)
@@ -370,6 +371,7 @@ APPROVED = [
 ]
 
 
+@pytest.mark.slow
 def test_whatever_the_suggested_rules_let_through_leaks_nothing_and_stays_in_the_project(world):
     """Approved commands, mutated and joined with pieces of others, and run for real under all their rules."""
     world.repository(

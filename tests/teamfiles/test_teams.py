@@ -28,6 +28,7 @@ def test_bad_and_reserved_names_are_refused(team, name):
     assert (team.path / "team.json").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_racing_joins_all_count_up_to_the_limit(team):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(team.join, [f"m{i}" for i in range(509)]))

@@ -40,6 +40,7 @@ def many(count, tool, **arguments):
     return sum((call(tool, **arguments) for _ in range(count)), SILENCE) + call("ListPeers")
 
 
+@pytest.mark.slow
 def test_reading_huge_files_takes_little_memory(world):
     with open(world.project / "line", "w") as file:
         for _ in range(400):
@@ -51,18 +52,21 @@ def test_reading_huge_files_takes_little_memory(world):
     assert memory < 250 * MEGABYTE
 
 
+@pytest.mark.slow
 def test_hundreds_of_searches_in_one_reply_fit_in_256_descriptors(world):
     world.write({"a": "needle\n"})
     results, _ = run_limited(world, many(200, "Grep", pattern="needle"))
     assert {result["content"] for result in results} == {"a:1:needle"}
 
 
+@pytest.mark.slow
 def test_commands_beyond_the_descriptors_are_refused_and_the_agent_goes_on(world):
     results, _ = run_limited(world, many(100, "Bash", command="sleep 5", run_in_background=True), open_files=128)
     outcomes = {result["content"].split(".")[0].partition(" as task")[0] for result in results}
     assert outcomes == {"Running in the background", "Too many commands are running"}
 
 
+@pytest.mark.slow
 def test_images_beyond_one_request_wait_for_the_next(world):
     Image.frombytes("RGB", (1000, 1000), os.urandom(3_000_000)).save(world.project / "a.png")
     results, _ = run_limited(world, many(30, "Read", file_path="a.png"))
@@ -96,6 +100,7 @@ def test_a_diff_of_half_a_long_file_is_exact_and_gives_difflib_little(line, monk
     assert signs.count("-") == signs.count("+") == 30_000 and sum(pairs) < 500_000
 
 
+@pytest.mark.slow
 def test_a_change_to_half_of_the_largest_file_takes_bounded_memory(world):
     world.write({"big": "old a\nsame\n" * 2_500_000})
     change = call("Edit", file_path="big", old_string="old", new_string="new", replace_all=True)

@@ -69,6 +69,7 @@ def test_the_stream_resumes_exactly_even_after_a_restart(world, team):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@pytest.mark.slow
 def test_the_page_is_live_answers_requests_and_obeys_no_text(world):
     hostile = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
     world.model.script("alice", call("Bash", command="touch made"), call("Bash", command=f"touch '{hostile[:9]}'"))
@@ -100,6 +101,7 @@ def test_the_page_is_live_answers_requests_and_obeys_no_text(world):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@pytest.mark.slow
 def test_a_double_click_answers_one_request_and_sends_one_message(world):
     world.swarm("create", "--no-console")
     for count, (name, command) in enumerate({"alice": "touch made", "bob": "rm -rf data"}.items(), 1):

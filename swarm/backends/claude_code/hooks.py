@@ -121,6 +121,7 @@ class CallGate:
     def __init__(self, context: ToolContext, gate: Gate) -> None:
         self._context, self._gate = context, gate
         self._before: dict[Path, str | None] = {}  # the content of files that it is about to change
+        self._as_asked: dict[str, dict[str, Any]] = {}  # by the command that was run in its place
 
     async def before(self, hook: Hook) -> Answer:
         """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
@@ -136,7 +137,7 @@ class CallGate:
             return {}  # Claude's own checks come next
         answer = _pre_tool_use(verdict.outcome, verdict.refusal if verdict.outcome == "deny" else verdict.reason)
         if verdict.outcome == "allow" and verdict.command:
-            answer["updatedInput"] = _as_judged(context, hook, verdict)
+            answer["updatedInput"] = self._as_judged(hook, verdict)
         return {"hookSpecificOutput": answer}
 
     async def when_it_prompts(self, hook: Hook) -> Answer:
@@ -161,17 +162,31 @@ class CallGate:
             verdict = await self._gate.check(ToolCall(new_id(""), hook.tool_name, hook.tool_input), action)
             self._record(hook, verdict)
             await asyncio.to_thread(self._remember_file, access)  # others may have changed it during the wait
-            answer["updatedInput"] = _as_judged(context, hook, verdict)
+            answer["updatedInput"] = self._as_judged(hook, verdict)
             denial = None if verdict.outcome == "allow" else verdict.refusal
         if denial:
             answer = {"behavior": "deny", "message": denial}
         return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": answer}}
 
     async def after(self, hook: Hook) -> None:
+        hook.tool_input = self._as_asked.pop(str(hook.tool_input.get("command")), hook.tool_input)
         access, changes = access_of(self._context, hook), ""
         if isinstance(access, Writes) and access.target.real in self._before and not hook.has_failed:
             changes = await asyncio.to_thread(self._note_edit, access.target.real)
         self._ended(hook, hook.error if hook.has_failed else _result(hook), hook.has_failed, changes)
+
+    def _as_judged(self, hook: Hook, verdict: Verdict) -> dict[str, object]:
+        """The proof is about plain bash. claude's own shell may be zsh, and has functions in place of grep and find."""
+        if not verdict.command:
+            return hook.tool_input
+        # From a file, since claude takes the function's `rm` of its temporary folder for a danger, and would prompt.
+        script = folder_of(self._context) / "git.sh"
+        if git.PREAMBLE in verdict.command:
+            replace_file(script, git.PREAMBLE, durable=False)
+        command = verdict.command.replace(git.PREAMBLE, f". {shlex.quote(str(script))}; ", 1)
+        command = shlex.join([system_bash(), "-p", "-c", command])
+        self._as_asked[command] = hook.tool_input
+        return hook.tool_input | {"command": command}
 
     def _record(self, hook: Hook, verdict: Verdict) -> None:
         self._context.history.add(decision(ToolCall("", hook.tool_name, hook.tool_input), _title(hook), verdict))
@@ -238,18 +253,6 @@ def _judge(context: ToolContext, hook: Hook, access: Access, policy: Policy) -> 
 
 def _of_files(rules: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(rule for rule in rules if parse_rule(rule).tool in READERS)
-
-
-def _as_judged(context: ToolContext, hook: Hook, verdict: Verdict) -> dict[str, object]:
-    """The proof is about plain bash. claude's own shell may be zsh, and has functions in place of grep and find."""
-    if not verdict.command:
-        return hook.tool_input
-    # From a file, since claude takes the function's `rm` of its temporary folder for a danger, and would prompt.
-    script = folder_of(context) / "git.sh"
-    if git.PREAMBLE in verdict.command:
-        replace_file(script, git.PREAMBLE, durable=False)
-    command = verdict.command.replace(git.PREAMBLE, f". {shlex.quote(str(script))}; ", 1)
-    return hook.tool_input | {"command": shlex.join([system_bash(), "-p", "-c", command])}
 
 
 async def _not_ours(_: Verdict) -> Output:

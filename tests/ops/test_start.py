@@ -10,6 +10,7 @@ from world import is_running, until
 
 
 @pytest.mark.parametrize("fork", ["1", "0"])
+@pytest.mark.cold
 def test_create_spawn_send_answer_shutdown(world, fork):
     world.env["SWARM_FORK"] = fork
     world.model.script("alice", say("First answer"), say("Second answer"))
@@ -26,7 +27,7 @@ def test_create_spawn_send_answer_shutdown(world, fork):
     world.shows("user", "Second answer")
     alice = world.json("status")["members"][1]
     assert (alice["state"], alice["pane"], alice["unread"]) == ("idle", world.panes()["alice"], 0)
-    assert "alice#[default] idle" in world.tmux("display", "-p", "-t", alice["pane"], "#{T:pane-border-format}")
+    until(lambda: "alice#[default] idle" in world.tmux("display", "-p", "-t", alice["pane"], "#{T:pane-border-format}"))
     assert "live agents: alice" in world.error("delete")
     world.swarm("shutdown")
     assert not is_running(alice["pid"]) and world.panes() == {}
@@ -123,6 +124,7 @@ def test_two_teams_with_the_same_names_and_another_server_stay_apart(world):
     assert world.json("status", cwd=twin)["members"][1]["state"] == "idle"
 
 
+@pytest.mark.slow
 def test_create_spawn_shut_down_and_delete_twenty_times(world):
     from swarm import Team
 

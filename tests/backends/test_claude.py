@@ -3,10 +3,13 @@
 import json
 import os
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
+from swarm.state.usage import record_total
+from swarm_teamfiles.store import find_team
 from world import until
 
 
@@ -120,3 +123,43 @@ def test_its_model_is_not_said_to_change_while_it_runs(world, hire):
     assert "Shut the team down first" in world.error("resume", "--model", "opus")
     world.swarm("shutdown")
     until(lambda: not world.processes(), what=world.processes)
+
+
+def test_peek_shows_its_mail_calls_and_closing_text(world, hire):
+    hire([bash("echo hello")])()
+    kinds = [event.kind for event in world.team.events("cc", 10)]
+    assert sorted(kinds) == ["call", "call", "mail", "text"]
+    assert "Bash(echo hello) hello" in world.swarm("peek", "cc").stdout
+
+
+def test_the_idle_hook_keeps_its_turn_open(world, hire):
+    (world.root / "swarm").mkdir()
+    hook = "test -e once || { touch once; echo Run the tests; exit 2; }"
+    (world.root / "swarm/config.toml").write_text(f"[hooks]\nteammate_idle = '{hook}'")
+    assert hire([bash("pwd")])()[-1].endswith("Run the tests")
+
+
+def test_it_is_not_woken_while_the_team_is_over_its_budget(world, hire):
+    hire([bash("pwd")], "--mode", "bypassPermissions")()
+    record_total(find_team(), "someone", Decimal(26))
+    world.team.send("cc", json.dumps([bash("touch woken")]))
+    request = world.request("cc")
+    assert world.member("cc").unread == 1
+    world.team.approve(request.id)
+    until((world.project / "woken").exists)
+
+
+def test_a_pause_that_is_declined_fails_its_turn_once(world, hire):
+    hire([bash("pwd")])()
+    record_total(find_team(), "someone", Decimal(26))
+    world.team.send("cc", json.dumps([bash("pwd")]))
+    world.team.deny(world.request("cc").id)
+    until(lambda: "budget" in world.member("cc").error)
+    world.reaches("cc", "idle")
+    world.team.shutdown()
+    assert len(world.mail("user", "idle_notification")) == 2
+
+
+def test_its_repeated_calls_pause_the_team(world, hire):
+    hire([["ToolSearch", {}]] * 21)
+    assert "cc has repeated one call" in world.request("cc").text

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 
 def printed(world, code, **env):
     return subprocess.check_output([sys.executable, "-c", code], env=world.environment(env), text=True).strip()
@@ -15,6 +17,7 @@ for package in ("anthropic.types", "anthropic.types.beta", "anthropic.resources"
 """
 
 
+@pytest.mark.slow
 def test_every_name_of_the_sdk_is_there_when_it_is_loaded_on_demand(world):
     listing = "import anthropic, sys\nNAMES = {p: [n for n in vars(sys.modules[p]) if n[0] != '_'] for p in %r}"
     listing %= ["anthropic.types", "anthropic.types.beta", "anthropic.resources", "anthropic"]

@@ -3,6 +3,8 @@ import re
 import threading
 import time
 
+import pytest
+
 from swarm.testing import call, say
 from world import SILENCE, until
 
@@ -30,6 +32,7 @@ def test_mail_enters_the_very_next_request_and_once(world):
     world.shows("alice", "malformed line")
 
 
+@pytest.mark.slow
 def test_200_messages_around_busy_and_idle_all_arrive_in_order(world):
     chance = random.Random(7)
     world.model.default = lambda _: chance.choice(

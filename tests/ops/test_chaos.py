@@ -37,6 +37,7 @@ def send_signal(process, number):
 
 
 @pytest.mark.parametrize("with_disk", [False, True], ids=["processes", "processes and disk"])
+@pytest.mark.slow
 def test_nothing_is_lost_repeated_or_left_whatever_goes_wrong(world, with_disk):
     chance, model_chance, commands = random.Random(SEED), random.Random(SEED), count()
     disk = world.disk(megabytes=32 + ROUNDS) if with_disk else None

@@ -73,6 +73,7 @@ def talk(world, rounds):
     world.model.default = step
 
 
+@pytest.mark.slow
 def test_talk_without_progress_stops_at_a_hundred(world):
     talk(world, {30: call("Write", file_path="a", content="a"), 60: call("Bash", command="touch b")})
     assert "100 messages" in world.swarm("run", "Go", "--mode", "bypassPermissions", status=1).stderr
@@ -80,6 +81,7 @@ def test_talk_without_progress_stops_at_a_hundred(world):
     assert len(world.mail("bob", "message")) == 1 + 30 + 100 + 100
 
 
+@pytest.mark.slow
 def test_a_word_from_the_person_lifts_the_pause_on_talk(world):
     talk(world, {})
     world.swarm("start", "Go")

@@ -11,6 +11,8 @@ from world import until
 
 LONG = "word " * 2000  # more than is left in a file's last block
 
+pytestmark = pytest.mark.slow
+
 
 def paused_team(world, *names):
     """The disk fills while each agent's call to the model is in flight."""

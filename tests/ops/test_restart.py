@@ -2,6 +2,8 @@ import shutil
 from pathlib import Path
 from threading import Event
 
+import pytest
+
 from swarm.testing import call, say
 from swarm_teamfiles.schema import AgentMember
 from swarm_teamfiles.store import find_team
@@ -145,12 +147,28 @@ def test_cost_is_the_exact_sum_across_restarts_and_continue_keeps_it(world):
     assert "price unknown" in world.swarm("cost").stdout.splitlines()[2]
 
 
-def test_a_team_stored_in_format_1_resumes(world):
+@pytest.fixture
+def format_1(world):
     shutil.copytree(Path(__file__).with_name("format_1"), world.folder)
     for folder in ("requests", "sent", "outputs", "scratch"):  # git keeps no empty folder
         (world.folder / folder).mkdir(exist_ok=True)
     file = world.folder / "team.json"
     file.write_text(file.read_text().replace("/stored/project", str(world.project)))
+
+
+def test_a_team_stored_in_format_1_shows_its_history(world, format_1):
+    assert "Stored goal" in world.swarm("peek", "lead").stdout
+
+
+def test_the_history_of_a_format_1_team_stays_once_it_has_events(world, format_1):
+    world.swarm("resume")
+    world.team.send("lead", "Newer mail")
+    world.shows("lead", "Newer mail")
+    shown = world.swarm("peek", "lead", "-n", "100").stdout
+    assert shown.index("Stored goal") < shown.index("Newer mail")
+
+
+def test_a_team_stored_in_format_1_resumes(world, format_1):
     world.model.default = lambda request: say("Carrying on") if request.agent == "alice" else SILENCE
     spent = world.json("cost")
     assert sorted(world.json("resume")["resumed"]) == ["alice", "bob", "lead"]

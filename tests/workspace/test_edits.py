@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from swarm.ops import merge
 from swarm.testing import call, say
 from swarm.workspace import edits
@@ -33,6 +35,7 @@ def test_a_file_that_changed_since_it_was_read_is_not_overwritten(world):
     ]
 
 
+@pytest.mark.slow
 def test_agents_racing_on_one_file_lose_no_update(world):
     world.write({"count": "0"})
     wins = []

@@ -10,10 +10,13 @@ import html
 import json
 import os
 import re
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
-import mcp
+sys.path.insert(0, str(Path(__file__).parents[1]))
+import warm
 
 PIPE = asyncio.subprocess.PIPE
 
@@ -27,6 +30,28 @@ SHELL = '. "$CLAUDE_ENV_FILE"; grep() { command grep -r "$@"; }; eval "$1"'
 typed = asyncio.Queue()
 
 
+class McpClient:
+    """As little of the protocol as it takes. The SDK's client would add a second to each test."""
+
+    async def connect(self, config):
+        ours, theirs = socket.socketpair()
+        argv, env = [config["command"], *config["args"]], os.environ | config["env"]
+        with theirs:
+            streams = {"stdin": theirs.fileno(), "stdout": theirs.fileno(), "stderr": 2}
+            if address := os.environ.get("WARM_SERVER"):
+                warm.Process(address, argv[argv.index("swarm") :], env=env, cwd=os.getcwd(), **streams)
+            else:
+                subprocess.Popen(argv, env=env, **streams)
+        self._reader, self._writer = await asyncio.open_connection(sock=ours)
+        client = {"name": "stand-in", "version": "1"}
+        await self.request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+        self._writer.write(b'{"jsonrpc": "2.0", "method": "notifications/initialized"}\n')
+
+    async def request(self, method, **params):
+        self._writer.write(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode() + b"\n")
+        return json.loads(await self._reader.readline())["result"]
+
+
 async def start_hook(event, **fields):
     process = await asyncio.create_subprocess_shell(
         "exec " + HOOKS[event][0]["hooks"][0]["command"], stdin=PIPE, stdout=PIPE
@@ -37,7 +62,8 @@ async def start_hook(event, **fields):
 
 async def hook(event, **fields):
     _, answer = await start_hook(event, **fields)
-    return json.loads((await answer)[0]).get("hookSpecificOutput", {})
+    printed = json.loads((await answer)[0])
+    return printed.get("hookSpecificOutput", printed)
 
 
 async def prompt(about):
@@ -70,24 +96,26 @@ async def make_call(swarm, tool, given):
     elif tool == "Write":
         Path(given["file_path"]).write_text(given["content"])
     elif tool.startswith("mcp__swarm__"):
-        result = (await swarm.call_tool(tool.removeprefix("mcp__swarm__"), given)).content[0].text
-    await hook("PostToolUse", **about)
+        answer = await swarm.request("tools/call", name=tool.removeprefix("mcp__swarm__"), arguments=given)
+        result = answer["content"][0]["text"]
+    await hook("PostToolUse", **about, tool_response=result)
     return result
 
 
 async def main():
     asyncio.get_running_loop().add_reader(0, lambda: typed.put_nowait(os.read(0, 100).decode().strip()))
     config = json.loads(option("--mcp-config").read_text())["mcpServers"]["swarm"]
-    server = mcp.StdioServerParameters(command=config["command"], args=config["args"], env=os.environ | config["env"])
     (watcher,) = json.loads((option("--plugin-dir") / "monitors/monitors.json").read_text())
-    async with mcp.Client(server) as swarm:
-        await swarm.list_tools()
-        monitor = await asyncio.create_subprocess_shell(watcher["command"], stdout=PIPE)
-        while await monitor.stdout.readline():
-            await hook("UserPromptSubmit")
-            jobs = re.findall(r"^\[\[.*", await make_call(swarm, "mcp__swarm__ReadInbox", {}), re.MULTILINE)
-            results = [await make_call(swarm, *step) for job in jobs for step in json.loads(html.unescape(job))]
-            await hook("Stop", last_assistant_message=json.dumps(results) if jobs else "")
+    swarm = McpClient()
+    await swarm.connect(config)
+    await swarm.request("tools/list")
+    monitor = await asyncio.create_subprocess_shell(watcher["command"], stdout=PIPE)
+    while await monitor.stdout.readline():
+        await hook("UserPromptSubmit")
+        jobs = re.findall(r"^\[\[.*", await make_call(swarm, "mcp__swarm__ReadInbox", {}), re.MULTILINE)
+        results = [await make_call(swarm, *step) for job in jobs for step in json.loads(html.unescape(job))]
+        while reason := (await hook("Stop", last_assistant_message=json.dumps(results) if jobs else "")).get("reason"):
+            results.append(reason)
 
 
 asyncio.run(main())

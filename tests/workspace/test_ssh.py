@@ -8,7 +8,7 @@ from sshd import SSHD, start_sshd
 from swarm.testing import call
 from world import BIN, SILENCE, is_running, until
 
-pytestmark = pytest.mark.skipif(not SSHD, reason="needs an OpenSSH server")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SSHD, reason="needs an OpenSSH server")]
 
 
 def configure(world, text):

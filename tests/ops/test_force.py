@@ -23,6 +23,8 @@ NO_ENVIRONMENT = 'env -i /bin/sleep 120 & echo $! >> "$HOME/pids"; '
 DAEMON = """(env -i setsid /bin/sh -c "/bin/sleep 120 & echo \\$! >> $HOME/pids" >/dev/null 2>&1 </dev/null); """
 HIDERS = RETITLED + NO_ENVIRONMENT + DAEMON
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def hiders(world):
