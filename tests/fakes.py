@@ -17,7 +17,8 @@ class EchoBackend(Backend):
             self.objections += 1
             return f"Objection {self.objections}"
         self.take_mail()
-        text = re.sub("<.*>", "", self.context.history.unanswered_messages[-1]).strip()
+        mail = [text for text in self.context.history.unanswered_messages if "shutdown_request" not in text]
+        text = re.sub("<.*>", "", mail[-1]).strip()
         if text == "Fail":
             raise SwarmError("It broke.")
         if text == "Hang":
