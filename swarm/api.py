@@ -22,7 +22,7 @@ from swarm_teamfiles.store import Store, all_teams, find_team, is_live, teams_he
 
 if TYPE_CHECKING:
     from swarm.agent.events import StoredEvent
-    from swarm.ops import doctor  # noqa: F401  (for mypy, which nothing else leads to it)
+    from swarm.ops import changes, doctor  # noqa: F401  (for mypy, which nothing else leads to them)
     from swarm.providers.usage import Usage
     from swarm.tools.outside_members import OutsideMemberTools
     from swarm_mailbox.inbox import Follower
@@ -362,15 +362,15 @@ class Team:
 
     # The agents' changes
 
-    def changes(self, name: str | None = None) -> list[ops.merge.Change]:
-        return ops.merge.changes(self._store, name)
+    def changes(self, name: str | None = None) -> list[ops.changes.Change]:
+        return ops.changes.changes(self._store, name)
 
     def left_behind(self, name: str | None = None) -> list[str]:
         """What worktrees hold that no merge brings in."""
         return ops.merge.all_left_behind(self._store, name)
 
-    def undo(self, name: str) -> ops.merge.Undone:
-        return ops.merge.undo(self._store, self._by(), name)
+    def undo(self, name: str) -> ops.changes.Undone:
+        return ops.changes.undo(self._store, self._by(), name)
 
     def merge(self, name: str) -> str | None:
         return ops.merge.merge_work(self._store, self._by(), name)

@@ -59,6 +59,8 @@ def test_a_call_that_was_only_waiting_goes_on_waiting(world):
     world.team.approve(request.id)
     assert not world.calls("alice", 2).results[0].get("is_error") and (world.project / "made").exists()
     assert len(world.mail("user", "permission_request")) == 1
+
+
 def test_a_pane_closed_by_hand_is_an_orderly_stop_that_only_the_person_undoes(world):
     world.model.script("alice", say("x").but(after=Event()))
     world.swarm("create")

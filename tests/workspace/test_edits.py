@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from swarm.ops import merge
+from swarm.ops import changes
 from swarm.testing import call, say
 from swarm.workspace import edits
 from swarm_teamfiles.store import find_team
@@ -101,5 +101,5 @@ def test_an_undo_that_cannot_write_can_be_tried_again(world, monkeypatch):
     world.run(call("Edit", file_path="a", old_string="old", new_string="new"))
     store = find_team("project-run")
     monkeypatch.setattr(edits, "save", full)
-    assert merge.undo(store, store.read().member("user"), "lead").failed == ["a: No space left on device"]
+    assert changes.undo(store, store.read().member("user"), "lead").failed == ["a: No space left on device"]
     assert world.json("undo", "lead", "-t", store.name)["restored"] == ["a"]
