@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 
 import typer
 
@@ -53,22 +54,24 @@ def table(rows: Sequence[Sequence[Cell]]) -> str:
     cells = [[(cell, None) if isinstance(cell, str) else cell for cell in row] for row in rows]
     cells = [[(visible(text).replace("\n", " "), color) for text, color in row] for row in cells]
     columns = [column for column in zip(*cells, strict=True) if any(text for text, _ in column[1:])]
-    if columns and sys.stdout.isatty():
-        return _fitted_table(columns)
-    # A script gets whole lines, and need not wait for a layout.
     widths = [max(cell_len(text) for text, _ in column) for column in columns]
+    if columns and sys.stdout.isatty():
+        return _fitted_table(columns, widths)
+    # A script gets whole lines, and need not wait for a layout.
     padded = [[set_cell_size(text, width) for text, _ in column] for column, width in zip(columns, widths, strict=True)]
     return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
 
 
-def _fitted_table(columns: list[tuple[tuple[str, str | None], ...]]) -> str:
-    """The widest columns are cut to fit the terminal."""
+def _fitted_table(columns: list[tuple[tuple[str, str | None], ...]], widths: list[int]) -> str:
+    """What does not fit the terminal is cut at the right, so that ids and numbers stay whole."""
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
     from rich.text import Text
 
-    grid, console = Table.grid(padding=(0, 2)), Console(color_system="standard" if is_colourful() else None)
-    for row in zip(*columns, strict=True):
+    console = Console(color_system="standard" if is_colourful() else None)
+    fitting = sum(end < console.width - 2 for end in accumulate(width + 2 for width in widths[:-1]))
+    grid = Table.grid(*(Column(no_wrap=True) for _ in range(fitting)), Column(), padding=(0, 2))
+    for row in zip(*columns[: fitting + 1], strict=True):
         grid.add_row(*(Text(text, color or "", no_wrap=True, overflow="ellipsis") for text, color in row))
     with console.capture() as capture:
         console.print(grid)
