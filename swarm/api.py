@@ -142,7 +142,7 @@ class Team:
 
     def member(self, name: str | None = None) -> Member:
         """By its name or a task's id, also if it has finished. With None, the member who is acting."""
-        return state.members.get_member(self._store, self.info, name) if name else self._by()
+        return state.members.get_member(self._store, self.info, name) if name is not None else self._by()
 
     def inbox_path(self, name: str) -> Path:
         return self._store.paths.of(name).inbox

@@ -12,13 +12,15 @@ from pathlib import Path
 import psutil
 from libtmux.common import tmux_cmd
 
+from swarm_teamfiles.errors import SwarmError
+
 Command = list[str]
 TIMEOUT = 10.0
 _TIMEOUT_WHILE_SILENT = 0.5
 
 
-class TmuxError(Exception):
-    """The message is meant for a person."""
+class TmuxError(SwarmError):
+    pass
 
 
 class TmuxSilent(TmuxError):

@@ -141,13 +141,13 @@ class Dispatcher(Generic[Context]):
 
     def recover(self) -> None:
         """After a restart: a call that may have had its effect is never run again automatically."""
-        started = [call for call in self.history.open_calls if call.id in self.history.started]
-        if not all((tool := self._tool(call)) and tool.repeatable for call in started):
+        begun_calls = [call for call in self.history.open_calls if call.id in self.history.begun_calls]
+        if not all((tool := self._tool(call)) and tool.repeatable for call in begun_calls):
             self.close_open_calls("the agent was restarted")
 
     def close_open_calls(self, why: str) -> None:
         for call in self.history.open_calls:
-            if call.id in self.history.started:
+            if call.id in self.history.begun_calls:
                 text = f"This call was interrupted, outcome unknown: {why}. Check what it did before you repeat it."
             else:
                 text = f"This call was interrupted before it ran: {why}."

@@ -29,7 +29,7 @@ class Agent:
     async def turn(self) -> str:
         """Carry the turn on from wherever the history stands, and give its final text.
 
-        Cancel it to interrupt. A ModelFault means that the turn cannot go on.
+        Cancel it to interrupt. A ProviderError means that the turn cannot go on.
         """
         history = self.history
         cut_replies = 0

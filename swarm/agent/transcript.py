@@ -157,7 +157,7 @@ class History:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.has_started = False
+        self.has_system_prompt = False
         self._begin(Start(system=[], tools=[]))
         for record in read_records(path):
             self._apply(record)
@@ -184,7 +184,7 @@ class History:
         self.state: AgentState = start.state.model_copy(deep=True)
         self.messages: list[Turn] = list(start.inherited)
         self.notices: dict[str, str] = {}
-        self.started: set[str] = set()  # open calls that were allowed
+        self.begun_calls: set[str] = set()  # open calls that were allowed
         self.final_text: str | None = None  # set once the model has finished the turn
         self.measured_tokens = 0  # the size of the context at the last reply
         self.input_tokens = 0  # the same without that reply
@@ -200,7 +200,7 @@ class History:
         state = self.state
         match record:
             case Start():
-                self.has_started = True
+                self.has_system_prompt = True
                 self._begin(record)
             case Input():
                 self._take(record)
@@ -209,7 +209,7 @@ class History:
             case Decision():
                 state.denials_in_a_row = 0 if record.allowed else state.denials_in_a_row + 1
                 if record.allowed:
-                    self.started.add(record.call)
+                    self.begun_calls.add(record.call)
                 elif record.remember:
                     state.denied.append(record.remember)
             case Result():
@@ -277,7 +277,7 @@ class History:
                 block["is_error"] = True
             blocks.append(block)
         self._append("user", blocks)
-        self._calls, self._results, self.started = [], {}, set()
+        self._calls, self._results, self.begun_calls = [], {}, set()
 
     def _append(self, role: Literal["user", "assistant"], blocks: list[Block]) -> None:
         if not blocks:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from swarm.providers import require_credentials
 from swarm_teamfiles.errors import SwarmError, UsageError
-from swarm_teamfiles.schema import AgentMember, Member, TeamFile
+from swarm_teamfiles.schema import AgentMember, Member
 
 
 class BackendSpec(NamedTuple):
@@ -19,6 +19,7 @@ class BackendSpec(NamedTuple):
     calls_provider: bool = False  # swarm calls its model, so it needs a key, has a cost and can be compacted
     own_screen: bool = False  # it draws its pane itself, so it cannot show the console or run other members
     reads_own_mail: bool = False  # with `swarm inbox` or ReadInbox. Otherwise swarm puts mail in its transcript
+    takes_turns: bool = True
     can_interrupt: bool = True
     model_is_fixed: bool = False  # for as long as it runs
     refuses: tuple[str, ...] = ()  # options that it cannot honour
@@ -47,6 +48,7 @@ PROGRAM = BackendSpec(
     own_screen=True,
     reads_own_mail=True,
     can_interrupt=False,
+    takes_turns=False,
     refuses=("in_process", "on", "model", "effort", "mode", "agent", "cli"),
     advice="A program takes only --worktree and --setup.",
 )
@@ -68,20 +70,18 @@ def backend_of(member: AgentMember) -> BackendSpec:
 
 
 def check_options(member: AgentMember, **options: object) -> None:
-    """Refuse options that the member's backend cannot honour."""
+    """Refuse options that the member's backend cannot honour, and a backend that is not installed."""
     backend = backend_of(member)
     if given := [f"--{name.replace('_', '-')}" for name, value in options.items() if value and name in backend.refuses]:
         runs = member.program[0] if member.program else member.cli
         raise SwarmError(f"{' and '.join(given)} cannot be honoured by a member that runs {runs}. {backend.advice}")
-
-
-def check_can_start(team: TeamFile, member: AgentMember, env: Mapping[str, str]) -> None:
-    """Refuse a member whose program is not installed, or whose model has no credentials."""
-    backend = backend_of(member)
-    if backend.executable and not shutil.which(backend.executable, path=env.get("PATH")):
+    if backend.executable and not shutil.which(backend.executable):
         raise SwarmError(f"{backend.executable} is not on the PATH. {backend.install}")
-    if backend.calls_provider:
-        require_credentials(env, member.model or team.model)
+
+
+def check_credentials(member: AgentMember, team_model: str, env: Mapping[str, str]) -> None:
+    if backend_of(member).calls_provider:
+        require_credentials(env, member.model or team_model)
 
 
 def inherit_backend(member: AgentMember, lead: Member) -> None:

@@ -32,7 +32,7 @@ class NativeBackend(Backend):
             self.toolset = None
         self._was_restarted = bool(history.state.steps)
         caller = ModelCaller(self._model(), history, emit, self._before_model_call)
-        if not history.has_started:
+        if not history.has_system_prompt:
             history.add(self._start_record())
 
         def reread_mail() -> None:

@@ -6,7 +6,7 @@ import os
 import shlex
 import signal
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,7 @@ _ORDERLY_EXITS = (0, -signal.SIGINT, 128 + signal.SIGINT)
 class ProgramBackend(Backend):
     _process: asyncio.subprocess.Process | None = None
     _tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    _resources: AsyncExitStack = field(default_factory=AsyncExitStack)
 
     def argv(self) -> list[str]:
         return list(self.context.member.program or ())
@@ -83,6 +84,7 @@ class ProgramBackend(Backend):
                 await asyncio.wait_for(self._process.wait(), processes.GRACE)
             with suppress(ProcessLookupError):
                 self._process.kill()
+        await self._resources.aclose()
         with suppress(SwarmError, OSError):  # the team has been deleted
             self.follow_read_mark()
 
@@ -100,7 +102,7 @@ class ProgramBackend(Backend):
         if offset != context.history.state.offset:
             context.history.add(Input(offset=offset, landmarks=landmarks))
             self.reporter.show()
-        if self.reporter.paused:  # the answer that it waits for is looked for among the unread
+        if self.reporter.is_blocked:  # the answer that it waits for is looked for among the unread
             return
         read = [entry.message for entry in inbox.unread if entry.end <= offset]
         inbox.take(len(read))
@@ -120,4 +122,5 @@ class ProgramBackend(Backend):
             self.context.shutdown.decide(ExitReason("has ended", self.context.name, by_name=True))
         elif not self.context.shutdown.decided:
             self.follow_read_mark()
+            await self._resources.aclose()
             os._exit(abs(status))  # the launcher records the crash, as it does any agent's

@@ -34,7 +34,7 @@ class WorkflowBackend(Backend):
 
 async def _run_workflow(context: ToolContext, dispatcher: Dispatcher[Any]) -> str:
     """The file's path is the member's first mail."""
-    if context.history.state.steps == 0 and context.history.started:
+    if context.history.state.steps == 0 and context.history.begun_calls:
         raise SwarmError("The workflow was interrupted, and a step's outcome is unknown. Run it again to go on.")
     path = Path(next(inbox_of(context.store, context.name).messages()).text)
     steps = {step.id: step for step in load_workflow(path).steps}
@@ -79,7 +79,7 @@ async def _perform(
     title = f"step {step.id}"
     if step.run:
         env = {variable: result.replace("\0", "") for variable, (_, result) in inputs.items()}
-        timeout = step.timeout * 1000 if step.timeout else math.inf
+        timeout = step.timeout * 1000 if step.timeout else math.inf  # not validated: a step has no upper limit
         command = Bash.model_construct(command=step.run, description=title, timeout=cast(int, timeout))
         action = await prepare_command(command, context, step.id, env)
     else:

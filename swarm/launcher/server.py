@@ -162,9 +162,8 @@ class Launcher:
                 self._session.close({name})
             token = new_id("")
             pane = self._session.open(name, color, fork.pane_command(self._address, token), size)
-        except (SwarmError, TmuxError, OSError) as error:
-            cause = str(error) if isinstance(error, TmuxError) else explain(error)
-            return self._fail(_PendingStart(name, lease, "", clients), cause)
+        except (SwarmError, OSError) as error:
+            return self._fail(_PendingStart(name, lease, "", clients), explain(error))
         self._shown.add(name)
         self._starting[token] = _PendingStart(name, lease, pane, clients)
         _tell(clients, SocketReply("opened"))

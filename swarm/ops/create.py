@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from swarm.backends import backend_of, check_can_start, check_options
+from swarm.backends import backend_of, check_credentials, check_options
 from swarm.config.agents import find_definition
 from swarm.config.settings import Config, load_config, load_mcp_servers
 from swarm.config.templates import load_template, load_workflow
@@ -127,7 +127,7 @@ def create_team(
         agent.coordinates, agent.instructions = lead.coordinates, lead.instructions
     settings.apply(team)
     for agent in team.agents:
-        check_can_start(team, agent, os.environ)
+        check_credentials(agent, team.model, os.environ)
     store = Store.create(team, number_if_taken=name is None)
     if lead:
         post(store, Message(sender=USER, to=LEAD, text=lead.goal))
@@ -272,8 +272,7 @@ def resume(
         raise SwarmError(f"The model of {', '.join(fixed)} is set when it starts. Shut the team down first.")
     if not (running or is_alive(store, USER)):  # otherwise the launcher has the environment that it was given
         for member in wanted:
-            if backend_of(member).calls_provider:
-                require_credentials(os.environ, member.model or settings.model or team.model)
+            check_credentials(member, settings.model or team.model, os.environ)
     with store.edit() as team:
         settings.apply(team)
         if wanted and team.kind == "run" and not is_alive(store, LEAD):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from swarm.agent.transcript import AgentState, History
-from swarm.backends import check_can_start
+from swarm.backends import check_credentials
 from swarm.ops import approvals, board, hooks
 from swarm.ops.merge import edit_log
 from swarm.ops.notifications import abandon_tasks, end_task
@@ -99,7 +99,7 @@ def begin_run(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
             check_capacity(store, team, name)
             if not Path(cwd := team.cwd_of(member)).is_dir():
                 raise SwarmError(f"The working folder {cwd} is gone. Put it back, or make a new team.")
-            check_can_start(team, member, env)
+            check_credentials(member, team.model, env)
             members.unarchive(store, member)
         lease = Lease.take(paths.lease)
         try:

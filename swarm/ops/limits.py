@@ -5,10 +5,12 @@ import time
 from dataclasses import dataclass
 from decimal import Decimal
 
+from swarm.backends import backend_of
 from swarm.providers.usage import dollars
 from swarm.state.usage import PauseKind, edit_counters, read_counters, team_total
 from swarm_teamfiles.files import locked
 from swarm_teamfiles.names import derived_id
+from swarm_teamfiles.schema import AgentMember
 from swarm_teamfiles.store import Store
 
 MAX_TEXTS = 100
@@ -77,6 +79,11 @@ def current_pause(store: Store) -> Pause | None:
     if counters.texts >= MAX_TEXTS:
         return pause("talk", counters.since, f"The agents have sent {MAX_TEXTS} messages with no change to any file.")
     return None
+
+
+def must_leave_mail(store: Store, member: AgentMember) -> bool:
+    """While a pause is declined, other agents take their mail and fail. One that reads its own is just not woken."""
+    return backend_of(member).reads_own_mail and bool((pause := current_pause(store)) and pause.declined)
 
 
 def decide(store: Store, kind: PauseKind, *, go_on: bool) -> None:

@@ -1,27 +1,16 @@
 """A team's tmux session."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from swarm.launcher.client import SocketRequest, tell_if_running
 from swarm.state.members import console_of, is_alive, stored_state
 from swarm_panes.session import Session
 from swarm_panes.tmux import TIMEOUT, TmuxError, check_version, usual_socket
-from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.store import Store
 
 
-@contextmanager
-def tmux_errors() -> Iterator[None]:
-    try:
-        yield
-    except TmuxError as error:
-        raise SwarmError(str(error)) from error
-
-
 def require_tmux() -> None:
-    with tmux_errors():
-        check_version()
+    check_version()
 
 
 def session_of(store: Store, timeout: float = TIMEOUT) -> Session:
@@ -48,9 +37,8 @@ def close_panes(store: Store) -> None:
 
 
 def attach_command(store: Store) -> tuple[list[str], bool]:
-    with tmux_errors():
-        session = session_of(store)
-        return session.attach_argv(), session.surrounds_us()
+    session = session_of(store)
+    return session.attach_argv(), session.surrounds_us()
 
 
 def rearrange(store: Store) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from swarm.agent.transcript import History
+from swarm.ops.limits import must_leave_mail
 from swarm.ops.restart import needs_restart
 from swarm.providers.usage import Usage
 from swarm.state.board import read_board
@@ -157,7 +158,8 @@ def busy_members(store: Store, *, commands: bool = True) -> list[str]:
 def _is_busy(store: Store, team: TeamFile, member: AgentMember, current: MemberState, supervised: bool) -> bool:
     if current.state == "idle":
         inbox = inbox_of(store, member.name)
-        return next(inbox.messages(inbox.locate(current.bookmark).offset), None) is not None
+        has_mail = next(inbox.messages(inbox.locate(current.bookmark).offset), None) is not None
+        return has_mail and not must_leave_mail(store, member)
     if current.state not in ENDED or is_alive(store, member.name):  # or it is still leaving
         return True
     unsettled = stored_state(store, member.name).state not in ENDED and bool(current.run_id)

@@ -53,7 +53,7 @@ class Backend(ABC):
         self.take_mail()
 
     async def idle(self) -> None:
-        """There is no turn to take. The member shows as idle once this returns."""
+        """There is no turn to take. The member then shows as idle, unless something has woken its inbox."""
         if not self.has_work():
             self.take_mail()  # what is left is not for the model
 

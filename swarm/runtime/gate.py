@@ -101,7 +101,7 @@ class Gate:
                 except SwarmError as error:
                     if isinstance(error, TeamGone) or store.read().unattended:
                         raise
-                    if not self.reporter.paused:
+                    if not self.reporter.is_blocked:
                         pause.enter_context(self.reporter.waiting(f"a file to be fixed: {error}"))
                         text = f"{name} is paused until this is fixed. {error}"
                         deliver(store, Message(sender=name, to=USER, type="notice", text=text))
@@ -142,7 +142,7 @@ class Gate:
             return replace(verdict, outcome="allow", by=USER, reason=response.reason or "")
         return verdict
 
-    async def wait_while_paused(self) -> None:
+    async def wait_while_paused(self, unless: Callable[[], bool] = lambda: False) -> None:
         """Wait while the team is over a limit. Fails if the person says no, or cannot be asked."""
         context, store = self.context, self.context.store
         is_dream = context.member.role == "dream"
@@ -151,7 +151,7 @@ class Gate:
         if self.repeats.count >= limits.MAX_REPEATS:
             self.repeats.count = 0
             limits.note_loop(store, context.name)
-        while pause := limits.current_pause(store):
+        while not unless() and (pause := limits.current_pause(store)):
             if pause.declined or is_dream:
                 raise SwarmError(f"{pause.cause} The team goes on when the person writes to it and agrees.")
             text = f"{pause.cause} {pause.offer}"
@@ -159,7 +159,7 @@ class Gate:
 
             async def is_moot(id: str = pause.request_id) -> bool:
                 now = limits.current_pause(store)
-                return now is None or now.declined or now.request_id != id
+                return unless() or now is None or now.declined or now.request_id != id
 
             try:
                 await context.ask(request, f"leave to go on. {pause.cause}", is_moot)

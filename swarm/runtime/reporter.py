@@ -19,7 +19,7 @@ class StateReporter:
         self._store, self._name, self._history, self._sink = store, name, history, sink
         self._stored = stored_state(store, name)
         self.current: MemberState = self._stored.but(pid=os.getpid(), pane=pane)
-        self.on_pause: Callable[[], None] = lambda: None
+        self.on_blocked: Callable[[], None] = lambda: None
         self._said: list[str] = []
         self._written_before = history.state.spend.output_tokens - self.current.progress.output_tokens
         self._waits = 0
@@ -28,22 +28,21 @@ class StateReporter:
         self._log.open_for_writing()
 
     @property
-    def paused(self) -> bool:
+    def is_blocked(self) -> bool:
         """Waiting for an answer, or for the API to come back."""
         return bool(self._waits or self._backing_off)
 
     def emit(self, event: events.Event) -> None:
         self._sink(event)
         match event:
-            case events.MailTaken() | events.Remark():
+            case events.MailTaken() | events.Remark() | events.Said():
                 self._log.append(event)
             case events.Streamed(thinking=False):
                 self._said.append(event.text)
             case events.Replied() if self._said:  # the pane has drawn it as it streamed
-                self._store_text(events.Said("".join(self._said)))
+                self._log.append(events.Said(text := "".join(self._said)))
+                self._add_to_task_output(text)
                 self._said = []
-            case events.Said():
-                self._store_text(event)
             case events.CallStarted():
                 progress, title = self.current.progress, headline(storable(event.title))
                 more = {"tool_count": progress.tool_count + 1, "activities": (*progress.activities[-4:], title)}
@@ -56,17 +55,13 @@ class StateReporter:
             case events.BackingOff():
                 self._backing_off = event.cause is not None
                 self.show(activity=str(event))
-                self.on_pause()
+                self.on_blocked()
 
     def close(self) -> MemberState:
         """Give the last state, and store no other: the end of the run is recorded next."""
         self.show()
         self._is_closed = True
         return self.current
-
-    def _store_text(self, said: events.Said) -> None:
-        self._log.append(said)
-        self._add_to_task_output(said.text)
 
     def _add_to_task_output(self, text: str) -> None:
         if self.current.task:
@@ -77,7 +72,7 @@ class StateReporter:
         self._waits += 1
         try:
             self.show("waiting", activity=what)
-            self.on_pause()
+            self.on_blocked()
             yield
         finally:
             self._waits -= 1

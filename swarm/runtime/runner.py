@@ -1,6 +1,7 @@
 """One run of a member, whatever its backend: it waits for mail, takes turns, reports, and shuts down."""
 
 import asyncio
+import math
 import os
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
@@ -82,9 +83,8 @@ class MemberRunner:
         self._backend: Backend = self._spec.load()(self.context, reporter, self._gate, toolset)
         self._work: asyncio.Task[None] | None = None
         self._interrupted = False
-        self._refused_mail: Entry | None = None  # the newest, when a turn could not begin
         inbox.on_arrival = self._on_arrival
-        reporter.on_pause = self._agree_if_paused
+        reporter.on_blocked = self._agree_if_blocked
         shutdown.on_decided = self._cancel
 
     async def start(self) -> None:
@@ -154,23 +154,24 @@ class MemberRunner:
         await self._cancellable(self._backend.idle())
         if inbox.wakeups != wakeups:
             return
-        wants_item = self.reporter.current.state != "idle" and context.member.role == "teammate"
+        is_free = self.reporter.current.state != "idle" and self._spec.takes_turns
+        wants_item = is_free and context.member.role == "teammate"
         self.reporter.show(activity="")
         if wants_item:  # before it shows as idle, so that the team is never quiet with work to hand out
             board.offer_to_idle(context.store, context.name)
         self.reporter.show("idle")
         if wants_item:  # and again, for an item that came in between
             board.offer_to_idle(context.store, context.name)
-        await inbox.changed()
+        await inbox.changed(math.inf if inbox.unread else None)  # no file event tells that a pause is over
 
     def _has_work(self) -> bool:
-        return self._backend.has_work() and self.context.inbox.unread[-1:] != [self._refused_mail]
+        return self._backend.has_work() and not limits.must_leave_mail(self.context.store, self.context.member)
 
     def _owes_work(self) -> bool:
         """Whoever sends work and then a shutdown request means the work to be seen."""
         earlier = [entry.message for entry in self.context.inbox.unread if entry.end < self.context.shutdown.asked_at]
         is_owed = any(message and message.type == "message" for message in earlier)
-        return is_owed and not self._refused_mail and self._has_work()
+        return is_owed and self._has_work()
 
     def _is_finished(self) -> bool:
         """A temporary member ends with its turn, unless agents of its own have yet to report."""
@@ -185,31 +186,29 @@ class MemberRunner:
 
     def _on_arrival(self, entry: Entry) -> None:
         self.context.shutdown.hear(entry)
-        self._agree_if_paused()
+        self._agree_if_blocked()
         if entry.message:
             self._backend.on_mail(entry.message)
             if entry.message.interrupt:
                 self.interrupt()
 
-    def _agree_if_paused(self) -> None:
+    def _agree_if_blocked(self) -> None:
         """A temporary member has no say either, and goes on where it was if the team is resumed."""
-        if self.context.shutdown.pending and (self.reporter.paused or self.context.member.is_temporary):
+        if self.context.shutdown.pending and (self.reporter.is_blocked or self.context.member.is_temporary):
             self.context.shutdown.agree()
 
     async def _turn(self) -> None:
         history = self.context.history
         is_new = not history.state.in_turn
         if is_new:
-            self._refused_mail = None
             self._backend.begin_turn()
         self.reporter.show("working", error="")
         try:
             if is_new:
-                await self._gate.wait_while_paused()
+                has_begun = history.state.in_turn  # if not, the person may begin one in its pane meanwhile
+                await self._gate.wait_while_paused(unless=lambda: history.state.in_turn != has_begun)
             text = await self._turn_until_accepted()
         except SwarmError as error:
-            if not history.state.in_turn:  # its mail is still unread, and would begin the same turn for ever
-                self._refused_mail = next(reversed(self.context.inbox.unread), None)
             self._end_turn("", str(error))
         else:
             if text is not None:

@@ -207,7 +207,7 @@ class McpToolset:
             context.tasks.start(task, server.run())
         for server in self._connections:
             await server.tried.wait()
-            if server.trouble and not context.history.has_started:
+            if server.trouble and not context.history.has_system_prompt:
                 raise SwarmError(f"The MCP server {server.name} did not start: {server.trouble}.")
 
     def news(self) -> str:

@@ -2,13 +2,16 @@
 
 import json
 import os
+import socket
 import sys
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from swarm.state.usage import record_total
+from swarm.launcher.client import address
+from swarm.ops.limits import note_text
+from swarm.state.usage import read_counters, record_total
 from swarm_teamfiles.store import find_team
 from world import until
 
@@ -155,7 +158,7 @@ def test_a_pause_that_is_declined_fails_its_turn_once(world, hire):
     world.team.send("cc", json.dumps([bash("pwd")]))
     world.team.deny(world.request("cc").id)
     until(lambda: "budget" in world.member("cc").error)
-    world.reaches("cc", "idle")
+    world.settle()
     world.team.shutdown()
     assert len(world.mail("user", "idle_notification")) == 2
 
@@ -163,3 +166,58 @@ def test_a_pause_that_is_declined_fails_its_turn_once(world, hire):
 def test_its_repeated_calls_pause_the_team(world, hire):
     hire([["ToolSearch", {}]] * 21)
     assert "cc has repeated one call" in world.request("cc").text
+
+
+def test_mail_that_a_declined_pause_held_is_taken_once_the_pause_is_lifted(world, hire):
+    hire([bash("pwd")], "--mode", "bypassPermissions")()
+    world.team.join("ci")
+    record_total(find_team(), "someone", Decimal(26))
+    world.team.send("cc", json.dumps([bash("touch woken")]))
+    world.team.deny(world.request("cc").id)
+    world.settle()
+    world.team.send("ci", "The person writes to someone else")
+    world.team.approve(world.request("cc").id)
+    until((world.project / "woken").exists)
+
+
+def send_hook(world, event, **fields):
+    """As when the person types in its pane. Gives the hook's answer."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(30)
+        connection.connect(str(address(world.folder, "cc")))
+        connection.sendall(json.dumps({"hook_event_name": event, **fields}).encode() + b"\n")
+        return json.loads(connection.makefile().readline())
+
+
+def test_a_turn_that_the_person_types_during_a_pause_is_reported(world, hire):
+    hire([bash("pwd")])()
+    record_total(find_team(), "someone", Decimal(26))
+    world.team.send("cc", "Waits for the pause")
+    world.request("cc")
+    send_hook(world, "UserPromptSubmit")
+    assert send_hook(world, "Stop", last_assistant_message="Typed answer") == {}
+    assert world.mail("user", "idle_notification")[-1]["text"] == "Typed answer"
+
+
+def test_its_stop_hook_is_answered_when_it_leaves_at_the_end_of_a_turn(world, hire):
+    hire([bash("pwd")])()
+    send_hook(world, "UserPromptSubmit")
+    world.reaches("cc", "working")
+    world.team.shutdown("cc", timeout=0)
+    assert send_hook(world, "Stop") == {}
+
+
+def test_its_edits_count_as_progress(world, hire):
+    hire([bash("pwd")], "--mode", "acceptEdits")()
+    note_text(find_team())
+    world.team.join("ci")
+    world.team.send("cc", json.dumps([["Write", {"file_path": "a", "content": "x"}]]), sender="ci")
+    world.settle()
+    assert read_counters(find_team()).texts == 0
+
+
+def test_a_missing_claude_is_refused_before_a_worktree_is_set_up(world, team):
+    world.repository({"a": ""})
+    arguments = ("spawn", "cc", "--cli", "claude", "--worktree", "--setup", ": > $HOME/ran")
+    assert "not on the PATH" in world.error(*arguments, env={"PATH": "/nowhere"})
+    assert not (world.home / "ran").exists()

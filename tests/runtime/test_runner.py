@@ -146,3 +146,10 @@ def test_mail_and_text_are_stored_as_events(world, team, store):
 def test_a_hang_up_leaves_the_member_for_a_resume_to_start(world, store):
     with_eve(store, world.settle)
     assert not stored_state(store, "eve").stopped_by_name
+
+
+def test_a_backend_that_takes_no_turns_is_offered_no_item(world, team, store, monkeypatch):
+    monkeypatch.setitem(BACKENDS, "echo", BackendSpec("fakes:EchoBackend", takes_turns=False))
+    team.add_item("Unowned")
+    with_eve(store, world.settle)
+    assert world.mail("eve") == []

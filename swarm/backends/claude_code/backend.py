@@ -8,7 +8,7 @@ import shlex
 import sys
 import time
 import uuid
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,7 +48,6 @@ class ClaudeCodeBackend(ProgramBackend):
     """`claude` begins a turn when it is nudged or typed to. It ends one when the runner lets its Stop hook return."""
 
     _up: asyncio.Event = field(default_factory=asyncio.Event)  # it has listed swarm's tools
-    _resources: AsyncExitStack = field(default_factory=AsyncExitStack)
     _monitor: asyncio.StreamWriter | None = None  # a line written here wakes it
     _nudged_for: tuple[int, int] = (0, 0)  # the stretch of the inbox that was unread then
     _nudged_at: float = 0
@@ -126,10 +125,6 @@ class ClaudeCodeBackend(ProgramBackend):
         if message.type == "message" and message.sender == USER:
             self.context.history.add(Input(from_person=True))
 
-    async def close(self) -> None:
-        await super().close()
-        await self._resources.aclose()
-
     def _unread_stretch(self) -> tuple[int, int]:
         return self.context.history.state.offset, self.context.inbox.unread[-1].end
 
@@ -156,8 +151,9 @@ class ClaudeCodeBackend(ProgramBackend):
             endings.append(asyncio.create_task(self._prompts.answered_in_pane(hook)))
         await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         try:
-            if not work.cancelled():  # with no answer the hook blocks its call
-                writer.write(json.dumps(work.result() if work.done() else {}).encode() + b"\n")
+            if not (work.cancelled() and hook.tool_name):  # with no answer, the hook blocks its call
+                answer = work.result() if work.done() and not work.cancelled() else {}
+                writer.write(json.dumps(answer).encode() + b"\n")
         finally:
             for ending in endings:
                 ending.cancel()
@@ -186,7 +182,7 @@ class ClaudeCodeBackend(ProgramBackend):
                 try:
                     await self.gate.wait_while_paused()
                 except SwarmError as error:
-                    self._ending = error
+                    self._ending = error if self.context.history.state.in_turn else None  # or another call has ended it
                     return stop_turn(str(error))
                 return await self._calls.before(hook)
             case "PermissionRequest":

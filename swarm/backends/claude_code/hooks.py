@@ -211,6 +211,8 @@ class CallGate:
         assert isinstance(workspace, LocalWorkspace)  # --on is refused
         if before != after:
             workspace.log.note(workspace.edit_of(path, before, after), before, after)
+            if not path.is_relative_to(workspace.roots.scratch):
+                workspace.on_change()
         return diff(before, after, str(path))
 
 
