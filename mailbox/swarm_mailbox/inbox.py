@@ -27,6 +27,7 @@ from swarm_teamfiles.paths import TeamPaths
 
 RECENT_LINES = 16
 _CHECKED_BYTES = 200
+_SAVING_TAKES = 0.1  # an editor empties a file before it writes it again
 
 
 def key_of(data: bytes) -> str:
@@ -116,9 +117,6 @@ class Cursor:
             )
             self._start = Bookmark(self.offset, landmarks)
         return self._start
-
-
-_SAVING_TAKES = 0.1  # an editor empties a file before it writes it again
 
 
 class Inbox:

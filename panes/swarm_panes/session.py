@@ -14,6 +14,30 @@ from swarm_panes.tmux import TIMEOUT, Command, Tmux, TmuxError, TmuxSilent, curr
 
 READABLE = (38, 10)  # a pane with its border
 MOST_IN_A_WINDOW = 9
+DETACHED_SIZE = (200, 50)
+_FIELDS = (
+    "session_name session_id window_id window_width window_height window_active "
+    "pane_id pane_active @swarm_team @swarm_member @swarm_size"
+)
+_WINDOW_OPTIONS = {
+    "remain-on-exit": "off",
+    "synchronize-panes": "off",
+    "automatic-rename": "off",
+    "allow-set-title": "on",
+    "pane-border-status": "top",
+    # A pane sets its own title to its state, which costs no tmux command.
+    "pane-border-format": "#{?@swarm_member, #[fg=#{@swarm_color}#,bold]#{@swarm_member}#[default] #{pane_title} ,}",
+}
+_SESSION_OPTIONS = {
+    "destroy-unattached": "off",
+    "status": "on",
+    "status-style": "bg=colour236,fg=colour250",
+    "status-left-length": "20",
+    "status-left": "#{?@swarm_asks,#[bg=yellow#,fg=black#,bold] #{@swarm_asks} waiting #[default] , }",
+    "status-right-length": "60",
+    "status-right": "#{prefix} then o pane#{?#{==:#{session_windows},1},,#, n window}, [ scroll, d detach ",
+}
+_REPORT = ["-d", "-P", "-F", "#{pane_id}", "-c", "/"]
 
 
 def _console_width(width: int) -> int:
@@ -60,32 +84,6 @@ def describe_layout(width: int, height: int, panes: int, *, with_console: bool) 
     for byte in layout.encode():
         checksum = ((checksum >> 1) + ((checksum & 1) << 15) + byte) & 0xFFFF
     return f"{checksum:04x},{layout}"
-
-
-DETACHED_SIZE = (200, 50)
-_FIELDS = (
-    "session_name session_id window_id window_width window_height window_active "
-    "pane_id pane_active @swarm_team @swarm_member @swarm_size"
-)
-_WINDOW_OPTIONS = {
-    "remain-on-exit": "off",
-    "synchronize-panes": "off",
-    "automatic-rename": "off",
-    "allow-set-title": "on",
-    "pane-border-status": "top",
-    # A pane sets its own title to its state, which costs no tmux command.
-    "pane-border-format": "#{?@swarm_member, #[fg=#{@swarm_color}#,bold]#{@swarm_member}#[default] #{pane_title} ,}",
-}
-_SESSION_OPTIONS = {
-    "destroy-unattached": "off",
-    "status": "on",
-    "status-style": "bg=colour236,fg=colour250",
-    "status-left-length": "20",
-    "status-left": "#{?@swarm_asks,#[bg=yellow#,fg=black#,bold] #{@swarm_asks} waiting #[default] , }",
-    "status-right-length": "60",
-    "status-right": "#{prefix} then o pane#{?#{==:#{session_windows},1},,#, n window}, [ scroll, d detach ",
-}
-_REPORT = ["-d", "-P", "-F", "#{pane_id}", "-c", "/"]
 
 
 @dataclass(frozen=True)

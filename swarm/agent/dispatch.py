@@ -23,6 +23,14 @@ from swarm_teamfiles.names import USER, derived_id
 from swarm_teamfiles.text import storable
 
 Context = TypeVar("Context")
+DENIALS_BEFORE_ADVICE = 3
+# Whatever one reply asks for must fit in memory, in the limit on open files and in a request.
+READS_AT_ONCE = 4
+MAX_IMAGE_BYTES_IN_A_ROUND = 16_000_000
+_ADVICE = (
+    "\nThat makes {} denied calls in a row. Do not keep trying variations: change course, "
+    "or end your turn and report what you need and why."
+)
 
 
 class Arguments(BaseModel):
@@ -69,16 +77,6 @@ def define(arguments: type[BaseModel]) -> Block:
         part.pop("title", None)
     schema.pop("description", None)
     return {"name": name, "description": cleandoc(arguments.__doc__ or ""), "input_schema": schema}
-
-
-DENIALS_BEFORE_ADVICE = 3
-# Whatever one reply asks for must fit in memory, in the limit on open files and in a request.
-READS_AT_ONCE = 4
-MAX_IMAGE_BYTES_IN_A_ROUND = 16_000_000
-_ADVICE = (
-    "\nThat makes {} denied calls in a row. Do not keep trying variations: change course, "
-    "or end your turn and report what you need and why."
-)
 
 
 def fingerprint(call: ToolCall) -> str:

@@ -23,6 +23,12 @@ from swarm.providers.usage import Usage
 
 LONGEST_OUTAGE = 2 * 3600
 LONGEST_PAUSE = 60
+_COMPLETE = ("tool_use", "end_turn", "stop_sequence", "pause_turn")
+_CUT = (
+    "Your reply was cut off at the output limit, and none of its tool calls ran. "
+    "Go on from where it stopped, in smaller steps."
+)
+_MALFORMED = "Your last reply was discarded because a tool call in it was malformed. Nothing ran. Try again."
 
 
 def pause_before(attempt: int, retry_after: float) -> float:
@@ -70,14 +76,6 @@ class ModelCaller(Listener):
 
     def wasted(self, spend: Usage) -> None:
         self.history.add(Spent(spend=spend, on="a reply that broke off"))
-
-
-_COMPLETE = ("tool_use", "end_turn", "stop_sequence", "pause_turn")
-_CUT = (
-    "Your reply was cut off at the output limit, and none of its tool calls ran. "
-    "Go on from where it stopped, in smaller steps."
-)
-_MALFORMED = "Your last reply was discarded because a tool call in it was malformed. Nothing ran. Try again."
 
 
 def usable_reply(answer: Answer, model: str) -> Reply:

@@ -37,6 +37,7 @@ _OPTIONS = {
     "layout": Annotated[Layout | None, Option(help="Teammates beside the console, or a window each.")],
     "dream": Annotated[bool, Option("--dream", help="When the team is idle, review its work and leave notes.")],
 }
+_WAIT = "import posix, sys\nwhile posix.wait()[0] != int(sys.argv[1]): pass"
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -52,9 +53,6 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     vars(spread)["__signature__"] = inspect.Signature(parameters)
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return spread
-
-
-_WAIT = "import posix, sys\nwhile posix.wait()[0] != int(sys.argv[1]): pass"
 
 
 def terminal_size() -> tuple[int, int] | None:

@@ -17,6 +17,8 @@ from swarm.tui.labels import STATE_COLORS, count, known_color
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import headline, visible
 
+_LEVEL_COLORS = {"ok": "green", "warning": "yellow", "problem": "red"}
+
 
 def _status_text(now: Status) -> str:
     team = now.team
@@ -125,9 +127,6 @@ def peek(
         return say_json(status.public | {"work": work})
     print(work, end="")
     return say(f"{member.name} is {status.state}" + (f": {status.activity}" if status.activity else "."))
-
-
-_LEVEL_COLORS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
 def doctor(as_json: Json = False) -> None:

@@ -24,6 +24,14 @@ _MODES.update((mode.lower(), mode) for mode in MODES)
 _EVERY_TOOL = ("", "*", "all", "all tools", "inherit")
 _NOT_APPLIED = {"hooks": "hooks", "maxturns": "maxTurns"}
 _RESTRICTING = ("tools", "allowedtools", "disallowedtools", "permissionmode")
+GENERAL_PURPOSE = "general-purpose"
+_KNOWN = (
+    r"name|description|tools|(?:allowed|disallow|denied)[\w -]{0,12}|model|effort|permission[\w -]{0,5}|isolation|"
+    r"color|hooks|max[-_ ]?turns|read[-_]?only"
+)
+_KEY = re.compile(
+    rf"""^(?P<indent>[^\S\n]*)["']?(?P<key>{_KNOWN})["']?[^\S\n]*[:\uff1a=]""", re.MULTILINE | re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,6 @@ class Definition:
     error: str = ""  # why it cannot be used
 
 
-GENERAL_PURPOSE = "general-purpose"
 _BUILT_IN = [
     Definition(GENERAL_PURPOSE, "Any job, with all the working tools."),
     Definition("Explore", "Finds and reads code, and changes nothing.", mode="plan"),
@@ -185,15 +192,6 @@ def _find(name: str, cwd: Path, may_be_path: bool) -> Definition:
             return _load(path, is_projects=is_projects)
     usable = ", ".join(one.name for one in known if not one.error)
     raise SwarmError(f"There is no agent definition {headline(name, 60)!r}. There are: {usable}.")
-
-
-_KNOWN = (
-    r"name|description|tools|(?:allowed|disallow|denied)[\w -]{0,12}|model|effort|permission[\w -]{0,5}|isolation|"
-    r"color|hooks|max[-_ ]?turns|read[-_]?only"
-)
-_KEY = re.compile(
-    rf"""^(?P<indent>[^\S\n]*)["']?(?P<key>{_KNOWN})["']?[^\S\n]*[:\uff1a=]""", re.MULTILINE | re.IGNORECASE
-)
 
 
 def _plain_key(key: str) -> str:

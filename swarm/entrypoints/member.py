@@ -42,6 +42,8 @@ from swarm_teamfiles.files import wait_for_room_from_now_on
 from swarm_teamfiles.names import LEAD, USER
 from swarm_teamfiles.store import Store
 
+COMMAND_TIMEOUT = 600.0  # for commands that still run when every agent is idle
+
 
 def main(info: StartInfo) -> None:
     store = Store(info.root, patient=True)
@@ -167,17 +169,14 @@ async def _run_console(store: Store, info: StartInfo) -> None:
         await showing
 
 
-COMMAND_TIMEOUT = 600.0  # for commands that still run when every agent is idle
-
-
 @dataclass(frozen=True)
-class Ending:
+class RunResult:
     answer: str
     failure: str  # of the lead, or why the team was paused
     auto_denied: int
 
 
-def run_team(team: Team) -> Ending:
+def run_team(team: Team) -> RunResult:
     """Run the team's one member, and all whom it starts. If that member cannot start, no team is left."""
     store, name = Store(team.path), team.info.agents[0].name
     try:
@@ -188,7 +187,7 @@ def run_team(team: Team) -> Ending:
         raise
 
 
-async def _run(store: Store, name: str) -> Ending:
+async def _run(store: Store, name: str) -> RunResult:
     note_machine(store.paths)
     lease = lifecycle.begin_run(store, name, os.environ)
     assert lease
@@ -246,4 +245,4 @@ async def _run(store: Store, name: str) -> Ending:
     if not failure and owes_answer():
         failure = "The lead ended without an answer, also when it was asked for one."
     auto_denied = sum(stored_state(store, path.stem).auto_denied for path in store.paths.members.glob("*.json"))
-    return Ending(context.history.state.answer, failure if finished else "The run was stopped.", auto_denied)
+    return RunResult(context.history.state.answer, failure if finished else "The run was stopped.", auto_denied)

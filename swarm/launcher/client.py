@@ -16,6 +16,9 @@ from swarm_teamfiles.files import Lease, is_held, locked, open_to_append, replac
 from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.paths import TeamPaths
 
+REPLY_TIMEOUT = 90.0
+_SOCKET_IS_BACK_WITHIN = 8.0
+
 
 def socket_folder() -> Path:
     # Not $TMPDIR or $XDG_RUNTIME_DIR: they differ between shells, and the latter goes at logout.
@@ -66,10 +69,6 @@ class SocketReply:
 
 def encode(message: SocketRequest | SocketReply) -> bytes:
     return json.dumps(vars(message)).encode() + b"\n"
-
-
-REPLY_TIMEOUT = 90.0
-_SOCKET_IS_BACK_WITHIN = 8.0
 
 
 class Unreachable(SwarmError):

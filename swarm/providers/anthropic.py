@@ -29,6 +29,20 @@ from swarm_teamfiles.text import headline, storable
 
 # Having waited for one token, let some more gather: waking for each costs several times as much.
 _CAUGHT_UP, _GATHER = 0.003, 0.12
+_TOO_LONG = re.compile(r"prompt is too long|exceed\w*.context|context (size|length|window|limit)", re.I)
+_BAD_IMAGES = ("image_dimensions_too_large", "media_processing_failed")
+_PART_PATH = re.compile(r"messages\.\d+(?:\.content\.\d+)*")
+_TRANSIENT_TYPES = (None, "overloaded_error", "api_error", "rate_limit_error", "timeout_error")
+_NAMED_WINDOW = re.compile(r"> (\d+) maximum|'n_ctx': (\d+)")
+_ADVICE = {
+    401: "Export a valid ANTHROPIC_API_KEY, then run `swarm shutdown` and `swarm resume`.",
+    404: "Check the model's name and ANTHROPIC_BASE_URL.",
+}
+_WARM_UP_REPLY: list[Block] = [
+    {"type": "thinking", "thinking": "warm", "signature": "up"},
+    base.text_block("warm"),
+    {"type": "tool_use", "id": "up", "name": "Read", "input": {"file_path": "up"}},
+]
 
 
 @cache
@@ -195,18 +209,6 @@ def _described(known: Traits, info: Block) -> Traits:
     return known
 
 
-_TOO_LONG = re.compile(r"prompt is too long|exceed\w*.context|context (size|length|window|limit)", re.I)
-_BAD_IMAGES = ("image_dimensions_too_large", "media_processing_failed")
-_PART_PATH = re.compile(r"messages\.\d+(?:\.content\.\d+)*")
-_TRANSIENT_TYPES = (None, "overloaded_error", "api_error", "rate_limit_error", "timeout_error")
-_NAMED_WINDOW = re.compile(r"> (\d+) maximum|'n_ctx': (\d+)")
-
-_ADVICE = {
-    401: "Export a valid ANTHROPIC_API_KEY, then run `swarm shutdown` and `swarm resume`.",
-    404: "Check the model's name and ANTHROPIC_BASE_URL.",
-}
-
-
 def classify(error: anthropic.APIStatusError) -> ProviderError:
     status, body = error.status_code, error.body
     detail = body.get("error") if isinstance(body, dict) else None
@@ -286,13 +288,6 @@ def _asked_pause(headers: Mapping[str, str]) -> float:
         if re.fullmatch(r"\d+(\.\d+)?", asked := headers.get(name, "")):
             return float(asked) * unit
     return 0
-
-
-_WARM_UP_REPLY: list[Block] = [
-    {"type": "thinking", "thinking": "warm", "signature": "up"},
-    base.text_block("warm"),
-    {"type": "tool_use", "id": "up", "name": "Read", "input": {"file_path": "up"}},
-]
 
 
 async def _respond(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -13,6 +13,9 @@ from swarm_teamfiles.schema import Effort
 
 # Signatures cover blocks byte for byte, so they are carried as the API wrote them, not remodelled.
 Block = dict[str, Any]
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
+MAX_OUTPUT_TOKENS = 64_000
+DEFAULT_WINDOW = 200_000
 
 
 class Turn(TypedDict):
@@ -104,10 +107,6 @@ class ToolRefused(ContentRefused):
         self.tool = tool  # its place in the list, or its name
 
 
-EFFORTS: tuple[Effort, ...] = get_args(Effort)
-MAX_OUTPUT_TOKENS = 64_000
-
-
 @dataclass(frozen=True)
 class Traits:
     """What a model takes. Of one that is not known, all is assumed until its server says otherwise."""
@@ -121,9 +120,6 @@ class Traits:
         """The highest that it has up to the one wanted."""
         lower = EFFORTS[: EFFORTS.index(wanted) + 1] if wanted else ()
         return next((effort for effort in reversed(lower) if effort in self.efforts), None)
-
-
-DEFAULT_WINDOW = 200_000
 
 
 @dataclass(frozen=True)

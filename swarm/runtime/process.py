@@ -33,6 +33,8 @@ from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.store import Store, TeamGone
 from swarm_teamfiles.text import headline
 
+Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
 
 class AgentProcess:
     def __init__(
@@ -175,9 +177,6 @@ async def _cancel_on_work(dreamer: ToolContext) -> None:
         while not busy_members(dreamer.store):
             await dreamer.inbox.changed(math.inf)
     dreamer.shutdown.decide(ExitReason("was cancelled by new work", dreamer.name))
-
-
-Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
 @asynccontextmanager

@@ -49,6 +49,9 @@ _INHERITED = re.compile(
     | npm_config_(cafile|cache|prefix)""",
     re.VERBOSE | re.IGNORECASE,
 )
+_LONGEST_INSTRUCTIONS = 8000
+_TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
+_KEY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
 def _cause(error: BaseException) -> str:
@@ -173,7 +176,6 @@ class McpConnection:
 
 
 _Anything = RootModel[dict[str, Any]]
-_LONGEST_INSTRUCTIONS = 8000
 
 
 def tool_name(server: str, tool: str) -> str:
@@ -272,10 +274,6 @@ def _repeats(structured: object, texts: list[str]) -> bool:
         with suppress(ValueError):
             values.append(json.loads(text))
     return any(form in (*texts, *values) or (texts and form in (texts, values)) for form in forms)
-
-
-_TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
-_KEY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
 def _is_type(value: object) -> bool:

@@ -18,6 +18,9 @@ from swarm.tools.files import FileTool, check_unmoved, target_of
 from swarm.workspace.base import Action, LocalWorkspace, Output
 from swarm_teamfiles.errors import SwarmError
 
+MAX_BYTES = 16 * 1024 * 1024
+_ALWAYS = ("--no-config", "--hidden", "--null", "--color=never", "--no-require-git")
+
 
 class Glob(Arguments):
     """List the files whose path matches a pattern such as `src/**/*.{ts,tsx}`. What git ignores is left out."""
@@ -90,10 +93,6 @@ def _grep(arguments: Grep, workspace: LocalWorkspace) -> Action:
         return Output("\n".join(lines) or "No matches.")
 
     return Action(f"Grep({arguments.pattern}{'' if shown == '.' else f' in {shown}'})", Reads("Grep", target), perform)
-
-
-MAX_BYTES = 16 * 1024 * 1024
-_ALWAYS = ("--no-config", "--hidden", "--null", "--color=never", "--no-require-git")
 
 
 async def _ripgrep(arguments: list[str], target: Path, cwd: Path) -> tuple[str, bool]:

@@ -28,6 +28,7 @@ MAX_COMMAND = 100_000  # the kernel takes no longer argument
 _LIMIT = MAX_RESULT - 200
 
 _SPARE_DESCRIPTORS = 80
+_PAGE = MAX_RESULT - 2000
 
 
 class Bash(Arguments):
@@ -139,9 +140,6 @@ def _collect(output: Path) -> tuple[str, bool]:
         file.seek(max(file.tell(), os.fstat(file.fileno()).st_size - 4 * _LIMIT))
         text = (data + file.read(4 * _LIMIT)).decode(errors="replace").rstrip("\n")
     return (abridge(text, output, _LIMIT), False) if len(text) > _LIMIT else (text, True)
-
-
-_PAGE = MAX_RESULT - 2000
 
 
 class TaskOutput(Arguments):

@@ -30,6 +30,10 @@ LINES_AT_ONCE = 25  # a flood is drawn in steps, between which the agent works
 FIRST_FRAME = 0.4  # a team that is spawned at once needs the processor for its first requests
 
 _parsed = lru_cache(maxsize=1)(ANSI)
+KEYS = """@NAME TEXT, @all TEXT: send mail
+y, a, n [REASON]: answer the request that the console shows: yes, always, no
+Esc: interrupt · Ctrl-G: move the running task to the background
+Ctrl-C twice: stop this member · Alt-Enter: new line"""
 
 
 class Pane:
@@ -147,12 +151,6 @@ class Pane:
         self.screen.show(render.to_ansi(parts, self.screen.size().columns) if parts else "")
         if self._queue and self._frame is None:
             self._frame = self._loop.call_later(0.03, self._draw)
-
-
-KEYS = """@NAME TEXT, @all TEXT: send mail
-y, a, n [REASON]: answer the request that the console shows: yes, always, no
-Esc: interrupt · Ctrl-G: move the running task to the background
-Ctrl-C twice: stop this member · Alt-Enter: new line"""
 
 
 def _first_word(text: str) -> tuple[str, str]:

@@ -24,6 +24,10 @@ LONGEST_SAID = 20_000
 SHOWN_LINES = 40
 SHOWN_CHARACTERS = 6000
 _THEME = Theme({"markdown.code": "cyan"})  # no background, so that light terminals work too
+LONGEST_LINE = 4000
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["entity", "reference"])
+_MARKUP = re.compile(r"[*_`#>\[|~]|^\s*([-+]|\d+[.)])\s|^---")
+_BLANK = Markdown("", hyperlinks=False)  # copied, because making one builds a parser of its own
 
 
 def to_ansi(parts: list[RenderableType], width: int, *, styled: bool = True) -> str:
@@ -128,14 +132,6 @@ class EventRenderer:
             case events.Remark():
                 self._running = []
                 yield Text(excerpt(event.text), style="red" if event.is_error else "dim")
-
-
-LONGEST_LINE = 4000
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["entity", "reference"])
-_MARKUP = re.compile(r"[*_`#>\[|~]|^\s*([-+]|\d+[.)])\s|^---")
-
-
-_BLANK = Markdown("", hyperlinks=False)  # copied, because making one builds a parser of its own
 
 
 def _literal(text: str) -> Markdown:

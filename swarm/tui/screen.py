@@ -25,6 +25,9 @@ from rich.cells import cell_len
 
 from swarm_teamfiles.text import storable
 
+MAX_BACKLOG = 1 << 20
+_GAP = b"\r\n\x1b[0m[The terminal was not reading, so some output is left out here.]\r\n"
+
 
 @dataclass
 class ScreenContent:
@@ -145,10 +148,6 @@ async def warm_up_screen() -> None:
         await asyncio.sleep(0)
         keyboard.close()
         await running
-
-
-MAX_BACKLOG = 1 << 20
-_GAP = b"\r\n\x1b[0m[The terminal was not reading, so some output is left out here.]\r\n"
 
 
 class TerminalOutput(io.StringIO):

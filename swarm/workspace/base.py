@@ -24,6 +24,11 @@ from swarm.workspace.sandbox import confine
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.paths import folders_up_to_git_root
 
+MAX_OUTPUT = 256 * 1024 * 1024
+# Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
+_DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
+MAX_INSTRUCTIONS = 100_000  # characters of each file
+
 
 @dataclass(frozen=True)
 class Output:
@@ -88,13 +93,6 @@ class Workspace(ABC):
     @abstractmethod
     async def close(self) -> None:
         """End whatever was started."""
-
-
-MAX_OUTPUT = 256 * 1024 * 1024
-
-# Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
-_DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
-MAX_INSTRUCTIONS = 100_000  # characters of each file
 
 
 @dataclass

@@ -16,6 +16,8 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import append_line, locked, read_file, read_lines, replace_file, sync, sync_folder
 from swarm_teamfiles.names import derived_id
 
+_PAGE = 4096
+
 
 class Edit(BaseModel):
     at: str = Field(default_factory=timestamp)
@@ -172,16 +174,13 @@ class EditLog:
             return True
 
 
-_PAGE = 4096
-
-
 def draft_of(path: Path) -> Path:
     """The same name each time, so that what a crash leaves can be found."""
     return path.with_name(derived_id(".swarm-draft-", path.name))
 
 
 def save(path: Path, data: bytes) -> None:
-    """A copy takes the file's place where that loses nothing of it: its other names, its owner or its attributes."""
+    """Whole or not at all. A copy takes the file's place, unless that would lose its links, owner or attributes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         fd = os.open(path, os.O_RDWR | os.O_NOFOLLOW)  # which a read-only file refuses, as a rename would not

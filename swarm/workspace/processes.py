@@ -33,6 +33,7 @@ from swarm_teamfiles.paths import swarm_home
 MARKER = "SWARM_LIFE"
 GRACE = 1.0
 HAS_TAGS = sys.platform == "linux"
+MAX_OUTPUT = 20_000
 
 
 def _tag_of(owner: str) -> int:
@@ -183,9 +184,6 @@ def end_descendants(owner: str) -> None:
         if not await_end(found):
             send_to_all(found, signal.SIGKILL)
     _notes(owner).unlink(missing_ok=True)
-
-
-MAX_OUTPUT = 20_000
 
 
 def _unnamed_file() -> BinaryIO:

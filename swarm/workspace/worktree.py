@@ -18,6 +18,14 @@ from swarm_teamfiles.schema import Worktree
 from swarm_teamfiles.text import storable
 
 _LARGEST_DIFFED = "16m"  # git takes a larger file for a binary one
+_SET_UP = "swarm-set-up.json"  # in the worktree's git folder: the size and time of each file that the set-up made
+_CACHE_NAME = re.compile(
+    r"""__pycache__ | node_modules | \.DS_Store | \.coverage(\..*)? | .*\.(py[co]|egg-info|tsbuildinfo)
+    | \.(pytest|mypy|ruff|import_linter|grimp)_cache | \.(parcel|sass)-cache | \.(eslint|stylelint)cache
+    | \.(hypothesis|tox|nox|eggs|gradle|turbo|next|nuxt|svelte-kit|nyc_output|dart_tool)""",
+    re.VERBOSE,
+)
+_CACHE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")  # a virtualenv; a folder that says it is a cache, as cargo's target does
 
 
 def add_worktree(checkout: Path, path: Path, branch: str) -> Worktree:
@@ -157,16 +165,6 @@ def _discard(folder: Path, source: Path, base: str, kept: str, *, is_clone: bool
     for name, start in _submodule_starts(folder, base, now).items():
         _discard(folder / name, source / name, start, kept, is_clone=True)
     git(folder, "reset", "--quiet", "--hard", base)
-
-
-_SET_UP = "swarm-set-up.json"  # in the worktree's git folder: the size and time of each file that the set-up made
-_CACHE_NAME = re.compile(
-    r"""__pycache__ | node_modules | \.DS_Store | \.coverage(\..*)? | .*\.(py[co]|egg-info|tsbuildinfo)
-    | \.(pytest|mypy|ruff|import_linter|grimp)_cache | \.(parcel|sass)-cache | \.(eslint|stylelint)cache
-    | \.(hypothesis|tox|nox|eggs|gradle|turbo|next|nuxt|svelte-kit|nyc_output|dart_tool)""",
-    re.VERBOSE,
-)
-_CACHE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")  # a virtualenv; a folder that says it is a cache, as cargo's target does
 
 
 def _files_in(path: Path) -> Iterator[Path]:

@@ -25,6 +25,7 @@ from swarm_teamfiles.names import new_id
 
 Result = TypeVar("Result")
 RETRY_EVERY = 0.2
+LOCK_TIMEOUT = 30.0
 
 
 class DiskFull(SwarmError):
@@ -103,7 +104,6 @@ def with_room(path: Path, write: Callable[[], Result], cancelled: threading.Even
                     raise
 
 
-LOCK_TIMEOUT = 30.0
 sync = getattr(os, "fdatasync", os.fsync)
 _longest_wait = ContextVar("longest_wait", default=math.inf)
 

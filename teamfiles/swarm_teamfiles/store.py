@@ -17,6 +17,8 @@ from swarm_teamfiles.paths import TeamPaths, folders_up_to_git_root, swarm_home
 from swarm_teamfiles.schema import FORMAT, TeamFile, TeamKind
 from swarm_teamfiles.text import headline
 
+RESERVE_BYTES = 256 * 1024
+
 
 class TeamGone(SwarmError):
     pass
@@ -170,9 +172,6 @@ def find_team(name: str | None = None) -> Store:
     raise SwarmError(
         "No team was made in this folder. Name one with --team (see `swarm teams`), or `swarm create` one."
     )
-
-
-RESERVE_BYTES = 256 * 1024
 
 
 def _fill(path: Path) -> None:

@@ -41,6 +41,13 @@ _LOOK_EVERY = 0.1
 NUDGE_EVERY = 2.0  # it drops lines that are long or frequent
 _SETTLING = 0.3  # a session keeps the tools that it had at its first request, so they must have arrived
 _NUDGE = b"You have team mail. Call ReadInbox.\n"
+_HOOKS = (
+    *("UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure"),
+    *("Stop", "StopFailure", "Notification"),
+)
+_A_WEEK = 7 * 24 * 3600
+# swarm's gate decides each call. Claude's own bypass mode would need a dialog, and its dontAsk could not be lifted.
+_MODES = {"bypassPermissions": "acceptEdits", "dontAsk": "default"}
 
 
 @dataclass
@@ -260,17 +267,6 @@ def _mentions(process: psutil.Process, words: list[str]) -> bool:
     with suppress(psutil.Error):
         return set(words) <= set(re.findall(r"\w+", " ".join(process.cmdline()), re.ASCII))
     return False
-
-
-_HOOKS = (
-    *("UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure"),
-    *("Stop", "StopFailure", "Notification"),
-)
-
-_A_WEEK = 7 * 24 * 3600
-
-# swarm's gate decides each call. Claude's own bypass mode would need a dialog, and its dontAsk could not be lifted.
-_MODES = {"bypassPermissions": "acceptEdits", "dontAsk": "default"}
 
 
 def claude_environment(context: ToolContext, inherited: dict[str, str]) -> dict[str, str]:

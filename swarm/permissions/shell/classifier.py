@@ -20,6 +20,40 @@ _MAY_CHANGE_FOLDER = ("cd", "time", "pushd", "popd", "builtin", "command", "eval
 _CHANGE_THE_SHELL = (*_MAY_CHANGE_FOLDER, *"source . set shopt alias exec trap umask read hash enable printf".split())
 _SHOWS_ONLY_NAMES = re.compile(r"(ls|git status|git branch)( .*)?|git log --oneline( -[0-9]+| -n ?[0-9]+)?")
 _SEARCHES_FOLDERS = re.compile(r"rg( .*)?|[ef]?grep( .*)? (-\w*[rRd]|--(rec|dir|der)).*", re.DOTALL)
+# Only these are widened to other arguments. For the rest, other arguments could do something else entirely.
+_ROUTINE = re.compile(
+    r"""( (uv\ run\ |poetry\ run\ |python3?\ -m\ )? (pytest|unittest|mypy|pyright|ruff\ (check|format))
+        | (npm|pnpm|yarn|bun)\ (test|run\ [\w:-]+)
+        | (cargo|go|dotnet)\ (test|build|check|vet|clippy|fmt)
+        | git\ (add|commit)
+        | (npx\ )? (tsc|eslint|jest|vitest) ) (?=\ |$)""",
+    re.VERBOSE,
+)
+# git has flags that stage what is ignored or print what is staged, and takes them abbreviated, so these are listed.
+_GIT = {
+    "add": Program("names", "-AuNnv --all --update --intent-to-add --dry-run --verbose --renormalize --chmod="),
+    "commit": Program(
+        "names",
+        "-aqsnoi -mFC= -S=? --all --quiet --signoff --message= --file= --amend --no-edit --allow-empty --no-verify "
+        "--only --author= --date= --fixup= --squash= --trailer= --reset-author --gpg-sign=? --no-gpg-sign",
+    ),
+}
+# The flags with which a test or build tool runs some other program or module, or empties a folder.
+_RUNS_MORE = {
+    "go": r"--?(exec|toolexec|vettool|ldflags|gcflags|gccgoflags|overlay)\b",
+    "cargo": r"--config|-Z|-C",
+    "dotnet": r"[-/]+(p|property|t|target|logger|l|e|environment)\b",
+    "pytest": r"-[a-z]*[po]|--(ov|pdbc|pya|base|tx|deb)",
+    "mypy": r"--(python-e|inst)",
+    "pyright": r"--pythonpath",
+    **dict.fromkeys(("npm", "pnpm", "yarn"), r"--(config\.)?(scr|node-o|she|userc|globalc|require)"),
+    "bun": r"--(she|preload|eval|req|import)|-[re]$",
+    **dict.fromkeys(("jest", "vitest", "eslint"), r"--(config=?\{|globalSetup|testRunner|runner|rulesdir|parser)|\{"),
+}
+_NAMES_OUTPUT = re.compile(r"-o|--?(out(put)?(-?file)?|junit-?xml|log-file|\w+profile|trace)", re.IGNORECASE)
+_ONLY_READ_CONFIGURATION = PROGRAMS.keys() - {"sed", "sort", "uniq", "tree"}
+_GIT_LEAVES_FILES = ("add", "commit", "diff", "log", "show", "status", "blame")
+_URL = re.compile(r"\b(?!file:)[a-z][a-z+]*://\S*", re.IGNORECASE)
 
 
 def judge_command(command: str, paths: PathJudge, *, use_rules: bool) -> Verdict:
@@ -186,17 +220,6 @@ def _parsed(suggestion: str) -> Rule:
         raise NotPlain from None
 
 
-# Only these are widened to other arguments. For the rest, other arguments could do something else entirely.
-_ROUTINE = re.compile(
-    r"""( (uv\ run\ |poetry\ run\ |python3?\ -m\ )? (pytest|unittest|mypy|pyright|ruff\ (check|format))
-        | (npm|pnpm|yarn|bun)\ (test|run\ [\w:-]+)
-        | (cargo|go|dotnet)\ (test|build|check|vet|clippy|fmt)
-        | git\ (add|commit)
-        | (npx\ )? (tsc|eslint|jest|vitest) ) (?=\ |$)""",
-    re.VERBOSE,
-)
-
-
 def exact_rule(command: str) -> str:
     return f"Bash({escape_command(command.strip())})"
 
@@ -209,33 +232,6 @@ def rules_for(part: Part) -> list[str]:
     """The most useful first."""
     routine = _ROUTINE.match(part.text)
     return [f"Bash({routine[0]} *)", exact_rule(part.text)] if routine else [exact_rule(part.text)]
-
-
-# git has flags that stage what is ignored or print what is staged, and takes them abbreviated, so these are listed.
-_GIT = {
-    "add": Program("names", "-AuNnv --all --update --intent-to-add --dry-run --verbose --renormalize --chmod="),
-    "commit": Program(
-        "names",
-        "-aqsnoi -mFC= -S=? --all --quiet --signoff --message= --file= --amend --no-edit --allow-empty --no-verify "
-        "--only --author= --date= --fixup= --squash= --trailer= --reset-author --gpg-sign=? --no-gpg-sign",
-    ),
-}
-# The flags with which a test or build tool runs some other program or module, or empties a folder.
-_RUNS_MORE = {
-    "go": r"--?(exec|toolexec|vettool|ldflags|gcflags|gccgoflags|overlay)\b",
-    "cargo": r"--config|-Z|-C",
-    "dotnet": r"[-/]+(p|property|t|target|logger|l|e|environment)\b",
-    "pytest": r"-[a-z]*[po]|--(ov|pdbc|pya|base|tx|deb)",
-    "mypy": r"--(python-e|inst)",
-    "pyright": r"--pythonpath",
-    **dict.fromkeys(("npm", "pnpm", "yarn"), r"--(config\.)?(scr|node-o|she|userc|globalc|require)"),
-    "bun": r"--(she|preload|eval|req|import)|-[re]$",
-    **dict.fromkeys(("jest", "vitest", "eslint"), r"--(config=?\{|globalSetup|testRunner|runner|rulesdir|parser)|\{"),
-}
-_NAMES_OUTPUT = re.compile(r"-o|--?(out(put)?(-?file)?|junit-?xml|log-file|\w+profile|trace)", re.IGNORECASE)
-_ONLY_READ_CONFIGURATION = PROGRAMS.keys() - {"sed", "sort", "uniq", "tree"}
-_GIT_LEAVES_FILES = ("add", "commit", "diff", "log", "show", "status", "blame")
-_URL = re.compile(r"\b(?!file:)[a-z][a-z+]*://\S*", re.IGNORECASE)
 
 
 def check_arguments(rule: Rule, part: Part, folder: Path, paths: PathJudge) -> None:

@@ -24,6 +24,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _QUOTED_BYTES = re.compile(_QUOTED.encode())
 _WORDS = {"command_name", "word", "number", "string", "raw_string", "concatenation", "variable_assignment"}
 _REDIRECT = re.compile(r"(?:[012]?(>>?|<)|(&>>?))[ \t]*+([^&<>|\s]\S*)|[12]?>&[12]")
+MAX_MATCHES = 2000
 
 
 class NotPlain(Exception):
@@ -121,9 +122,6 @@ def _redirect(part: Part, masked: str, source: bytes) -> None:
         raise NotPlain
     if form[3] and (word := Word(source[form.start(3) :].decode())).raw != "/dev/null":
         (part.inputs if form[1] == "<" else part.outputs).append(word)
-
-
-MAX_MATCHES = 2000
 
 
 def expand(word: Word, cwd: Path) -> list[str]:
