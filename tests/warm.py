@@ -16,6 +16,7 @@ import sys
 import tempfile
 import traceback
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -56,6 +57,39 @@ class Process:
                 os.kill(self.pid, signal.SIGKILL)
                 raise TimeoutError(f"The command did not end within {timeout} s")
             return int(self._connection.recv(20) or -1)
+
+
+class Background(Process):
+    """A command whose output the test reads while it runs."""
+
+    def __init__(self, address, argv, **options):
+        (out, stdout), (err, stderr) = os.pipe(), os.pipe()
+        super().__init__(address, argv, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, **options)
+        os.close(stdout)
+        os.close(stderr)
+        self.stdout, self.stderr = open(out), open(err)  # noqa: SIM115
+        self.returncode = None
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            self.returncode = super().wait(timeout)
+        return self.returncode
+
+    def communicate(self, timeout=None):
+        with self.stdout, self.stderr, ThreadPoolExecutor(2) as pool:
+            readings = [pool.submit(stream.read) for stream in (self.stdout, self.stderr)]
+            self.wait(timeout)
+            return tuple(reading.result() for reading in readings)
+
+    def send_signal(self, number):
+        if self.returncode is None and not select.select([self._connection], [], [], 0)[0]:
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
 
 def forking_from(address):
@@ -101,12 +135,14 @@ def measure_coverage():
 
 
 def _load():
+    import typer
+
     from swarm import ops, state
     from swarm.cli import build
     from swarm.entrypoints import launcher, mcp_server  # noqa: F401
     from swarm.tools import mcp_client, outside_members  # noqa: F401
 
-    build()
+    typer.main.get_command(build())
     for package in (ops, state):
         for module in pkgutil.iter_modules(package.__path__):
             getattr(package, module.name)
@@ -131,6 +167,9 @@ def _become(job, streams):
     sys.stdout, sys.stderr = open(1, "w", closefd=False), open(2, "w", 1, closefd=False)  # noqa: SIM115
     if job["argv"][-1] == daemon.ENTRY:
         launcher.main([])
+        os._exit(0)
+    if job["argv"][:2] == [sys.executable, "-c"]:
+        exec(job["argv"][2], {"__name__": "__main__"})
         os._exit(0)
     sys.argv = job["argv"]
     main()

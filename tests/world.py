@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -15,7 +16,11 @@ from pathlib import Path
 import psutil
 
 import warm
+from swarm import SpawnSpec, Team
+from swarm.launcher.client import address, peer_address
+from swarm.ops import lifecycle, shutdown, spawn
 from swarm.testing import Reply, ScriptedServer, say
+from swarm_teamfiles.store import find_team
 
 BIN = Path(sys.executable).parent
 
@@ -119,7 +124,16 @@ class World:
     def error(self, *arguments, status=1, **options):
         return self.swarm(*arguments, status=status, **options).stderr
 
+    def python(self, code):
+        """Run code that calls swarm's entry point, in a process of its own."""
+        argv, options = [sys.executable, "-c", code], {"cwd": self.project, "env": self.environment()}
+        if self._warm_server:
+            return warm.run(self._warm_server, argv, b"", 120, **options)
+        return subprocess.run(argv, input=b"", capture_output=True, timeout=120, **options)
+
     def background(self, *arguments):
+        if self._warm_server:
+            return warm.Background(self._warm_server, [BIN / "swarm", *arguments], cwd=self.project, env=self.env)
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen([BIN / "swarm", *arguments], cwd=self.project, env=self.env, text=True, **pipes)
 
@@ -141,6 +155,25 @@ class World:
         self.git("add", "-A")
         self.git("commit", "-qm", "First")
 
+    def stopped_teammate(self, name, **options):
+        """A teammate that the person has shut down. No process is started: its one run was a lease."""
+        if not self.folder.exists():
+            Team.create(cwd=self.project, mode="bypassPermissions")
+        store = find_team(self.name)
+        member = spawn.add_member(store, store.read().person, SpawnSpec(name, **options))
+        lease = lifecycle.begin_run(store, name, self.env)
+        shutdown.request_shutdown(store, store.read().person, member, force=True)
+        lease.release()
+        lifecycle.reconcile_all(store)
+        return member
+
+    def worktree(self, name, command="true", setup=None):
+        """The worktree of a stopped teammate, after a command has run in it. No agent is started."""
+        member = self.stopped_teammate(name, worktree=True, setup=setup)
+        done = subprocess.run(["bash", "-c", command], cwd=member.cwd, env=self.env, capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return Path(member.cwd)
+
     def run(self, *steps, options=("--mode", "bypassPermissions"), status=0):
         """Have a lead take these steps under `swarm run`, and give the results of its tool calls."""
         self.model.script("lead", *steps, say("Done."))
@@ -158,8 +191,6 @@ class World:
     @property
     def team(self):
         """For looking, where a command in a loop would be slow."""
-        from swarm import Team
-
         return Team.open(self.name)
 
     def member(self, name):
@@ -219,13 +250,19 @@ class World:
     def processes(self):
         """Whatever was started in this world: each has its HOME, or was forked for it."""
         found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                is_forked = self._warm_server and process.rlimit(warm.TAG)[0] == warm.tag_of(self.home)
-                is_ours = is_running(process.pid) if is_forked else process.environ().get("HOME") == str(self.home)
-                if is_ours and process.pid != os.getpid():
-                    found.append(process)
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                if pid != os.getpid() and self._has(pid):
+                    found.append(psutil.Process(pid))
         return found
+
+    def _has(self, pid):
+        if self._warm_server and resource.prlimit(pid, warm.TAG)[0] == warm.tag_of(self.home):
+            return is_running(pid)
+        if sys.platform != "linux":
+            return psutil.Process(pid).environ().get("HOME") == str(self.home)
+        with open(f"/proc/{pid}/environ", "rb", buffering=0) as environment:  # psutil would parse it, which is slow
+            return b"HOME=" + bytes(self.home) in environment.read().split(b"\0")
 
     def launcher(self):
         def is_launcher(process):
@@ -249,8 +286,6 @@ class World:
                     process.kill()
             time.sleep(0.01)
         self.model.__exit__()
-        from swarm.launcher.client import address, peer_address
-
         for team in self.root.glob("swarm/teams/*"):
             for host in [None, *(path.stem for path in team.glob("members/*.lease"))]:
                 address(team, host).unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """Work in a worktree that git's status does not show."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,8 @@ from swarm.testing import call
 LOCAL = ("-c", "protocol.file.allow=always")
 
 
-def hire(world, name="alice", command="true", *options):
-    """A teammate that has run a command in its worktree, and has left. Gives the worktree."""
+def spawn(world, name, command, *options):
+    """As `world.worktree`, but a real teammate runs the command."""
     if not world.folder.exists():
         world.swarm("create", "--no-console", "--mode", "bypassPermissions")
     world.model.script(name, call("Bash", command=command))
@@ -19,7 +18,6 @@ def hire(world, name="alice", command="true", *options):
     world.settle()
     assert not world.results(name)[0].get("is_error"), world.results(name)
     world.swarm("shutdown", name)
-    return Path(world.member(name).cwd)
 
 
 def changed(world, name="alice"):
@@ -51,7 +49,7 @@ def lib(world):
 
 def test_work_in_submodules_is_shown_kept_and_merged(world, lib):
     shutil.rmtree(world.root / "lib")
-    hire(world, "alice", "cat lib/a lib/deep/d && echo new > lib/new.txt && echo more >> lib/deep/d")
+    spawn(world, "alice", "cat lib/a lib/deep/d && echo new > lib/new.txt && echo more >> lib/deep/d")
     assert world.results("alice")[0]["content"] == "a\nd"
     assert changed(world) == ["lib/new.txt", "lib/deep/d"]
     assert "not merged" in world.error("delete")
@@ -67,17 +65,17 @@ def test_work_in_submodules_is_shown_kept_and_merged(world, lib):
 def test_a_submodule_that_git_is_told_to_ignore_still_counts(world, lib):
     world.git("config", "--file", ".gitmodules", "submodule.lib.ignore", "all")
     world.git("commit", "-qam", "Ignore it")
-    hire(world, "alice", "echo new > lib/new.txt")
+    world.worktree("alice", "echo new > lib/new.txt")
     assert "not merged" in world.error("delete")
     world.swarm("merge", "alice")
     assert world.git("rev-parse", "HEAD:lib") == world.git("rev-parse", "HEAD", cwd=lib) and (lib / "new.txt").exists()
 
 
 def test_two_agents_in_one_submodule_merge_and_a_conflict_stays_in_the_worktree(world, lib):
-    hire(world, "alice", "echo alice > lib/a")
-    hire(world, "bob", "echo bob > lib/b && git -C lib commit -qam Bob")
-    carol = hire(world, "carol", "echo carol > lib/a")
-    hire(world, "dave", "echo dave > main")
+    world.worktree("alice", "echo alice > lib/a")
+    world.worktree("bob", "echo bob > lib/b && git -C lib commit -qam Bob")
+    carol = world.worktree("carol", "echo carol > lib/a")
+    world.worktree("dave", "echo dave > main")
     for name in ("alice", "bob", "dave"):
         world.swarm("merge", name)
     assert [(lib / name).read_text() for name in "ab"] == ["alice\n", "bob\n"]
@@ -93,7 +91,7 @@ def test_two_agents_in_one_submodule_merge_and_a_conflict_stays_in_the_worktree(
 
 
 def test_an_agent_that_pulls_does_not_take_a_submodule_back(world, lib):
-    tree = hire(world, "alice", "echo alice > main")
+    tree = world.worktree("alice", "echo alice > main")
     world.git("commit", "-q", "--allow-empty", "-m", "Newer", cwd=lib)
     world.git("commit", "-qam", "Bump")
     world.git("merge", "-q", "main", cwd=tree)
@@ -103,7 +101,7 @@ def test_an_agent_that_pulls_does_not_take_a_submodule_back(world, lib):
 
 
 def test_the_persons_edit_in_a_submodule_stops_the_merge_before_anything_lands(world, lib):
-    hire(world, "alice", "echo alice > lib/a && echo alice > main")
+    world.worktree("alice", "echo alice > lib/a && echo alice > main")
     (lib / "a").write_text("mine\n")
     assert "checkout is as it was" in world.error("merge", "alice")
     assert [(lib / "a").read_text(), (world.project / "main").read_text()] == ["mine\n", "main\n"]
@@ -113,7 +111,7 @@ def test_the_persons_edit_in_a_submodule_stops_the_merge_before_anything_lands(w
 
 
 def test_undo_keeps_what_was_done_in_a_submodule_beyond_the_worktree(world, lib):
-    tree = hire(world, "alice", "echo new > lib/new.txt")
+    tree = world.worktree("alice", "echo new > lib/new.txt")
     undone = world.json("undo", "alice")
     assert undone["restored"] == ["lib/new.txt"] and not (tree / "lib/new.txt").exists()
     world.swarm("delete")
@@ -122,14 +120,14 @@ def test_undo_keeps_what_was_done_in_a_submodule_beyond_the_worktree(world, lib)
 
 def test_a_branch_or_a_stash_in_a_submodule_is_not_deleted(world, lib):
     work = "git switch -qc side && git commit -q --allow-empty -m Aside && git switch -q --detach HEAD~"
-    hire(world, "alice", f"cd lib && {work} && echo x > a && git stash push -qm Stashed")
+    world.worktree("alice", f"cd lib && {work} && echo x > a && git stash push -qm Stashed")
     refusal = world.error("delete")
     assert "(Aside) in lib" in refusal and "Stashed) in lib" in refusal
 
 
 def test_files_in_a_submodule_that_the_checkout_lacks_are_kept_until_it_has_it(world, lib):
     world.git("submodule", "deinit", "-q", "-f", "lib")
-    hire(world, "alice", "echo new > lib/new.txt")
+    world.worktree("alice", "echo new > lib/new.txt")
     assert changed(world) == ["lib/new.txt"]
     assert "lib/new.txt" in world.error("delete")
     assert "git submodule update --init" in world.error("merge", "alice")
@@ -143,7 +141,7 @@ DETACHED = "git switch -q --detach && echo work > work && git add work && git co
 
 def test_a_commit_on_a_detached_head_is_merged(world):
     world.repository({"a": "a\n"})
-    hire(world, "alice", DETACHED)
+    world.worktree("alice", DETACHED)
     world.swarm("merge", "alice")
     world.swarm("delete")
     assert "Detached" in world.git("log", "--format=%s", "main")
@@ -151,7 +149,7 @@ def test_a_commit_on_a_detached_head_is_merged(world):
 
 def test_a_commit_that_head_has_left_behind_stops_the_delete(world):
     world.repository({"a": "a\n"})
-    tree = hire(world, "alice", f"{DETACHED} && git switch -q - && git commit -q --allow-empty -m Later")
+    tree = world.worktree("alice", f"{DETACHED} && git switch -q - && git commit -q --allow-empty -m Later")
     commit = world.git("rev-parse", "--short", "HEAD@{2}", cwd=tree).strip()
     assert f"{commit} (Detached)" in world.swarm("merge", "alice").stderr
     assert f"{commit} (Detached)" in world.error("delete")
@@ -161,7 +159,7 @@ def test_a_commit_that_head_has_left_behind_stops_the_delete(world):
 
 def test_the_advice_for_a_head_that_has_gone_another_way_keeps_both(world):
     world.repository({"a": "a\n"})
-    tree = hire(world, "alice", f"git commit -q --allow-empty -m Own && git switch -q --detach HEAD~ && {DETACHED}")
+    tree = world.worktree("alice", f"git commit -q --allow-empty -m Own && git switch -q --detach HEAD~ && {DETACHED}")
     for command in world.error("merge", "alice").split("`")[1].split(" && "):
         world.git(*command.split()[1:], cwd=tree)
     world.swarm("merge", "alice")
@@ -174,7 +172,7 @@ CACHES = "mkdir -p __pycache__ node_modules/x env/lib && touch __pycache__/a.pyc
 
 def test_caches_and_what_the_set_up_made_go_without_a_word(world):
     world.repository(IGNORED)
-    hire(world, "alice", CACHES, "--setup", "mkdir out && echo built > out/built")
+    spawn(world, "alice", CACHES, "--setup", "mkdir out && echo built > out/built")
     world.swarm("delete")
 
 
@@ -190,13 +188,13 @@ def test_caches_and_what_the_set_up_made_go_without_a_word(world):
 )
 def test_any_other_file_that_git_does_not_see_stops_the_delete(world, command, named):
     world.repository(IGNORED)
-    tree = hire(world, "alice", f"{CACHES} && {command}", "--setup", "mkdir out && echo built > out/built")
+    tree = world.worktree("alice", f"{CACHES} && {command}", setup="mkdir out && echo built > out/built")
     assert f"brings them in: {named}. " in world.error("delete") and tree.exists()
 
 
 def test_an_ignored_file_that_was_copied_to_the_checkout_may_go(world):
     world.repository(IGNORED)
-    tree = hire(world, "alice", "mkdir out && echo result > out/r.csv")
+    tree = world.worktree("alice", "mkdir out && echo result > out/r.csv")
     assert "out/r.csv" in world.swarm("merge", "alice").stderr
     shutil.copytree(tree / "out", world.project / "out")
     world.swarm("delete")
@@ -204,7 +202,7 @@ def test_an_ignored_file_that_was_copied_to_the_checkout_may_go(world):
 
 def test_a_merge_does_not_overwrite_an_ignored_file_in_the_worktree(world):
     world.repository(IGNORED)
-    tree = hire(world, "alice", "echo hers > run.log && echo hers > config")
+    tree = world.worktree("alice", "echo hers > run.log && echo hers > config")
     world.write({"run.log": "mine\n"})
     world.git("add", "-f", "run.log")
     world.git("commit", "-qm", "Track it")
@@ -214,7 +212,7 @@ def test_a_merge_does_not_overwrite_an_ignored_file_in_the_worktree(world):
 def test_undo_keeps_a_file_that_was_untracked_or_unwatched_and_then_changed(world):
     world.repository({"a": "a\n", "b": "b\n"})
     hide = "git rm -q --cached a && echo a > .gitignore && git update-index --assume-unchanged b"
-    hire(world, "alice", f"{hide} && echo hers | tee a b")
+    world.worktree("alice", f"{hide} && echo hers | tee a b")
     kept = world.json("undo", "alice")["kept_in"]
     assert [world.git("show", f"{kept}:{name}") for name in "ab"] == ["hers\n"] * 2
 
@@ -222,7 +220,7 @@ def test_undo_keeps_a_file_that_was_untracked_or_unwatched_and_then_changed(worl
 @pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
 def test_a_merge_leaves_the_persons_unwatched_edit_and_its_flag(world, flag):
     world.repository(IGNORED)
-    hire(world, "alice", "echo hers > config")
+    world.worktree("alice", "echo hers > config")
     world.git("update-index", flag, "config")
     world.write({"config": "mine\n"})
     flags = world.git("ls-files", "-v")
@@ -232,7 +230,7 @@ def test_a_merge_leaves_the_persons_unwatched_edit_and_its_flag(world, flag):
 
 def test_a_rename_of_case_does_not_take_the_persons_own_file(world):
     world.repository({"Notes": "notes\n"})
-    hire(world, "alice", "git mv Notes notes")
+    world.worktree("alice", "git mv Notes notes")
     world.write({"notes": "mine\n"})
     world.error("merge", "alice")
     assert (world.project / "notes").read_text() == "mine\n"
@@ -240,7 +238,7 @@ def test_a_rename_of_case_does_not_take_the_persons_own_file(world):
 
 def test_a_file_that_arrives_does_not_replace_a_folder_of_ignored_results(world):
     world.repository(IGNORED)
-    tree = hire(world, "alice", "mkdir out && echo result > out/r.csv && echo hers > config")
+    tree = world.worktree("alice", "mkdir out && echo result > out/r.csv && echo hers > config")
     (world.project / "out").symlink_to("elsewhere")
     world.git("add", "out")
     world.git("commit", "-qm", "A link")
@@ -249,38 +247,40 @@ def test_a_file_that_arrives_does_not_replace_a_folder_of_ignored_results(world)
 
 def test_undo_keeps_ignored_files_in_a_folder_that_replaced_a_file(world):
     world.repository(IGNORED)
-    hire(world, "alice", "rm config && mkdir config && echo result > config/run.log")
+    world.worktree("alice", "rm config && mkdir config && echo result > config/run.log")
     assert world.git("show", f"{world.json('undo', 'alice')['kept_in']}:config/run.log") == "result\n"
 
 
 def test_a_link_that_becomes_a_folder_is_merged(world):
     (world.project / "data").symlink_to("real")
     world.repository({"real/x": "x\n"})
-    hire(world, "alice", "rm data && mkdir data && echo own > data/x")
+    world.worktree("alice", "rm data && mkdir data && echo own > data/x")
     world.swarm("merge", "alice")
     assert [(world.project / name).read_text() for name in ("data/x", "real/x")] == ["own\n", "x\n"]
 
 
 def test_a_commit_that_a_rebase_left_behind_stops_the_delete(world):
     world.repository({"a": "a\n"})
-    hire(world, "alice", f"{DETACHED} && git rebase -q main swarm/project/alice")
+    world.worktree("alice", f"{DETACHED} && git rebase -q main swarm/project/alice")
     assert "(Detached)" in world.error("delete")
 
 
 def test_a_tag_in_a_submodule_is_not_deleted(world, lib):
-    hire(world, "alice", "cd lib && git commit -q --allow-empty -m Tagged && git tag v1 && git reset -q --hard HEAD~")
+    world.worktree(
+        "alice", "cd lib && git commit -q --allow-empty -m Tagged && git tag v1 && git reset -q --hard HEAD~"
+    )
     assert "(Tagged) in lib" in world.error("delete")
 
 
 def test_changes_names_what_no_merge_brings_in(world):
     world.repository(IGNORED)
-    hire(world, "alice", "mkdir out && echo result > out/r.csv")
+    world.worktree("alice", "mkdir out && echo result > out/r.csv")
     assert "out/r.csv" in world.swarm("changes").stderr
 
 
 def test_work_that_git_has_no_room_for_is_not_called_no_changes(world):
     disk = world.disk("project")
     world.repository({"a": "a\n"})
-    hire(world, "alice", "head -c 2000000 /dev/urandom > big")
+    world.worktree("alice", "head -c 2000000 /dev/urandom > big")
     disk.fill(leaving=500_000)
     assert "cannot store" in world.error("changes") and "cannot store" in world.error("undo", "alice")

@@ -33,7 +33,7 @@ def killed_in_an_edit(world, at_write):
     world.model.script(
         "lead", first, call("Edit", file_path="big", old_string="old", new_string="newer", replace_all=True)
     )
-    done = subprocess.run([sys.executable, "-c", DIES.format(at_write)], stdin=subprocess.DEVNULL, capture_output=True)
+    done = world.python(DIES.format(at_write))
     assert done.returncode == -signal.SIGKILL, done.stderr
 
 
@@ -69,7 +69,7 @@ def test_a_merge_does_not_bring_in_what_a_killed_edit_left(world):
     world.model.script("lead", call("Agent", name="alice", prompt="Go", isolation="worktree"))
     world.model.script("alice", call("Write", file_path="done", content="x"))
     world.model.script("alice", call("Edit", file_path="big", old_string="old", new_string="newer", replace_all=True))
-    subprocess.run([sys.executable, "-c", DIES.format(1)], stdin=subprocess.DEVNULL, capture_output=True)
+    assert world.python(DIES.format(1)).returncode == -signal.SIGKILL
     world.swarm("merge", "alice", "-t", "project")
     assert world.git("ls-files") == "big\ndone\n"
 
@@ -164,10 +164,7 @@ def test_read_says_that_a_file_is_not_utf_8_and_an_ascii_edit_keeps_it(world):
 def work_to_merge(world):
     world.repository({"a": "old\n", "gone": "gone\n", "mine": "old\n", ".gitattributes": "z filter=last\n"})
     command = "echo new > a; rm gone; mkdir new; head -c 2000000 /dev/zero > new/big; echo z > z"
-    world.model.script("alice", call("Bash", command=command))
-    world.swarm("create", "--no-console", "--mode", "bypassPermissions")
-    world.team.spawn("alice", "Go", worktree=True)
-    world.settle()
+    world.worktree("alice", command)
     world.write({"mine": "edited\n"})
 
 
