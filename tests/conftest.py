@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 
@@ -20,6 +21,17 @@ def pytest_configure(config):
         os.environ["PYTEST_WARM_SERVER"] = resources.enter_context(warm.serving())
     if measurement := warm.measure_coverage():
         config.add_cleanup(measurement.save)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collecting loads stays to the end, so looking through it for garbage only takes time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture

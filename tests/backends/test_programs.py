@@ -4,12 +4,17 @@ import socket
 import stat
 from pathlib import Path
 
-import mcp
-
 from swarm.testing import call
 from world import BIN, SILENCE, until
 
 EXAMPLE = Path(__file__).parents[2] / "examples/shell-teammate.sh"
+
+
+def mcp_client(world):
+    import mcp  # here, since every worker would take a second to load it
+
+    server = mcp.StdioServerParameters(command=str(BIN / "swarm"), args=["mcp", "--as", "codex"], env=world.env)
+    return mcp.Client(server)
 
 
 def test_an_mcp_client_is_a_member_and_never_the_person(world, team):
@@ -17,8 +22,7 @@ def test_an_mcp_client_is_a_member_and_never_the_person(world, team):
         assert "cannot act as the person" in world.error("mcp", "--as", name)
 
     async def session():
-        server = mcp.StdioServerParameters(command=str(BIN / "swarm"), args=["mcp", "--as", "codex"], env=world.env)
-        async with mcp.Client(server) as client:
+        async with mcp_client(world) as client:
 
             async def use(tool, **arguments):
                 result = await client.call_tool(tool, arguments)
@@ -121,8 +125,7 @@ def test_a_reading_keeps_to_its_cap_and_loses_nothing(world, team):
         team.send("codex", text)
 
     async def readings():
-        server = mcp.StdioServerParameters(command=str(BIN / "swarm"), args=["mcp", "--as", "codex"], env=world.env)
-        async with mcp.Client(server) as client:
+        async with mcp_client(world) as client:
             return [(await client.call_tool("ReadInbox", {})).content[0].text for _ in range(3)]
 
     first, second, third = asyncio.run(readings())

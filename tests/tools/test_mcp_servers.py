@@ -9,7 +9,6 @@ import pytest
 
 from swarm.config.settings import McpServer
 from swarm.testing import call
-from swarm.tools import mcp_client
 
 ODD = str(Path(__file__).with_name("odd_mcp_server.py"))
 
@@ -55,6 +54,8 @@ def test_a_server_gets_what_it_needs_of_the_environment_and_no_token(world, run)
 
 
 def test_a_server_that_is_busy_with_a_long_call_is_not_taken_for_lost(world, monkeypatch):
+    from swarm.tools import mcp_client  # here, since every worker would take a second to load it
+
     reports = []
 
     async def session():

@@ -4,7 +4,6 @@ import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from swarm.testing import call
 
@@ -71,6 +70,8 @@ def test_the_stream_resumes_exactly_even_after_a_restart(world, team):
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 @pytest.mark.slow
 def test_the_page_is_live_answers_requests_and_obeys_no_text(world):
+    from playwright.sync_api import expect, sync_playwright  # here, since it is slow to load
+
     hostile = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
     world.model.script("alice", call("Bash", command="touch made"), call("Bash", command=f"touch '{hostile[:9]}'"))
     world.swarm("create")
@@ -103,6 +104,8 @@ def test_the_page_is_live_answers_requests_and_obeys_no_text(world):
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 @pytest.mark.slow
 def test_a_double_click_answers_one_request_and_sends_one_message(world):
+    from playwright.sync_api import expect, sync_playwright  # here, since it is slow to load
+
     world.swarm("create", "--no-console")
     for count, (name, command) in enumerate({"alice": "touch made", "bob": "rm -rf data"}.items(), 1):
         world.model.script(name, call("Bash", command=command))
