@@ -58,9 +58,13 @@ def test_agents_racing_on_one_file_lose_no_update(world):
     assert (world.project / "count").read_text() == "45"
 
 
-def test_changes_show_who_did_what_and_undo_takes_back_only_that(world):
-    original = b"\xef\xbb\xbfone\r\ncaf\xe9\r\n"
-    world.write({"own": original, "both": "a\nb\n", "later": "x\n"})
+ORIGINAL = b"\xef\xbb\xbfone\r\ncaf\xe9\r\n"
+
+
+@pytest.fixture
+def edited(world):
+    """Alice has changed four files. Then Bob changed `both`, and the person `later`."""
+    world.write({"own": ORIGINAL, "both": "a\nb\n", "later": "x\n"})
 
     def edit(path, old, new):
         return call("Edit", file_path=path, old_string=old, new_string=new)
@@ -74,6 +78,9 @@ def test_changes_show_who_did_what_and_undo_takes_back_only_that(world):
     world.run(call("Agent", name="alice", prompt="Go"))
     world.write({"later": "by hand\n"})
     world.env["SWARM_TEAM"] = "project-run"
+
+
+def test_changes_show_who_did_what(world, edited):
     found = [(c["agent"], c["path"], c["added"], c["removed"]) for c in world.json("changes")]
     assert found == [
         ("alice", "own", 1, 1),
@@ -85,10 +92,16 @@ def test_changes_show_who_did_what_and_undo_takes_back_only_that(world):
     shown = world.swarm("changes", "bob", "--diff").stdout
     assert "-b\n+B" in shown and "uno" not in shown and "only in a worktree" in shown
 
+
+def test_undo_takes_back_only_what_nobody_has_changed_since(world, edited):
     undone = world.json("undo", "alice")
-    assert (undone["restored"], undone["left_alone"]) == (["own", "new"], ["both", "later"])
-    assert (world.project / "own").read_bytes() == original and not (world.project / "new").exists()
+    assert undone["restored"] == ["own", "new"] and undone["left_alone"] == ["both", "later"]
+    assert (world.project / "own").read_bytes() == ORIGINAL and not (world.project / "new").exists()
     assert [(world.project / name).read_text() for name in ("both", "later")] == ["A\nB\n", "by hand\n"]
+
+
+def test_a_file_that_undo_left_alone_is_restored_once_the_later_edit_is_undone(world, edited):
+    world.swarm("undo", "alice")
     world.swarm("undo", "bob")
     assert world.json("undo", "alice")["restored"] == ["both"] and (world.project / "both").read_text() == "a\nb\n"
 

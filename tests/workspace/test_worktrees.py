@@ -2,7 +2,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -10,45 +9,75 @@ from swarm.testing import call, say
 from world import SILENCE
 
 
-def test_worktrees_commit_apart_merge_and_are_never_removed_with_work_in_them(world):
-    world.swarm("create", "--mode", "bypassPermissions")
+def work_of(name):
+    return f"echo {name} > {name} && git add -A && git commit -qm {name} && echo more > {name}.loose"
+
+
+@pytest.fixture
+def alice(world):
+    """Her worktree, which has a commit and a file that is not committed."""
+    world.repository({"a": "a\n"})
+    return world.worktree("alice", work_of("alice"))
+
+
+def test_a_worktree_needs_a_repository(world, team):
     assert "git repository" in world.error("spawn", "alice", "--worktree")
-    world.repository({"a": "a\n", ".gitignore": "ready\n"})
+
+
+def test_a_failed_set_up_leaves_no_member_and_no_branch(world, team):
+    world.repository({"a": "a\n"})
     assert "status 3.\nno luck" in world.error("spawn", "alice", "--worktree", "--setup", "echo no luck; exit 3")
     assert world.member("alice") is None and world.git("branch") == "* main\n"
+
+
+def test_teammates_commit_apart_in_worktrees_that_were_set_up(world):
+    world.repository({"a": "a\n", ".gitignore": "ready\n"})
+    world.swarm("create", "--mode", "bypassPermissions")
     for name in ("alice", "bob"):
-        command = (
-            f"cat ready && echo {name} > {name} && git add -A && git commit -qm {name} && echo more > {name}.loose"
-        )
-        world.model.script(name, call("Bash", command=command))
+        world.model.script(name, call("Bash", command=f"cat ready && {work_of(name)}"))
         world.swarm("spawn", name, "--worktree", "--setup", "echo set up > ready")
     world.team.broadcast("Go")
     world.settle()
     assert world.calls("alice", 2).new == "set up" and world.git("status", "--porcelain") == ""
-    assert [world.git("log", "-1", "--format=%s", f"swarm/project/{name}") for name in ("alice", "bob")] == [
-        "alice\n",
-        "bob\n",
-    ]
+    for name in ("alice", "bob"):
+        assert world.git("log", "-1", "--format=%s", f"swarm/project/{name}") == f"{name}\n"
     assert [change["path"] for change in world.json("changes", "bob")] == ["bob", "bob.loose"]
-    world.swarm("shutdown")
-    assert "alice, bob" in world.error("delete")
 
+
+def test_delete_names_those_whose_work_is_not_merged(world, alice):
+    world.worktree("bob", work_of("bob"))
+    assert "alice, bob" in world.error("delete")
+    world.swarm("merge", "alice")
+    assert "worktree of bob holds" in world.error("delete")
+
+
+def test_a_file_of_the_persons_stops_a_merge_until_it_is_out_of_the_way(world, alice):
     world.write({"a": "my own edit\n", "alice.loose": "mine"})
     assert "checkout is as it was" in world.error("merge", "alice") and not (world.project / "alice").exists()
     (world.project / "alice.loose").unlink()
     world.swarm("merge", "alice")
-    assert [(world.project / name).read_text() for name in ("a", "alice", "alice.loose")] == [
-        "my own edit\n",
-        "alice\n",
-        "more\n",
-    ]
-    assert world.git("log", "-1", "--format=%(trailers)").startswith("Swarm-Agent: alice")
-    assert world.json("merge", "alice") == {"commit": None} and "worktree of bob holds" in world.error("delete")
+    found = [(world.project / name).read_text() for name in ("a", "alice", "alice.loose")]
+    assert found == ["my own edit\n", "alice\n", "more\n"]
 
-    kept = world.json("undo", "bob")["kept_in"]
-    assert (
-        not Path(world.member("bob").cwd, "bob.loose").exists() and world.git("show", f"{kept}:bob.loose") == "more\n"
-    )
+
+def test_a_merge_commit_names_the_agent(world, alice):
+    world.swarm("merge", "alice")
+    assert world.git("log", "-1", "--format=%(trailers)").startswith("Swarm-Agent: alice")
+
+
+def test_a_second_merge_makes_no_commit(world, alice):
+    world.swarm("merge", "alice")
+    assert world.json("merge", "alice") == {"commit": None}
+
+
+def test_undo_moves_the_work_from_the_worktree_to_a_ref(world, alice):
+    kept = world.json("undo", "alice")["kept_in"]
+    assert not (alice / "alice.loose").exists() and world.git("show", f"{kept}:alice.loose") == "more\n"
+
+
+@pytest.mark.parametrize("command", ["merge", "undo"])
+def test_delete_removes_a_worktree_whose_work_is_dealt_with(world, alice, command):
+    world.swarm(command, "alice")
     world.swarm("delete")
     assert world.git("branch") == "* main\n" and len(world.git("worktree", "list").splitlines()) == 1
 
@@ -118,38 +147,53 @@ def test_three_teammates_a_conflict_and_a_failing_hook_end_in_one_branch_that_pa
     subprocess.run([sys.executable, "-Bc", "import check, calc; assert calc.sub(calc.add(1, 2), 1) == 2"], check=True)
 
 
-def test_a_merge_or_a_delete_never_drops_anyones_work_silently(world):
-    world.repository({"b.bin": b"\0base", ".gitignore": "out/\n"})
-    world.model.script(
-        "alice",
-        call("Write", file_path="out/report.md", content="x") + call("Bash", command="printf '\\0hers' > b.bin"),
-    )
-    world.swarm("create", "--mode", "bypassPermissions")
-    world.team.spawn("alice", "Go", worktree=True)
-    world.settle()
-    world.swarm("shutdown")
-    tree = Path(world.member("alice").cwd)
+def test_a_nested_repository_with_no_commit_is_no_change(world, alice):
+    world.git("init", "-q", "lib", cwd=alice)
+    assert [change["path"] for change in world.json("changes")] == ["alice", "alice.loose"]
 
-    world.git("init", "-q", "lib", cwd=tree)
-    assert [change["path"] for change in world.json("changes")] == ["b.bin"]
-    world.git("commit", "-qm", "Nested", "--allow-empty", cwd=tree / "lib")
+
+def test_a_nested_repository_stops_a_merge_until_it_is_gone(world, alice):
+    world.git("init", "-q", "lib", cwd=alice)
+    world.git("commit", "-qm", "Nested", "--allow-empty", cwd=alice / "lib")
     assert "repository of its own" in world.error("merge", "alice")
-    shutil.rmtree(tree / "lib")
+    shutil.rmtree(alice / "lib")
+    world.swarm("merge", "alice")
 
-    world.git("switch", "-qc", "develop", cwd=tree)
+
+def test_undo_refuses_a_worktree_that_has_left_its_branch(world, alice):
+    world.git("switch", "-qc", "develop", cwd=alice)
     assert "not on its branch" in world.error("undo", "alice")
-    world.git("switch", "-q", "-", cwd=tree)
+
+
+def test_a_merge_into_an_unrelated_branch_is_refused(world, alice):
     world.git("switch", "-q", "--orphan", "elsewhere")
     world.git("commit", "-qm", "Unrelated", "--allow-empty")
     assert "does not have" in world.error("merge", "alice")
-    world.git("switch", "-q", "main")
 
+
+def test_a_conflict_in_a_binary_file_stands_until_the_file_is_rewritten(world):
+    world.repository({"b.bin": b"\0base"})
+    tree = world.worktree("alice", "printf '\\0hers' > b.bin")
+    assert [change["path"] for change in world.json("changes")] == ["b.bin"]
+    world.swarm("shutdown")
     world.write({"b.bin": b"\0mine"})
     world.git("commit", "-qam", "Mine")
-    assert ["conflict: b.bin" in world.error("merge", "alice") for _ in range(2)] == [True, True]
+    for _ in range(2):
+        assert "conflict: b.bin" in world.error("merge", "alice")
     (tree / "b.bin").write_bytes(b"\0both")
     world.swarm("merge", "alice")
-    assert (world.project / "b.bin").read_bytes() == b"\0both" and "out/report.md" in world.error("delete")
+    assert (world.project / "b.bin").read_bytes() == b"\0both"
+
+
+def test_an_ignored_file_that_an_agent_wrote_stops_the_delete_after_a_merge(world):
+    world.repository({".gitignore": "out/\n"})
+    writes = call("Write", file_path="out/report.md", content="x") + call("Write", file_path="a", content="x")
+    world.model.script("alice", writes, say("Written"))
+    world.run(call("Agent", name="alice", prompt="Go", isolation="worktree"))
+    world.env["SWARM_TEAM"] = "project-run"
+    assert [change["path"] for change in world.json("changes")] == ["a"]
+    world.swarm("merge", "alice")
+    assert "out/report.md" in world.error("delete", "-t", "project-run")
 
 
 def test_a_failed_set_up_shows_its_command_and_both_ends_of_its_output(world):
