@@ -18,31 +18,47 @@ def verdict(approve, feedback=None):
     return step
 
 
-def test_a_permission_request_is_answered_from_any_shell_and_once(world):
-    world.model.script("alice", WRITE, WRITE.but(), call("Bash", command="touch \x1b[2Jx \u202e"), say("Done"))
+def asking(world, *steps):
+    """Start a teammate that takes these steps, and give its first request."""
+    world.model.script("alice", *steps)
     world.swarm("create")
     world.team.spawn("alice", "Go")
+    return world.request()
+
+
+def test_a_call_that_needs_permission_waits_and_is_shown_in_any_shell(world):
+    asking(world, WRITE)
     world.reaches("alice", "waiting")
-    world.request()
     (request,) = world.json("requests")
-    assert (request["type"], request["from"]) == ("permission_request", "alice")
+    assert request["type"] == "permission_request" and request["from"] == "alice"
     assert "+made" in request["text"] and "--sandbox" in request["text"] and not (world.project / "out.txt").exists()
     assert "alice" in world.error("wait", "--timeout", "0.1", status=124)
+
+
+def test_of_racing_approvals_one_counts(world):
+    request = asking(world, WRITE)
     with ThreadPoolExecutor(3) as pool:
-        answers = list(pool.map(lambda _: world.swarm("approve", request["id"], status=None), range(3)))
+        answers = list(pool.map(lambda _: world.swarm("approve", request.id, status=None), range(3)))
     assert sorted(answer.returncode for answer in answers) == [0, 1, 1]
     world.calls("alice", 2)
     assert (world.project / "out.txt").read_text() == "made\n"
 
-    again = world.request()  # an approval covers one call
-    assert again.id != request["id"] and "--sandbox" not in again.text
+
+def test_each_call_gets_a_decision_of_its_own(world):
+    first = asking(world, WRITE, WRITE)
+    world.team.approve(first.id)
+    world.calls("alice", 2)
+    again = world.request()
+    assert again.id != first.id and "--sandbox" not in again.text
     world.swarm("deny", again.id, "--reason", "Once is enough")
     result = world.calls("alice", 3).results[0]
     assert result["is_error"] and "Once is enough" in result["content"]
-    assert "touch \\x1b[2Jx \\u202e" in world.request().text
-
     records = map(json.loads, (world.folder / "transcripts/alice.jsonl").read_text().splitlines())
     assert [(r["allowed"], r["by"]) for r in records if r["kind"] == "decision"] == [(True, "user"), (False, "user")]
+
+
+def test_a_request_shows_control_characters_escaped(world):
+    assert "touch \\x1b[2Jx \\u202e" in asking(world, call("Bash", command="touch \x1b[2Jx \u202e")).text
 
 
 def test_a_rejected_plan_changes_nothing_and_comes_back(world):
@@ -109,22 +125,36 @@ def test_under_a_lead_in_plan_mode_every_plan_is_the_persons(world):
     assert [world.member(name).mode for name in ("lead", "bob")] == ["default"] * 2
 
 
-def test_a_new_mode_or_rule_settles_open_requests(world):
-    for name in ("alice", "bob"):
-        world.model.script(name, call("Bash", command=f"git add {name}"), call("Write", file_path=name, content=""))
+def both_ask(world, step):
     world.swarm("create")
     for name in ("alice", "bob"):
+        world.model.script(name, step(name))
         world.team.spawn(name, "Go")
-    assert "Bash(git add *)" in world.swarm("approve", "--always", world.request(count=2).id).stdout
-    assert "not a git repository" in world.calls("alice", 2).new + world.calls("bob", 2).new
+    return world.request(count=2)
+
+
+def test_a_new_rule_settles_open_requests(world):
+    request = both_ask(world, lambda name: call("Bash", command=f"git add {name}"))
+    assert "Bash(git add *)" in world.swarm("approve", "--always", request.id).stdout
+    for name in ("alice", "bob"):
+        assert "not a git repository" in world.calls(name, 2).new
     assert world.json("rules") == [{"effect": "allow", "rule": "Bash(git add *)", "source": "the team"}]
-    world.request(count=2)
+    assert world.json("requests") == []
+
+
+def test_a_rule_can_be_removed(world, team):
+    assert len(world.json("rules", "--allow", "Bash(git add *)")) == 1
+    assert world.json("rules", "--remove", "Bash(git add *)") == []
+
+
+def test_a_new_mode_settles_open_requests(world):
+    both_ask(world, lambda name: call("Write", file_path=name, content=""))
     world.swarm("mode", "dontAsk", "bob")
-    assert "mode dontAsk" in world.calls("bob", 3).new
+    assert "mode dontAsk" in world.calls("bob", 2).new
     assert "bob stays in dontAsk" in world.swarm("mode", "acceptEdits").stdout
     world.settle()
     assert (world.project / "alice").exists() and not (world.project / "bob").exists()
-    assert world.json("rules", "--remove", "Bash(git add *)") == [] == world.json("requests")
+    assert world.json("requests") == []
 
 
 def test_a_denied_call_is_not_put_again_until_the_person_writes(world):

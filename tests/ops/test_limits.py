@@ -14,26 +14,39 @@ def endless(usage=None):
     return lambda _: call("Glob", pattern=f"{next(numbers)}").but(usage=usage)
 
 
-def test_a_spent_budget_pauses_the_team_on_one_request(world):
+def over_budget(world, *options):
     world.model.default = endless(DOLLAR)
-    world.swarm("create", "--budget", "3", "--max-agents", "2")
+    world.swarm("create", "--budget", "3", *options)
     world.team.spawn("alice", "Go", model="unpriced")
     world.reaches("alice", "waiting")
+    return world.request()
+
+
+def test_a_spent_budget_pauses_the_team_on_one_request(world):
+    over_budget(world, "--max-agents", "2")
     world.team.spawn("bob", "Go")
     world.reaches("bob", "waiting")
     assert "--max-agents" in world.error("spawn", "carol")
     (request,) = world.team.requests()
     assert len(world.model.requests) == 3 and "$3.00" in request.text
     world.team.shutdown("bob")
+    assert world.team.requests() == [request]
 
+
+def test_an_approval_grants_the_budget_once_more(world):
+    request = over_budget(world)
     world.team.approve(request.id)
     assert world.request().id != request.id and len(world.model.requests) == 6
-    world.team.deny(world.request().id)
+
+
+def test_a_denied_budget_stops_the_work_until_the_person_writes(world):
+    request = over_budget(world)
+    world.team.deny(request.id)
     world.settle()
-    assert "budget" in world.mail("user")[-1]["text"] and len(world.model.requests) == 6
+    assert "budget" in world.mail("user")[-1]["text"] and len(world.model.requests) == 3
     world.team.send("alice", "I have changed my mind")
     world.team.approve(world.request().id)
-    assert "changed my mind" in world.calls("alice", 7).text
+    assert "changed my mind" in world.calls("alice", 4).text
 
 
 def test_run_stops_at_its_budget(world):

@@ -26,9 +26,14 @@ def test_mail_enters_the_very_next_request_and_once(world):
     assert world.calls("alice", 21).text.count("Change of plan") == 1
     assert [message["text"] for message in world.mail("user")] == ["Done."]
 
+
+def test_a_line_written_by_hand_is_read_past_a_malformed_one(world):
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    world.settle()
     with open(world.folder / "inboxes/alice.jsonl", "a") as inbox:
         inbox.write('garbage\n{"from":"user","text":"by hand"}\n')
-    assert "by hand" in world.calls("alice", 22).new
+    assert "by hand" in world.calls("alice", 2).new
     world.shows("alice", "malformed line")
 
 
@@ -48,7 +53,7 @@ def test_200_messages_around_busy_and_idle_all_arrive_in_order(world):
     assert re.findall(r"note-(\d+)\.", world.model.seen("alice")[-1].text) == [str(n) for n in range(200)]
 
 
-def test_idle_teammates_make_no_calls_and_thanks_start_no_ping_pong(world):
+def test_idle_teammates_make_no_calls(world):
     names = [f"m{i}" for i in range(5)]
     world.model.script("lead", sum((call("Agent", name=name, prompt="Go") for name in names), SILENCE))
     for name in names:
@@ -58,6 +63,13 @@ def test_idle_teammates_make_no_calls_and_thanks_start_no_ping_pong(world):
     assert [len(world.model.seen(name)) for name in names] == [1] * 5
     assert [world.model.seen("lead")[-1].text.count(f"{name} is finished.") for name in names] == [1] * 5
 
+
+def test_only_the_thanks_wake_an_idle_teammate_and_start_no_ping_pong(world):
+    world.model.script("lead", call("Agent", name="m0", prompt="Go") + call("Agent", name="m1", prompt="Go"))
+    for name in ("m0", "m1"):
+        world.model.script(name, say(f"{name} is finished."))
+    world.swarm("start", "Go")
+    world.settle()
     before = len(world.model.requests)
     world.model.script("lead", call("SendMessage", to="m0", message="Thanks!"))
     world.swarm("mode", "acceptEdits")
@@ -104,11 +116,15 @@ def test_an_interrupt_ends_the_command_and_redirects(world):
     assert "Do this instead" in request.new and "outcome unknown" in request.results[0]["content"]
     assert "before it ran" in request.results[1]["content"] and not (world.project / "x").exists()
     assert not any(process.name() == "sleep" for process in world.processes())
+    assert world.reaches("alice", "idle").pid == pid
 
+
+def test_an_interrupt_ends_a_call_to_the_model(world):
     world.model.script("alice", say("Never heard").but(after=threading.Event()))
-    world.settle()
-    world.team.send("alice", "Think for ever")
-    world.calls("alice", 3)
+    world.swarm("create")
+    world.team.spawn("alice", "Think for ever")
+    world.calls("alice")
+    pid = world.member("alice").pid
     world.team.send("alice", "Stop thinking", interrupt=True)
-    assert "Stop thinking" in world.calls("alice", 4).new
+    assert "Stop thinking" in world.calls("alice", 2).new
     assert world.reaches("alice", "idle").pid == pid

@@ -10,8 +10,8 @@ from swarm_teamfiles.store import find_team
 from world import SILENCE, until
 
 
-def test_a_killed_idle_teammate_is_told_apart_reported_once_and_revived_by_mail(world):
-    world.model.script("alice", call("Bash", command="setsid sleep 600 &"), say("I remember 42"))
+def test_a_killed_idle_teammate_is_reported_once_and_cleared_up(world):
+    world.model.script("alice", call("Bash", command="setsid sleep 600 &"), say("Started"))
     world.swarm("start", "Go", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go")
     world.team.spawn("bob")
@@ -22,13 +22,23 @@ def test_a_killed_idle_teammate_is_told_apart_reported_once_and_revived_by_mail(
     assert world.model.seen("lead")[-1].text.count("alice crashed: it was killed by SIGKILL") == 1
     assert not any(process.name() == "sleep" for process in world.processes())
     until(lambda: sorted(world.panes()) == ["bob", "lead"])
+    world.team.send("alice", "Wake up")
+    world.calls("alice", 3)
+    assert len(world.mail("lead", "member_left")) == 1
 
+
+def test_a_direct_message_restarts_a_killed_teammate_with_its_history(world):
+    world.model.script("alice", say("I remember 42"))
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    world.settle()
+    world.kill("alice")
+    until(lambda: world.mail("user", "member_left") and "alice" not in world.panes())
     assert "only a direct message" in world.swarm("broadcast", "For all").stdout
     assert "Restarted alice" in world.swarm("send", "alice", "Wake up").stdout
-    revived = world.calls("alice", 3)
-    assert "I remember 42" in revived.text and "For all" in revived.new and "Wake up" in revived.new
+    restarted = world.calls("alice", 2)
+    assert "I remember 42" in restarted.text and "For all" in restarted.new and "Wake up" in restarted.new
     world.shows("alice", "I remember 42")
-    assert len(world.mail("lead", "member_left")) == 1
 
 
 def test_with_work_in_hand_it_restarts_three_times_and_never_reruns_a_command(world):
@@ -91,31 +101,45 @@ def test_agents_outlive_the_launcher_and_restart_it(world):
     until(lambda: not world.processes(), what=world.processes)
 
 
-def test_resume_after_a_reboot_brings_everything_back_once(world):
-    world.model.script("lead", say("The lead remembers"))
-    world.model.script("asker", call("Bash", command="touch made"))
-    world.swarm("start", "Go", "--mode", "acceptEdits", "--deny", "Bash(rm *)")
-    world.team.spawn("asker", "Go", model="claude-haiku-5-5")
+def test_resume_after_a_reboot_starts_those_that_ran_and_only_once(world):
+    world.swarm("start", "Go")
+    world.team.spawn("alice")
     world.team.spawn("gone")
     world.swarm("spawn", "inner", "--in-process")
     world.swarm("shutdown", "gone")
-    request = world.request()
-    until(lambda: world.member("lead").unread == 0 and world.member("lead").state == "idle")
+    world.settle()
+    world.reboot()
+    world.swarm("resume")
+    lead, alice, inner, gone = (world.member(name).pid for name in ("lead", "alice", "inner", "gone"))
+    assert lead == inner and alice != lead and gone is None
+    assert world.json("resume")["resumed"] == [] and sorted(world.panes()) == ["alice", "lead"]
+
+
+def test_mail_that_finds_no_key_after_a_reboot_is_read_once_on_resume(world):
+    world.model.script("lead", say("The lead remembers"))
+    world.swarm("start", "Go")
+    world.team.spawn("alice")
+    world.settle()
     world.reboot()
     keyless = {"ANTHROPIC_API_KEY": None}
-    assert "No model credentials" in world.swarm("send", "lead", "A late reply", "--as", "asker", env=keyless).stdout
+    assert "No model credentials" in world.swarm("send", "lead", "A late reply", "--as", "alice", env=keyless).stdout
     assert "No model credentials" in world.error("resume", env=keyless)
-
     world.swarm("resume")
-    pids = {name: world.member(name).pid for name in ("lead", "asker", "inner", "gone")}
-    assert pids["lead"] == pids["inner"] != pids["asker"] and pids["gone"] is None
-    assert world.json("resume")["resumed"] == [] and sorted(world.panes()) == ["asker", "lead"]
+    world.settle()
+    text = world.model.seen("lead")[-1].text
+    assert text.count("A late reply") == 1 and text.count("The lead remembers") == 1
+
+
+def test_a_teammate_that_was_asking_goes_on_as_it_was_after_a_reboot(world):
+    world.model.script("asker", call("Bash", command="touch made"))
+    world.swarm("start", "Go", "--mode", "acceptEdits", "--deny", "Bash(rm *)")
+    world.team.spawn("asker", "Go", model="claude-haiku-5-5")
+    request = world.request()
+    world.reboot()
+    world.swarm("resume")
     world.reaches("asker", "waiting")
     assert world.team.requests() == [request]
     world.team.approve(request.id)
-    world.settle()
-    text = world.model.seen("lead")[-1].text
-    assert text.count("A late reply") == text.count("The lead remembers") == 1
     assert world.calls("asker", 2).body["model"] == "claude-haiku-5-5" and world.member("asker").mode == "acceptEdits"
 
 
@@ -183,25 +207,32 @@ def test_a_team_stored_in_format_1_resumes(world, format_1):
     assert spent["calls"] > 0 and world.json("cost")["calls"] == spent["calls"] + len(world.model.requests)
 
 
-def test_an_emptied_inbox_a_cut_off_hire_and_a_removed_folder_strand_nothing(world):
-    world.model.script("alice", call("Bash", command="setsid sleep 600 &"))
-    world.swarm("create", "--mode", "bypassPermissions")
+def test_mail_reaches_an_inbox_that_was_emptied(world):
+    world.swarm("create")
     world.team.spawn("alice", "Go")
     world.settle()
     (world.folder / "inboxes/alice.jsonl").write_text("")
     world.team.send("alice", "Longer than all before " * 20)
-    assert "Longer than" in world.calls("alice", 3).new
+    assert "Longer than" in world.calls("alice", 2).new
 
-    store = find_team()
-    with store.edit() as team:  # as a hirer that died a while ago left it
+
+def test_a_member_whose_spawn_was_cut_off_before_it_had_a_task_is_started(world):
+    world.swarm("create")
+    with find_team().edit() as team:  # as a spawn that died a while ago left it
         team.add(AgentMember(name="orphan", role="teammate", joined="2020-01-01T00:00:00.000Z"))
     world.reaches("orphan", "idle")
 
+
+def test_everything_ends_when_the_teams_folder_is_removed(world):
+    world.model.script("alice", call("Bash", command="setsid sleep 600 &"))
+    world.swarm("create", "--mode", "bypassPermissions")
+    world.team.spawn("alice", "Go")
+    world.settle()
     world.folder.rename(world.root / "removed")
     until(lambda: not world.processes(), what=world.processes)
 
 
-def test_resume_names_who_is_still_leaving_and_the_other_teams_of_the_folder(world):
+def test_resume_names_who_is_still_leaving(world):
     go = Event()
     world.model.script("alice", say("Done").but(after=go))
     world.swarm("create")
@@ -211,6 +242,11 @@ def test_resume_names_who_is_still_leaving_and_the_other_teams_of_the_folder(wor
     assert "Still under the shutdown request: alice" in world.swarm("resume").stdout
     go.set()
     world.reaches("alice", "stopped")
+
+
+def test_create_and_resume_name_the_other_teams_of_the_folder(world):
+    world.swarm("create")
+    world.team.spawn("alice")
     world.swarm("shutdown")
     assert "swarm resume -t project" in world.swarm("create", "newer", "--no-console").stdout
     assert "swarm resume -t project" in world.swarm("resume").stdout

@@ -78,18 +78,24 @@ def test_ten_teammates_go_in_one_grace_period_and_leave_nothing(world):
     until(lambda: not world.processes(), what=world.processes)
 
 
-def test_force_kills_a_refuser_and_old_mail_revives_nobody(world):
+def test_force_kills_a_refuser(world):
     world.swarm("create")
     hold = busy(world, "alice", answer(False, "no"), say("x").but(after=threading.Event()))
     shutdown = world.background("shutdown", "alice", "--force")
     asked(world, "alice")
     hold.set()
     assert "Killed: alice" in shutdown.communicate()[0] and shutdown.returncode == 0
-    hold = busy(world, "bob")
+    world.swarm("wait")
+    assert world.member("alice").state == "stopped" and list(world.panes()) == ["user"]
+
+
+def test_old_mail_does_not_restart_a_teammate_that_was_forced_to_stop(world):
+    world.swarm("create")
+    busy(world, "bob")
     world.team.send("bob", "Unread when it is stopped")
     world.swarm("shutdown", "bob", "--force", "--timeout", "0")
     world.swarm("wait")
-    assert [world.member(name).state for name in ("alice", "bob")] == ["stopped"] * 2
+    assert world.member("bob").state == "stopped"
     assert world.member("bob").unread >= 1 and list(world.panes()) == ["user"]
 
 

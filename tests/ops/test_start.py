@@ -11,45 +11,76 @@ from world import is_running, until
 
 @pytest.mark.parametrize("fork", ["1", "0"])
 @pytest.mark.cold
-def test_create_spawn_send_answer_shutdown(world, fork):
+def test_a_team_that_is_started_cold_answers_in_its_panes_and_leaves_nothing(world, fork):
     world.env["SWARM_FORK"] = fork
     world.model.script("alice", say("First answer"), say("Second answer"))
-    made = world.swarm("create").stdout
-    assert "mode default" in made and str(world.folder / "inboxes") in made and "swarm attach" in made
+    world.swarm("create")
     assert "user" in world.panes()
     world.swarm("spawn", "alice", "First question")
-    world.swarm("wait")
+    world.settle()
     assert "Woke alice" in world.swarm("send", "alice", "Second question").stdout
     world.swarm("wait")
-    assert [message["text"] for message in world.json("inbox")] == ["First answer", "Second answer"]
+    assert [message["text"] for message in world.mail("user")] == ["First answer", "Second answer"]
     for text in ("Second question", "Second answer"):
         world.shows("alice", text)
     world.shows("user", "Second answer")
-    alice = world.json("status")["members"][1]
-    assert (alice["state"], alice["pane"], alice["unread"]) == ("idle", world.panes()["alice"], 0)
-    until(lambda: "alice#[default] idle" in world.tmux("display", "-p", "-t", alice["pane"], "#{T:pane-border-format}"))
-    assert "live agents: alice" in world.error("delete")
+    alice = world.member("alice")
+    assert alice.state == "idle" and alice.pane == world.panes()["alice"] and alice.unread == 0
+    until(lambda: "alice#[default] idle" in world.tmux("display", "-p", "-t", alice.pane, "#{T:pane-border-format}"))
     world.swarm("shutdown")
-    assert not is_running(alice["pid"]) and world.panes() == {}
+    assert not is_running(alice.pid) and world.panes() == {}
     until(lambda: not world.processes(), what=world.processes)
-    assert {(m["state"], m["pid"]) for m in world.json("status")["members"]} == {("stopped", None)}
+    assert {(member.state, member.pid) for member in world.team.status().members} == {("stopped", None)}
     assert len(world.model.requests) == 2
 
 
-def test_a_failed_start_leaves_no_member_and_no_pane(world):
+def test_create_says_where_the_team_is(world):
+    made = world.swarm("create").stdout
+    assert "mode default" in made and str(world.folder / "inboxes") in made and "swarm attach" in made
+
+
+def test_status_and_inbox_show_a_teammate_that_has_answered(world):
+    world.model.script("alice", say("The answer"))
+    world.swarm("create")
+    world.swarm("spawn", "alice", "A question")
+    world.swarm("wait")
+    assert [message["text"] for message in world.json("inbox")] == ["The answer"]
+    alice = world.json("status")["members"][1]
+    assert alice["state"] == "idle" and alice["pane"] == world.panes()["alice"] and alice["unread"] == 0
+    world.swarm("shutdown")
+    assert {(m["state"], m["pid"]) for m in world.json("status")["members"]} == {("stopped", None)}
+
+
+def test_a_team_with_live_agents_is_not_deleted(world):
+    world.swarm("create")
+    world.team.spawn("alice")
+    assert "live agents: alice" in world.error("delete")
+
+
+def test_a_start_with_no_key_leaves_nothing_for_the_next_to_find(world):
     keyless = {"ANTHROPIC_API_KEY": None}
     world.swarm("create", env=keyless)
     assert "No model credentials" in world.error("spawn", "alice", "Go", env=keyless)
     assert "cannot be set up" in world.error("spawn", "alice", "Go", env=keyless | {"ANTHROPIC_PROFILE": "missing"})
-    assert [member.name for member in world.team.status().members] == list(world.panes()) == ["user"]
+    assert [member.name for member in world.team.status().members] == ["user"] and list(world.panes()) == ["user"]
     assert not (world.folder / "inboxes/alice.jsonl").exists()
-
     world.swarm("spawn", "alice", "Now with a key")
     assert "Now with a key" in world.calls("alice").new and "Go" not in world.calls("alice").new
+
+
+def test_a_name_is_taken_in_any_case(world):
+    world.swarm("create")
+    world.team.spawn("alice")
     assert "already a member" in world.error("spawn", "ALICE")
-    world.swarm("shutdown", "alice")
+
+
+def test_spawning_a_stopped_teammate_again_says_how_to_restart_it(world):
+    world.stopped_teammate("alice")
     assert "swarm send alice" in world.error("spawn", "alice")
 
+
+def test_a_start_in_a_folder_that_is_gone_leaves_no_member_and_no_pane(world):
+    world.swarm("create")
     os.chdir(world.root)
     shutil.rmtree(world.project)
     assert "folder" in world.error("spawn", "bob", "-t", "project", cwd=world.root)
@@ -68,19 +99,33 @@ def test_eight_spawns_at_once_give_eight_members_and_panes(world):
     assert world.tmux("display", "-p", "-t", world.panes()["user"], "#{pane_active}").strip() == "1"
 
 
-def test_an_agent_gets_the_persons_environment_and_no_secret_is_stored(world):
+def test_an_agent_gets_the_persons_environment_and_not_that_of_a_running_tmux(world):
     world.tmux("new-session", "-d", "-s", "mine", "-e", "X=1", "sleep", "600")
     world.tmux("set-environment", "-g", "FLAVOUR", "stale")
-    key = {"ANTHROPIC_API_KEY": "sk-very-secret", "FLAVOUR": "fresh", "ANTHROPIC_MODEL": "claude-haiku-5-5"}
+    env = {"FLAVOUR": "fresh", "ANTHROPIC_MODEL": "claude-haiku-5-5"}
     world.model.script("alice", call("Bash", command="env"))
-    world.swarm("create", "--mode", "bypassPermissions", "--effort", "low", env=key)
+    world.swarm("create", "--mode", "bypassPermissions", "--effort", "low", env=env)
+    world.swarm("spawn", "alice", "Go", env=env)
+    request = world.calls("alice", 2)
+    assert "FLAVOUR=fresh" in request.new and "SWARM_MEMBER=alice" in request.new
+    assert request.body["model"] == "claude-haiku-5-5" and request.body["output_config"] == {"effort": "low"}
+
+
+def test_the_key_reaches_the_model_and_nothing_else(world):
+    key = {"ANTHROPIC_API_KEY": "sk-very-secret"}
+    world.model.script("alice", call("Bash", command="env"))
+    world.swarm("create", "--mode", "bypassPermissions", env=key)
     world.swarm("spawn", "alice", "Go", env=key)
     request = world.calls("alice", 2)
-    assert "FLAVOUR=fresh" in request.new and "SWARM_MEMBER=alice" in request.new and "secret" not in request.new
-    assert request.headers["authorization"] == "Bearer sk-very-secret"
-    assert (request.body["model"], request.body["output_config"]) == ("claude-haiku-5-5", {"effort": "low"})
+    assert request.headers["authorization"] == "Bearer sk-very-secret" and "secret" not in request.new
     assert not any("very-secret" in " ".join(process.cmdline()) for process in world.processes())
     assert not any(b"very-secret" in path.read_bytes() for path in world.root.rglob("*") if path.is_file())
+
+
+def test_a_shutdown_leaves_the_persons_own_tmux_session(world):
+    world.tmux("new-session", "-d", "-s", "mine", "sleep", "600")
+    world.swarm("create")
+    world.team.spawn("alice")
     world.swarm("shutdown")
     assert world.tmux("list-sessions", "-F", "#S") == "mine\n"
 
@@ -137,23 +182,44 @@ def test_create_spawn_shut_down_and_delete_twenty_times(world):
     until(lambda: not world.processes(), what=world.processes)
 
 
-def test_a_lead_hires_in_parallel_and_its_console_stays(world):
-    world.write({"AGENTS.md": "\ufeffAlways use tabs.\r\n", "CLAUDE.md": "Never read this."})
-    hires = call("Agent", name="alice", prompt="Part A") + call("Agent", name="bob", prompt="Part B", mode="plan")
-    wider = call("Agent", name="eve", prompt="x", mode="bypassPermissions")
-    world.model.script("lead", hires + wider, say("Hired two."))
-    world.model.script("alice", call("Agent", name="sub", prompt="x"), say("A is done."))
+def test_a_lead_spawns_in_parallel_and_hears_each_report_once(world):
+    spawns = call("Agent", name="alice", prompt="Part A") + call("Agent", name="bob", prompt="Part B")
+    world.model.script("lead", spawns, say("Spawned two."))
+    world.model.script("alice", say("A is done."))
     world.model.default = lambda request: say("All done.") if request.agent == "lead" else say("B is done.")
     assert "swarm attach" in world.swarm("start", "Build it", "--model", "claude-opus-5-6").stdout
-    assert "--team" in world.error("start", "Again")
     world.settle()
-    assert "wider than your own" in world.results("lead")[2]["content"]
-    assert "Only the lead" in world.results("alice")[0]["content"]
     assert sorted(world.panes()) == ["alice", "bob", "lead"]
+    assert world.calls("bob").body["model"] == "claude-opus-5-6"
     assert world.model.seen("lead")[-1].text.count("A is done.") == 1
-    first = world.calls("bob")
-    assert "Always use tabs." in first.system and "Never read" not in first.system and "mode is plan" in first.text
-    assert first.body["system"][0] == world.calls("alice").body["system"][0]
-    assert (first.body["model"], first.body["thinking"]["type"]) == ("claude-opus-5-6", "adaptive")
-    assert first.body["cache_control"] == {"type": "ephemeral"}
     assert world.mail("user")[-1]["text"] in world.swarm("shutdown").stdout
+
+
+def test_a_second_start_in_a_folder_needs_a_name(world):
+    world.swarm("start", "Go")
+    assert "--team" in world.error("start", "Again")
+
+
+def test_a_lead_cannot_spawn_in_a_wider_mode(world):
+    (result,) = world.run(call("Agent", name="eve", prompt="x", mode="bypassPermissions"), options=())
+    assert "wider than your own" in result["content"]
+
+
+def test_a_teammate_cannot_spawn_a_teammate(world):
+    world.model.script("alice", call("Agent", name="sub", prompt="x"), say("A is done."))
+    world.run(call("Agent", name="alice", prompt="Go"))
+    assert "Only the lead" in world.results("alice")[0]["content"]
+
+
+def test_a_teammate_is_given_agents_md_rather_than_claude_md(world):
+    world.write({"AGENTS.md": "\ufeffAlways use tabs.\r\n", "CLAUDE.md": "Never read this."})
+    world.run(call("Agent", name="bob", prompt="Go"))
+    assert "Always use tabs." in world.calls("bob").system and "Never read" not in world.calls("bob").system
+
+
+def test_teammates_in_different_modes_share_a_cached_prompt(world):
+    spawns = call("Agent", name="alice", prompt="Part A") + call("Agent", name="bob", prompt="Part B", mode="plan")
+    world.run(spawns, options=("--model", "claude-opus-5-6"))
+    first = world.calls("bob")
+    assert "mode is plan" in first.text and first.body["system"][0] == world.calls("alice").body["system"][0]
+    assert first.body["thinking"]["type"] == "adaptive" and first.body["cache_control"] == {"type": "ephemeral"}
