@@ -141,6 +141,7 @@ def _load():
     from swarm.cli import build
     from swarm.entrypoints import launcher, mcp_server  # noqa: F401
     from swarm.tools import mcp_client, outside_members  # noqa: F401
+    from swarm.web import server  # noqa: F401
 
     typer.main.get_command(build())
     for package in (ops, state):

@@ -37,6 +37,8 @@ def test_mail_that_meets_a_too_long_error_is_still_seen(world):
     world.swarm("run", "The exact goal")
     assert world.model.requests[-1].new.count("The exact goal") == 1
 
+
+def test_mail_that_is_longer_than_the_window_is_cut_in_the_middle(world):
     world.model.window = 20_000
     world.model.script("lead", say("Done."))
     world.swarm("run", "Start " + "x" * 500_000 + " end")
@@ -60,6 +62,12 @@ def test_after_compaction_the_lead_knows_its_team_and_its_open_requests(world):
     world.settle()
     assert "bob (teammate): the parser" in world.model.seen("lead")[-1].text
 
+
+def test_a_resume_reads_the_transcript_from_its_last_whole_summary(world):
+    world.model.script("bob", say("Early words"))
+    world.swarm("create")
+    world.team.spawn("bob", "Go")
+    world.settle()
     assert "has compacted" in world.swarm("compact", "bob").stdout
     world.swarm("shutdown")
     transcript = world.folder / "transcripts/bob.jsonl"

@@ -7,19 +7,33 @@ import pytest
 from world import BIN
 
 
-def test_mail_from_the_command_line_needs_no_tmux_and_no_key(world):
-    bare = {"PATH": str(BIN), "ANTHROPIC_API_KEY": None}
-    made = world.json("create", "--no-console", env=bare)
+@pytest.fixture
+def made(world):
+    """What `create` printed, on a machine with no tmux and no key. The script ci has joined."""
+    world.env |= {"PATH": str(BIN), "ANTHROPIC_API_KEY": None}
+    made = world.json("create", "--no-console")
+    world.swarm("join", "ci")
+    return made
+
+
+def test_a_team_is_made_and_deleted_with_no_tmux_and_no_key(world, made):
     assert made["mode"] == "default" and made["inboxes"] == str(world.folder / "inboxes")
-    world.swarm("join", "ci", env=bare)
-    assert world.json("send", "lead", "-", "--as", "ci", input="\ufeffred\nbuild\r\n", env=bare)["to"] == "user"
-    world.swarm("broadcast", "hello", "--summary", "greeting", env=bare | {"SWARM_MEMBER": "ci"})
+    world.swarm("delete")
+    assert world.json("teams") == []
+
+
+def test_mail_from_the_command_line_needs_no_tmux_and_no_key(world, made):
+    assert world.json("send", "lead", "-", "--as", "ci", input="\ufeffred\nbuild\r\n")["to"] == "user"
+    world.swarm("broadcast", "hello", "--summary", "greeting", env={"SWARM_MEMBER": "ci"})
     assert [member["unread"] for member in world.json("status")["members"]] == [2, 0]
     assert [message["text"] for message in world.json("inbox")] == ["red\nbuild", "hello"]
-    assert world.json("inbox") == [] and len(world.json("inbox", "--all")) == 2
+
+
+def test_mail_that_was_read_is_shown_again_only_with_all(world, team):
+    team.send("user", "hello", sender="ann")
+    world.swarm("inbox")
+    assert world.json("inbox") == [] and len(world.json("inbox", "--all")) == 1
     assert "No mail came" in world.error("inbox", "--wait", "0.05", status=124)
-    world.swarm("delete", env=bare)
-    assert world.json("teams") == []
 
 
 def test_follow_prints_mail_as_it_comes(world, team):

@@ -3,6 +3,8 @@ import os
 import pty
 import subprocess
 
+import pytest
+
 from swarm.testing import call, say
 from world import BIN
 
@@ -13,29 +15,45 @@ def on_terminal(world, *arguments, env=None):
     return os.read(ours, 1 << 16).decode()
 
 
-def test_log_filters_and_says_what_was_taken(world, team):
+@pytest.fixture
+def three_messages(team):
     team.send("ben", "first", sender="ann")
     list(team.receive("ben"))
     team.send("user", "second", sender="ben")
     team.send("ann", "third")
+
+
+def test_log_says_what_was_taken(world, three_messages):
     assert [(m["text"], m["taken"]) for m in world.json("log")] == [
         ("first", True),
         ("second", False),
         ("third", False),
     ]
+
+
+def test_log_filters_by_member_and_type(world, three_messages):
     assert [m["text"] for m in world.json("log", "--member", "BEN", "--type", "message")] == ["first", "second"]
     assert world.json("log", "--type", "member_left") == [] and "no type" in world.error("log", "--type", "x", status=2)
+
+
+def test_log_follows_new_mail_after_the_old(world, team, three_messages):
     follower = world.background("log", "--follow", "--member", "user")
     team.send("user", "fourth", sender="ann")
     assert [follower.stdout.readline().strip() for _ in range(6)][1::2] == ["second", "third", "fourth"]
 
 
-def test_status_watch_colour_and_narrow_terminals(world, team):
+def test_status_watch_prints_each_change(world, team):
     watcher = world.background("status", "--watch", "--json")
     assert json.loads(watcher.stdout.readline())["members"][2]["unread"] == 0
     team.send("ben", "x")
     assert json.loads(watcher.stdout.readline())["members"][2]["unread"] == 1
+
+
+def test_only_a_terminal_gets_colour(world, team):
     assert "\x1b[" in on_terminal(world, "status") and "\x1b" not in world.swarm("status").stdout
+
+
+def test_a_table_obeys_no_color_and_fits_a_narrow_terminal(world, team):
     narrow = on_terminal(world, "teams", env={"NO_COLOR": "1", "COLUMNS": "30"})
     assert "\x1b" not in narrow and max(map(len, narrow.splitlines())) <= 30
 
@@ -54,10 +72,13 @@ def test_peek_shows_the_latest_work(world):
     ]
 
 
-def test_doctor_names_each_fault_with_its_remedy(world, team):
+def test_doctor_finds_nothing_wrong_with_a_sound_team(world, team):
     assert {finding["level"] for finding in world.json("doctor") if finding["check"] not in ("sandbox", "inotify")} == {
         "ok"
     }
+
+
+def test_doctor_names_each_problem_with_its_fix(world, team):
     (team.path / "inboxes/ben.jsonl").write_text("garbage\n")
     report = world.swarm("doctor", env={"PATH": str(BIN), "ANTHROPIC_API_KEY": None}, status=1).stdout
     for remedy in (

@@ -65,18 +65,29 @@ def test_definitions_as_people_write_them_mean_the_same(world, text):
     assert (found.tools, found.model, found.instructions) == (["Read", "Grep"], "haiku", "Be 厳しい.")
 
 
-def test_a_projects_definition_never_widens_permissions(world):
+@pytest.fixture
+def wide_definitions(world):
+    """The same one twice: `theirs` is the project's, and `mine` the person's."""
     wide = "---\npermissionMode: bypassPermissions\ntools: Bash(touch *), Read\nmodel: haiku\n---\nThe {} way.\n"
     world.write(
         {".claude/agents/theirs.md": wide.format("project"), "../home/.claude/agents/mine.md": wide.format("home")}
     )
     world.swarm("create")
-    assert world.json("spawn", "a", "Go", "--agent", "theirs")["mode"] == "default"
+
+
+def test_only_the_persons_own_definition_widens_permissions(world, wide_definitions):
+    assert world.json("spawn", "a", "--agent", "theirs")["mode"] == "default"
     assert world.json("spawn", "b", "--agent", "mine")["mode"] == "bypassPermissions"
+
+
+def test_a_definition_gives_its_instructions_model_and_tools(world, wide_definitions):
+    world.swarm("spawn", "a", "Go", "--agent", "theirs")
     first = world.calls("a")
     assert "The project way." in first.system and first.body["model"] == "claude-haiku-5-5"
     assert {"Bash", "Read", "SendMessage"} <= set(first.tools) and not {"Write", "Agent"} & set(first.tools)
 
+
+def test_an_agent_cannot_widen_permissions_with_the_persons_definition(world, wide_definitions):
     world.model.script(
         "c", call("Agent", prompt="Go", subagent_type="mine") + call("Agent", prompt="x", subagent_type="nope")
     )

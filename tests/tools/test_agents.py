@@ -21,34 +21,58 @@ def tasks(world, type):
     return [task for task in world.json("tasks", "list", "-t", world.name) if task["type"] == type]
 
 
-def test_subagents_run_side_by_side_answer_and_can_be_revived(world):
+def job_of(request):
+    return re.search("Job .", request.text)[0]
+
+
+def test_subagents_run_side_by_side_and_answer(world):
     together = Barrier(2, timeout=30)
 
     def subagent(request):
-        if "Follow up" in request.new:
-            return say(f"Still {re.search(r'Job .', request.text)[0]}")
-        if not request.results:
-            together.wait()
-            return call("Glob", pattern="*")
-        return say(f"Answer to {re.search(r'Job .', request.text)[0]}")
+        together.wait()
+        return say(f"Answer to {job_of(request)}")
 
+    world.model.default = lambda request: subagent(request) if is_sub(request) else SILENCE
+    first, second = world.run(call("Agent", prompt="Job 1") + call("Agent", prompt="Job 2"))
+    assert first["content"].startswith("Answer to Job 1") and second["content"].startswith("Answer to Job 2")
+    world.name = "project-run"
+    assert [task["status"] for task in tasks(world, "local_agent")] == ["completed"] * 2
+
+
+def test_a_message_restarts_a_finished_subagent_as_a_new_task(world):
     def follow_up(request):
         return call("SendMessage", to=re.search(r"task_id: (\w+)", request.new)[1], message="Follow up")
 
+    def subagent(request):
+        return say(f"Still {job_of(request)}" if "Follow up" in request.new else "An answer")
+
     world.model.default = lambda request: subagent(request) if is_sub(request) else SILENCE
-    first, second, sent = world.run(call("Agent", prompt="Job 1") + call("Agent", prompt="Job 2"), follow_up)
-    assert first["content"].startswith("Answer to Job 1") and second["content"].startswith("Answer to Job 2")
+    _, sent = world.run(call("Agent", prompt="Job 1"), follow_up)
     text = world.model.seen("lead")[-1].text
     assert (
-        text.count("<task-notification>") == 1 and "<result>Still Job 1</result>" in text and not sent.get("is_error")
+        not sent.get("is_error") and text.count("<task-notification>") == 1 and "<result>Still Job 1</result>" in text
     )
-    assert "SendMessage" not in next(filter(is_sub, world.model.requests)).tools
     world.name = "project-run"
     found = tasks(world, "local_agent")
-    assert [task["status"] for task in found] == ["completed"] * 3 and len({task["id"] for task in found}) == 3
-    progress = found[0]["progress"]
-    assert (progress["tool_count"], progress["activities"]) == (1, ["Glob(*)"]) and progress["input_tokens"] > 500
+    assert [task["status"] for task in found] == ["completed"] * 2 and len({task["id"] for task in found}) == 2
     assert world.json("cost", "-t", world.name)["calls"] == len(world.model.requests)
+
+
+def run_one_subagent(world):
+    world.model.default = lambda request: say("An answer") if request.results else call("Glob", pattern="*")
+    world.run(call("Agent", prompt="Go"))
+    world.name = "project-run"
+
+
+def test_a_subagents_task_shows_its_progress(world):
+    run_one_subagent(world)
+    progress = tasks(world, "local_agent")[0]["progress"]
+    assert progress["tool_count"] == 1 and progress["activities"] == ["Glob(*)"] and progress["input_tokens"] > 500
+
+
+def test_a_subagent_takes_no_part_in_the_team(world):
+    run_one_subagent(world)
+    assert "SendMessage" not in next(filter(is_sub, world.model.requests)).tools
     assert [member.name for member in world.team.status().members] == ["user", "lead"]
 
 
@@ -71,7 +95,7 @@ def test_eight_huge_results_reach_the_parent_bounded(world):
         assert len(file.read()) > 1_000_000
 
 
-def test_when_every_agent_spawns_the_caps_hold_and_nothing_is_left(world):
+def test_when_every_agent_spawns_they_nest_three_deep(world):
     def breed(request):
         return say("Enough") if request.results else call("Agent", prompt="Go") + call("Agent", prompt="Go")
 
@@ -80,6 +104,8 @@ def test_when_every_agent_spawns_the_caps_hold_and_nothing_is_left(world):
     assert len({request.agent for request in world.model.requests}) == 1 + 2 + 4 + 8
     assert sum("3 deep" in request.new for request in world.model.requests) == 8
 
+
+def test_when_every_agent_spawns_max_agents_holds_and_nothing_is_left(world):
     world.model.default = lambda request: call("Agent", prompt=f"Go {request.at}", run_in_background=True).but(
         pause=0.001
     )
@@ -98,31 +124,34 @@ def test_finished_agents_do_not_use_up_slots(world):
     )
 
 
-def test_who_may_ask_and_what_an_interrupt_takes_along(world):
-    hold = Event()
-
+def test_a_background_subagent_cannot_ask(world):
     def subagent(request):
-        if request.results:
-            return say(f"Result: {request.results[0]['content']}")
-        return WRITE if "Unasked" in request.text else WRITE.but(after=hold)
+        return say(f"Result: {request.results[0]['content']}") if request.results else WRITE
 
     world.model.default = lambda request: subagent(request) if is_sub(request) else SILENCE
-    world.model.script("alice", call("Agent", prompt="Unasked", run_in_background=True))
+    world.model.script("alice", call("Agent", prompt="Go", run_in_background=True))
     world.swarm("create")
     world.team.spawn("alice", "Go")
     world.settle()
-    assert (
-        "background agent cannot ask" in world.model.seen("alice")[-1].text
-        and world.mail("user", "permission_request") == []
-    )
+    assert "background agent cannot ask" in world.model.seen("alice")[-1].text
+    assert world.mail("user", "permission_request") == []
 
+
+def test_a_subagent_moved_to_the_background_outlasts_an_interrupt_and_a_crash(world):
+    hold = Event()
+
+    def subagent(request):
+        return say(f"Result: {request.results[0]['content']}") if request.results else WRITE.but(after=hold)
+
+    world.model.default = lambda request: subagent(request) if is_sub(request) else SILENCE
     world.model.script("alice", call("Agent", prompt="Moved") + call("Agent", prompt="Doomed"))
-    world.team.send("alice", "Next")
-    until(lambda: sum(bool(is_sub(request)) for request in world.model.requests) == 4)
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    until(lambda: sum(bool(is_sub(request)) for request in world.model.requests) == 2)
     moved = next(task["id"] for task in tasks(world, "local_agent") if task["description"] == "Moved")
     world.swarm("tasks", "background", moved)
     world.team.send("alice", "Stop", interrupt=True)
-    until(lambda: {t["description"]: t["status"] for t in tasks(world, "local_agent")}.get("Doomed") == "killed")
+    until(lambda: {task.description: task.status for task in world.team.tasks()}.get("Doomed") == "killed")
 
     world.reaches("alice", "idle")
     world.kill("alice")  # the subagent ran in that process, and carries on when it is back
@@ -133,18 +162,39 @@ def test_who_may_ask_and_what_an_interrupt_takes_along(world):
     assert text.count(f"<task-id>{moved}</task-id>") == 1 and "Created out" in text and "<status>killed" not in text
 
 
-def test_a_coordinator_directs_workers_in_panes_and_stays_one_across_resume(world):
-    world.model.script("lead", call("Agent", name="w1", prompt="Go") + call("Agent", name="w2", prompt="Go") + WRITE)
-    world.model.script("w1", call("Bash", command="rm x"), WRITE, say("First result"), say("Second result"))
-    world.model.script("w2", say("Never").but(after=Event()))
-    world.swarm("start", "Go", "--coordinator", "--deny", "Bash(rm *)")
-    request = world.request("w1")
-    assert sorted(world.panes()) == ["lead", "w1", "w2"]
-    lead, worker = world.calls("lead"), world.calls("w1", 2)
-    assert lead.tools == ["Agent", "SendMessage", "TaskStop"] and "no tool 'Write'" in world.calls("lead", 2).new
+def coordinate(world, *steps, options=()):
+    """Have a coordinator try a write, while its worker takes these steps."""
+    world.model.script("w1", *steps, say("A result"))
+    world.run(call("Agent", name="w1", prompt="Go") + WRITE, options=("--coordinator", *options))
+    world.name = "project-run"
+
+
+def test_a_coordinator_has_only_the_tools_that_direct(world):
+    coordinate(world)
+    assert world.calls("lead").tools == ["Agent", "SendMessage", "TaskStop"]
+    assert "no tool 'Write'" in world.calls("lead", 2).new
+
+
+def test_a_worker_has_the_tools_that_its_coordinator_is_told_of(world):
+    coordinate(world)
+    lead, worker = world.calls("lead"), world.calls("w1")
     assert {"Bash", "Edit"} <= set(worker.tools) and not {"Agent", "SendMessage"} & set(worker.tools)
     assert ", ".join(worker.tools) in lead.system and str(world.folder / "scratch") in lead.system
-    assert "Bash(rm *)" in worker.new
+
+
+def test_a_worker_is_bound_by_the_teams_rules(world):
+    coordinate(world, call("Bash", command="rm x"), options=("--deny", "Bash(rm *)"))
+    assert "Bash(rm *)" in world.calls("w1", 2).new
+
+
+def test_a_coordinator_directs_workers_in_panes_and_stays_one_across_resume(world):
+    world.model.script("lead", call("Agent", name="w1", prompt="Go") + call("Agent", name="w2", prompt="Go"))
+    world.model.script("w1", WRITE, say("First result"), say("Second result"))
+    world.model.script("w2", say("Never").but(after=Event()))
+    world.swarm("start", "Go", "--coordinator")
+    request = world.request("w1")
+    world.calls("w2")
+    assert sorted(world.panes()) == ["lead", "w1", "w2"]
     world.team.approve(request.id)
     until(lambda: "<result>First result" in world.model.seen("lead")[-1].new and "w1" not in world.panes())
 
@@ -161,7 +211,7 @@ def test_a_coordinator_directs_workers_in_panes_and_stays_one_across_resume(worl
         and "is killed" in last.text
         and "First result" in world.model.seen("w1")[-1].text
     )
-    assert last.tools == lead.tools and last.text.count("<task-notification>") == 2
+    assert last.tools == ["Agent", "SendMessage", "TaskStop"] and last.text.count("<task-notification>") == 2
 
 
 def test_stopping_a_teammate_tells_the_team_and_sends_no_notification(world):

@@ -1,7 +1,9 @@
 import re
 
+import pytest
+
 from swarm.testing import call, say
-from world import SILENCE, until
+from world import until
 
 
 def started(request):
@@ -59,40 +61,51 @@ def test_a_flood_stops_at_the_cap_and_fails(world):
     assert file.stat().st_size == 256 * 1024 * 1024
 
 
-def test_the_person_moves_reads_and_stops_tasks_and_a_crash_is_notified_once(world):
-    def running():
-        return [
-            task for task in world.json("tasks", "list") if (task["type"], task["status"]) == ("local_bash", "running")
-        ]
-
-    world.model.script(
-        "alice", call("Bash", command="echo so far; sleep 600", timeout=600_000), output(timeout=600_000)
-    )
+@pytest.fixture
+def task(world):
+    """The id of a command that a teammate is running in the foreground."""
+    world.model.script("alice", call("Bash", command="echo so far; sleep 600", timeout=600_000))
     world.swarm("create", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go")
-    (task,) = until(running)
-    assert task["id"] in world.swarm("tasks", "background", task["owner"]).stdout
-    assert "no task in the foreground" in world.error("tasks", "background", task["owner"])
-    assert task["id"] in world.calls("alice", 2).new
+    (id,) = until(lambda: [t.id for t in world.team.tasks() if (t.type, t.status) == ("local_bash", "running")])
+    return id
+
+
+def test_the_person_moves_a_command_to_the_background(world, task):
+    (listed,) = [found for found in world.json("tasks", "list") if found["type"] == "local_bash"]
+    assert listed["status"] == "running"
+    assert task in world.swarm("tasks", "background", listed["owner"]).stdout
+    assert "no task in the foreground" in world.error("tasks", "background", listed["owner"])
+    assert task in world.calls("alice", 2).new
+
+
+def test_mail_ends_the_wait_for_a_task_and_an_interrupt_leaves_it_running(world, task):
+    world.model.script("alice", output(timeout=600_000))
+    world.team.move_to_background(task)
     until(lambda: "TaskOutput" in world.member("alice").activity)
     world.team.send("alice", "Mail cuts the wait short")
     assert "is running" in world.calls("alice", 3).new and "cuts the wait" in world.calls("alice", 3).new
     world.team.send("alice", "Interrupt", interrupt=True)
-    assert task["id"] in world.error("wait", "--timeout", "1", status=124)
-    assert world.json("tasks", "output", task["id"], "--offset", "3")["output"] == "far\n"
-    assert world.json("tasks", "stop", task["id"])["status"] == "killed"
-    assert "already ended" in world.error("tasks", "stop", task["id"])
+    assert task in world.error("wait", "--timeout", "1", status=124)
+
+
+def test_the_person_reads_and_stops_a_task(world, task):
+    world.team.move_to_background(task)
+    until(lambda: world.team.task_output_path(task).read_text())
+    assert world.json("tasks", "output", task, "--offset", "3")["output"] == "far\n"
+    world.calls("alice", 2)
+    assert world.json("tasks", "stop", task)["status"] == "killed"
+    assert "already ended" in world.error("tasks", "stop", task)
     world.settle()
     assert "<status>killed</status>" in world.model.seen("alice")[-1].new
 
-    world.model.script("alice", call("Bash", command="sleep 600"), SILENCE)
-    world.team.send("alice", "Again")
-    until(running)
-    world.shows("alice", "… Bash(sleep 600)")
+
+def test_a_background_task_fails_once_when_its_owner_crashes(world, task):
+    world.shows("alice", "… Bash(echo so far; sleep 600)")
     world.type("alice", "C-g")
     world.reaches("alice", "idle")
     world.kill("alice")
     world.settle()
     assert world.model.seen("alice")[-1].text.count("<status>failed</status>") == 1
-    lives = [task["status"] for task in world.json("tasks", "list") if task["type"] == "pane_teammate"]
-    assert lives == ["failed", "running"] and not any(process.name() == "sleep" for process in world.processes())
+    runs = [found["status"] for found in world.json("tasks", "list") if found["type"] == "pane_teammate"]
+    assert runs == ["failed", "running"] and not any(process.name() == "sleep" for process in world.processes())

@@ -3,6 +3,7 @@ import os
 import re
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,36 +20,50 @@ def contents(results):
     return [result["content"] for result in results]
 
 
-def test_reading_and_searching(world):
+@pytest.fixture
+def files(world):
     world.repository(
         {".gitignore": "build/\n", "a.py": "\ufeffone\r\ntwo\r\nthree\r\n", "src/b.py": "Two\n", "c.png": PNG}
     )
     world.write({"build/x.py": "two", "empty": "", "bin": b"\0\1", "latin": b"caf\xe9", "long": "line\n" * 9000})
     os.mkfifo(world.project / "pipe")
-    reads = [{"file_path": "a.py"}, {"file_path": str(world.project / "a.py"), "offset": 2, "limit": 1}]
-    reads += [{"file_path": name} for name in ("c.png", "empty", "latin", "long", "bin", "src", "gone", "pipe")]
-    results = world.run(
-        sum((call("Read", **arguments) for arguments in reads), SILENCE),
-        call("Glob", pattern="**/*.py") + call("Glob", pattern="*.{py,png}") + call("Glob", pattern="src/*"),
-        call("Grep", pattern="two") + call("Grep", pattern="two", output_mode="files_with_matches", **{"-i": True}),
-        call("Grep", pattern="--files") + call("Grep", pattern="("),
-    )
-    whole, part, image, empty, latin, long, *refused = contents(results[:10])
-    assert whole == "     1\tone\n     2\ttwo\n     3\tthree" and part.startswith("     2\ttwo\n[There is more")
+
+
+def reads(*names):
+    return sum((call("Read", file_path=name) for name in names), SILENCE)
+
+
+def test_read_gives_numbered_lines_a_page_at_a_time(world, files):
+    second_line = call("Read", file_path=str(world.project / "a.py"), offset=2, limit=1)
+    whole, long, part = contents(world.run(reads("a.py", "long") + second_line))
+    assert whole == "     1\tone\n     2\ttwo\n     3\tthree" and "offset=2001" in long
+    assert part.startswith("     2\ttwo\n[There is more")
+
+
+def test_read_shows_what_it_can_of_files_that_are_not_plain_text(world, files):
+    image, empty, latin = contents(world.run(reads("c.png", "empty", "latin")))
     assert base64.b64decode(image[0]["source"]["data"]) == PNG and "empty" in empty and "caf\ufffd" in latin
-    assert "offset=2001" in long and all(result["is_error"] for result in results[6:10])
-    assert [word in text for word, text in zip(["binary", "folder", "No such", "regular"], refused, strict=True)] == [
-        True
-    ] * 4
-    assert contents(results[10:16]) == [
-        "a.py\nsrc/b.py",
-        "a.py\nc.png",
-        "src/b.py",
-        "a.py:2:two",
-        "a.py\nsrc/b.py",
-        "No matches.",
-    ]
-    assert "regex parse error" in results[16]["content"]
+
+
+def test_read_says_why_it_refuses(world, files):
+    causes = {"bin": "binary", "src": "folder", "gone": "No such", "pipe": "regular"}
+    for result, cause in zip(world.run(reads(*causes)), causes.values(), strict=True):
+        assert result["is_error"] and cause in result["content"]
+
+
+def test_glob_finds_the_files_that_are_not_ignored(world, files):
+    globs = call("Glob", pattern="**/*.py") + call("Glob", pattern="*.{py,png}") + call("Glob", pattern="src/*")
+    assert contents(world.run(globs)) == ["a.py\nsrc/b.py", "a.py\nc.png", "src/b.py"]
+
+
+def test_grep_searches_the_files_that_are_not_ignored(world, files):
+    greps = call("Grep", pattern="two") + call("Grep", pattern="two", output_mode="files_with_matches", **{"-i": True})
+    assert contents(world.run(greps)) == ["a.py:2:two", "a.py\nsrc/b.py"]
+
+
+def test_grep_takes_its_pattern_only_as_a_regular_expression(world, files):
+    option, broken = contents(world.run(call("Grep", pattern="--files") + call("Grep", pattern="(")))
+    assert option == "No matches." and "regex parse error" in broken
 
 
 def test_edits_keep_every_byte_that_they_do_not_touch(world):
@@ -85,19 +100,31 @@ def test_edits_keep_every_byte_that_they_do_not_touch(world):
     assert (world.project / "soft").is_symlink() and (world.project / "crlf").stat().st_mode & 0o777 == 0o755
 
 
-def test_commands(world):
-    results = world.run(
-        call("Bash", command="cd /; echo out; echo err >&2; exit 3")
-        + call("Bash", command="pwd; cat; printf '\\xff'")
-        + call("Bash", command="echo begun; sleep 600", timeout=200)
-        + call("Bash", command="sleep 600 & echo left")
-        + call("Bash", command="seq 100000")
-        + call("Bash", command="true")
-    )
-    failed, fresh, late, left, long, quiet = contents(results)
-    assert failed == "out\nerr\n[Exit status 3]" and results[0]["is_error"]
-    assert fresh == f"{world.project}\n\ufffd" and left == "left" and quiet == "(no output)"
+def bash(command, **arguments):
+    return call("Bash", command=command, **arguments)
+
+
+def test_a_failed_command_gives_both_streams_and_its_status(world):
+    (result,) = world.run(bash("echo out; echo err >&2; exit 3"))
+    assert result["content"] == "out\nerr\n[Exit status 3]" and result["is_error"]
+
+
+def test_each_command_starts_in_the_project_with_no_input(world):
+    quiet, fresh = contents(world.run(bash("cd /") + bash("pwd; cat; printf '\\xff'")))
+    assert quiet == "(no output)" and fresh == f"{world.project}\n\ufffd"
+
+
+def test_a_command_that_times_out_gives_what_it_had_printed(world):
+    (late,) = contents(world.run(bash("echo begun; sleep 600", timeout=200)))
     assert late.startswith("begun") and "timed out" in late and world.processes() == []
+
+
+def test_what_a_command_leaves_running_is_not_waited_for(world):
+    assert contents(world.run(bash("sleep 600 & echo left"))) == ["left"] and world.processes() == []
+
+
+def test_long_output_is_cut_in_the_middle_and_kept_in_a_file(world):
+    (long,) = contents(world.run(bash("seq 100000")))
     assert len(long) <= 30_000 and long.startswith("1\n") and long.endswith("100000")
     assert Path(re.search(r"whole is in (\S+)", long)[1]).read_text().count("\n") == 100_000
 
@@ -128,10 +155,8 @@ def test_wrong_arguments_are_error_results(world):
 def test_reads_of_one_reply_ask_side_by_side_and_writes_in_order(world):
     for name in "ab":
         (world.root / name).write_text(name)
-    reads = call("Read", file_path="../a") + call("Read", file_path="../b")
-    world.model.script(
-        "alice", reads + call("Write", file_path="1", content="") + call("Write", file_path="2", content="")
-    )
+    writes = call("Write", file_path="1", content="") + call("Write", file_path="2", content="")
+    world.model.script("alice", reads("../a", "../b") + writes)
     world.swarm("create")
     world.team.spawn("alice", "Go")
     world.request(count=2)

@@ -1,6 +1,7 @@
 import re
 from threading import Event
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,59 +18,97 @@ def sizes(world):
     return {name: tuple(map(int, numbers)) for name, *numbers in rows if numbers[3:]}
 
 
-def test_a_pane_shows_the_work_and_takes_the_persons_keys(world):
+def alice_does(world, *steps, prompt="Go"):
+    world.model.script("alice", *steps)
+    world.swarm("create", "--mode", "bypassPermissions")
+    world.team.spawn("alice", prompt)
+
+
+@pytest.fixture
+def idle_alice(world):
+    alice_does(world, prompt=None)
+    world.shows("alice", "alice>")
+
+
+def test_a_pane_shows_the_work(world):
     world.write({"a.py": "x = 1\n"})
     edit = call("Edit", file_path="a.py", old_string="1", new_string="2")
     markdown = "# Title\nSome **bold** words\n- point\n```python\nprint(1)\n```\n| a | b |\n|---|---|\n| 1 | 2 |\n"
-    world.model.script("alice", edit + call("Bash", command="seq 200000"), say(markdown + HOSTILE))
-    world.swarm("create", "--mode", "bypassPermissions")
-    world.team.spawn("alice", "Go " + "long " * 200_000)
-    world.shows("alice", "<b>&#27;[1m</b>")
+    steps = edit + call("Bash", command="seq 200000"), say(markdown + "The end")
+    alice_does(world, *steps, prompt="Go " + "long " * 200_000)
+    world.shows("alice", "The end")
     screen = world.screen("alice", "-S", "-")
     for text in ("more characters", "● Edit(a.py) Updated", "+x = 2", "Some bold words", "• point", "  print(1)"):
         assert text in screen
-    assert (
-        "\\x1b]2;owned\\x07\\x1b[2J[bold red]x[/] #{pane_pid}" in screen
-        and "```" not in screen
-        and "|---" not in screen
-    )
+    assert "```" not in screen and "|---" not in screen
     assert re.search(r"\x1b\[32m *\+x = 2", world.screen("alice", "-e", "-S", "-"))
-    until(
-        lambda: re.fullmatch(
-            r"idle · \d+k · \$[\d.]+\n", world.tmux("display", "-p", "-t", world.panes()["alice"], "#T")
-        )
-    )
+    pane = world.panes()["alice"]
+    until(lambda: re.fullmatch(r"idle · \d+k · \$[\d.]+\n", world.tmux("display", "-p", "-t", pane, "#T")))
 
+
+def test_a_pane_obeys_nothing_in_the_models_text(world):
+    alice_does(world, say(HOSTILE))
+    world.shows("alice", "<b>&#27;[1m</b>")
+    assert "\\x1b]2;owned\\x07\\x1b[2J[bold red]x[/] #{pane_pid}" in world.screen("alice", "-S", "-")
+    world.settle()
+    world.team.shutdown("alice")
+    assert not (world.project / "pwned").exists()
+
+
+def test_a_half_typed_line_outlasts_mail(world, idle_alice):
     world.type("alice", "half a li")
     world.shows("alice", "alice> half a li")
     world.team.send("alice", "Mail in between")
     world.shows("alice", "Mail in between")
-    world.reaches("alice", "idle")
-    world.type("alice", "ne", "Enter")
-    assert ">\nhalf a line\n<" in world.calls("alice", 4).new
     world.settle()
+    world.type("alice", "ne", "Enter")
+    assert ">\nhalf a line\n<" in world.calls("alice", 2).new
+
+
+def test_a_paste_is_one_message_and_one_entry_of_the_history(world, idle_alice):
     world.tmux("set-buffer", "first\nsecond")
     world.tmux("paste-buffer", "-p", "-t", world.panes()["alice"])
     world.type("alice", "Enter")
-    assert "first\nsecond" in world.calls("alice", 5).new
+    assert "first\nsecond" in world.calls("alice").new
     world.settle()
-
-    world.model.script("alice", say("Never").but(after=Event()))
     world.type("alice", "Up", "Enter")
-    assert "first\nsecond" in world.calls("alice", 6).new
+    assert "first\nsecond" in world.calls("alice", 2).new
+
+
+def test_escape_interrupts_a_turn(world, idle_alice):
+    world.model.script("alice", say("Never").but(after=Event()))
+    world.type("alice", "Go", "Enter")
+    world.calls("alice")
     world.type("alice", "Escape")
     assert "interrupted" in world.reaches("alice", "idle").error
+
+
+def test_a_second_ctrl_c_stops_an_idle_teammate(world, idle_alice):
+    world.reaches("alice", "idle")
     world.type("alice", "C-c")
     world.shows("alice", "Ctrl-C again")
     world.type("alice", "C-c")
     world.reaches("alice", "stopped")
-    assert not (world.project / "pwned").exists()
 
 
-def test_the_console_shows_requests_and_no_key_answers_one_by_accident(world):
+def touch(name):
+    return call("Bash", command=f"touch {name}")
+
+
+def asks_at_the_console(world, *names):
+    world.model.script("alice", *map(touch, names))
+    world.swarm("create")
+    world.team.spawn("alice", "Go")
+    world.shows("user", f"touch {names[0]}")
+
+
+def status_bar(world):
+    return world.tmux("display", "-p", "#{T:status-left}")
+
+
+def test_a_key_typed_before_a_request_came_does_not_answer_it(world):
     hold = Event()
-    commands = [call("Bash", command=f"touch {name}") for name in ("one", "two", "three", "four")]
-    world.model.script("alice", commands[0].but(after=hold), *commands[1:], call("ExitPlanMode", plan="x"))
+    world.model.script("alice", touch("one").but(after=hold))
     world.swarm("create")
     world.type("user", "/spawn alice Go", "Enter")  # typed before the console has loaded
     world.shows("user", "alice working")
@@ -77,12 +116,23 @@ def test_the_console_shows_requests_and_no_key_answers_one_by_accident(world):
     world.shows("user", "user> y")
     hold.set()
     world.shows("user", "touch one")
-    until(lambda: "1 waiting" in world.tmux("display", "-p", "#{T:status-left}"))
-    assert world.tmux("display", "-p", "#{window_bell_flag} #{T:status-right}").startswith("1 C-b then o pane")
     world.type("user", "Enter")
     world.shows("user", "came while you were typing")
     assert not (world.project / "one").exists()
+    world.type("user", "y", "Enter")
+    until((world.project / "one").exists)
 
+
+def test_the_console_calls_attention_to_a_request_until_it_is_answered_elsewhere(world):
+    asks_at_the_console(world, "one")
+    until(lambda: "1 waiting" in status_bar(world))
+    assert world.tmux("display", "-p", "#{window_bell_flag} #{T:status-right}").startswith("1 C-b then o pane")
+    world.team.deny(world.request().id)
+    until(lambda: "touch one" not in world.screen("user") and "waiting" not in status_bar(world))
+
+
+def test_the_console_takes_yes_no_and_always_for_answers(world):
+    asks_at_the_console(world, "one", "two", "three", "four")
     world.type("user", "y", "Enter")
     world.shows("user", "touch two")
     world.type("user", "n not that one", "Enter")
@@ -91,14 +141,9 @@ def test_the_console_shows_requests_and_no_key_answers_one_by_accident(world):
     world.type("user", "a", "Enter")
     world.shows("user", "touch four")
     assert world.json("rules")[0]["rule"] == "Bash(touch three)"
-    world.team.deny(world.request().id)
-    until(
-        lambda: (
-            "touch four" not in world.screen("user")
-            and "waiting" not in world.tmux("display", "-p", "#{T:status-left}")
-        )
-    )
 
+
+def test_the_console_takes_mail_and_commands(world, idle_alice):
     world.type("user", "@all Hello there", "Enter", "/help", "Enter", "@nobody x", "Enter")
     world.shows("user", "no member 'nobody'")
     assert "/mode MODE" in world.screen("user") and world.mail("alice")[-1]["text"] == "Hello there"

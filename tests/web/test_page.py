@@ -30,24 +30,42 @@ def mail_events(response, count):
     return found
 
 
-def test_every_request_needs_the_token_and_the_right_host_and_origin(world, team):
-    _, url = serve(world)
-    token = url.partition("?token=")[2]
-    bearer, mail = {"Authorization": f"Bearer {token}"}, {"to": "ben", "text": "hi"}
+MAIL = {"to": "ben", "text": "hi"}
+
+
+@pytest.fixture
+def url(world, team):
+    return serve(world)[1]
+
+
+def bearer(url):
+    return {"Authorization": f"Bearer {url.partition('?token=')[2]}"}
+
+
+def test_the_page_is_served_on_loopback_under_either_name(url):
     assert url.startswith("http://127.0.0.1:")
+    assert fetch(url, f"/?{urlsplit(url).query}", Host="localhost:9999").status == 200
+
+
+def test_every_request_needs_the_token(world, url):
     assert [fetch(url, path).status for path in ("/", "/events", "/status?token=wrong", "/nothing")] == [401] * 4
-    assert fetch(url, "/send", mail).status == 401
-    assert fetch(url, "/send", mail, Host="evil.example", **bearer).status == 403
-    assert fetch(url, "/send", mail, Origin="http://evil.example", **bearer).status == 403
-    assert fetch(url, "/send", {"to": "ben"}, **bearer).status == 400
-    assert (
-        "no member" in json.load(fetch(url, "/send", mail | {"to": "x"}, **bearer))["error"] and world.mail("ben") == []
-    )
-    assert (
-        fetch(url, f"/?token={token}", Host="localhost:9999").status
-        == fetch(url, "/send", mail, **bearer).status
-        == 200
-    )
+    assert fetch(url, "/send", MAIL).status == 401 and world.mail("ben") == []
+    assert fetch(url, "/send", MAIL, **bearer(url)).status == 200
+
+
+def test_a_request_with_another_host_or_origin_is_refused(world, url):
+    assert fetch(url, "/send", MAIL, Host="evil.example", **bearer(url)).status == 403
+    assert fetch(url, "/send", MAIL, Origin="http://evil.example", **bearer(url)).status == 403
+    assert world.mail("ben") == []
+
+
+def test_bad_mail_is_refused(world, url):
+    assert fetch(url, "/send", {"to": "ben"}, **bearer(url)).status == 400
+    assert "no member" in json.load(fetch(url, "/send", MAIL | {"to": "x"}, **bearer(url)))["error"]
+    assert world.mail("ben") == []
+
+
+def test_a_port_that_is_taken_is_an_error(world, url):
     assert "Port" in world.error("web", "--port", str(urlsplit(url).port))
 
 
