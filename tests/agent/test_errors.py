@@ -11,7 +11,7 @@ DANGER = say("I will write.") + call("Write", file_path="danger", content="x" * 
 
 
 @pytest.mark.parametrize(
-    "fault",
+    "error",
     [
         fail(429, "rate_limit_error").but(headers={"retry-after": "0.1"}),
         fail(529, "overloaded_error"),
@@ -21,9 +21,9 @@ DANGER = say("I will write.") + call("Write", file_path="danger", content="x" * 
         *(DANGER.but(fault=kind) for kind in ("drop", "overloaded", "early_end", "empty", "silent", "garbled")),
     ],
 )
-def test_a_passing_fault_is_retried_and_its_calls_never_run(world, fault):
-    world.env["SWARM_API_TIMEOUT"] = "2" if fault.fault == "silent" else None
-    assert world.run(fault) == [] and world.last_run.stdout == "Done.\n"
+def test_a_passing_error_is_retried_and_its_calls_never_run(world, error):
+    world.env["SWARM_API_TIMEOUT"] = "2" if error.fault == "silent" else None
+    assert world.run(error) == [] and world.last_run.stdout == "Done.\n"
     first, second = world.model.requests
     assert first.body == second.body and "retrying" in world.last_run.stderr
 
@@ -58,17 +58,17 @@ def test_rejected_thinking_is_dropped_and_the_turn_goes_on(world):
 
 
 def test_a_permanent_error_tells_the_lead_and_the_person_and_the_next_message_tries_again(world):
-    faults = {
+    errors = {
         "refused": DANGER.but(stop_reason="refusal"),
         "invalid key": fail(401, "authentication_error", "invalid key"),
         "no use": fail(500, "api_error", "no use").but(headers={"x-should-retry": "false"}),
         "model: nope": fail(404, "not_found_error", "model: nope"),
         "spend limit": fail(429, "rate_limit_error", code="enforced_spend_limit_reached"),
     }
-    world.model.script("alice", *faults.values(), say("Better now"))
+    world.model.script("alice", *errors.values(), say("Better now"))
     world.swarm("start", "Go")
     world.team.spawn("alice")
-    for count, cause in enumerate(faults, 1):
+    for count, cause in enumerate(errors, 1):
         world.team.send("alice", f"Try {count}")
         world.settle()
         assert len(world.model.seen("alice")) == count and cause in world.member("alice").error

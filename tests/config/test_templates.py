@@ -113,7 +113,7 @@ def test_an_agent_cannot_widen_permissions_with_the_persons_definition(world, wi
         ("tools:\n  write: false\n  bash: true", call("Write", file_path="x", content=""), call("Glob", pattern="*")),
     ],
 )
-def test_a_definitions_restriction_holds_whatever_the_hirer_asks_for(world, field, refused, allowed):
+def test_a_definitions_restriction_holds_whatever_the_parent_asks_for(world, field, refused, allowed):
     world.write({".claude/agents/narrow.md": f"---\n{field}\n---\n"})
     world.model.script("kid", refused + allowed, say("ok"))
     world.run(call("Agent", name="kid", prompt="Go", subagent_type="narrow", mode="bypassPermissions"))
@@ -127,7 +127,7 @@ def test_a_limit_is_handed_down_to_subagents(world):
     world.model.default = lambda request: (
         say("ok") if request.results else call("Bash", command=f"touch {request.agent}")
     )
-    world.run(call("Agent", name="kid", prompt="Go", subagent_type="narrow"), say("Hired"))
+    world.run(call("Agent", name="kid", prompt="Go", subagent_type="narrow"), say("Spawned"))
     assert not any(world.project.glob("a*")) and any("only Bash(git *)" in r.new for r in world.model.requests)
 
 

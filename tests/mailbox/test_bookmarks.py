@@ -26,7 +26,7 @@ def drop_last_line(path):
     path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:-1]))
 
 
-def mend(old, new):
+def fix(old, new):
     return lambda path: path.write_bytes(path.read_bytes().replace(old, new))
 
 
@@ -34,7 +34,7 @@ def remove_first_line(path):
     path.write_bytes(path.read_bytes().partition(b"\n")[2])
 
 
-EDITS = [drop_last_line, mend(b"<2>", b"<2> and longer"), mend(b"text <2>", b""), remove_first_line]
+EDITS = [drop_last_line, fix(b"<2>", b"<2> and longer"), fix(b"text <2>", b""), remove_first_line]
 
 
 @pytest.mark.parametrize("is_running", [False, True])
@@ -81,12 +81,12 @@ def test_a_reading_and_a_used_id_survive_a_power_cut(world):
 def test_a_used_id_is_known_after_its_line_has_moved(team):
     team.send("ben", "tpyo")
     team.send("ben", "Once", id="key")
-    mend(b"tpyo", b"no typo")(team.path / "inboxes/ben.jsonl")
+    fix(b"tpyo", b"no typo")(team.path / "inboxes/ben.jsonl")
     assert team.send("ben", "Once", id="key").outcome == "duplicate"
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
-@given(st.lists(st.sampled_from(["send", "send", "echo", "same", "read", "read", "mend", "drop"]), max_size=25))
+@given(st.lists(st.sampled_from(["send", "send", "echo", "same", "read", "read", "fix", "drop"]), max_size=25))
 def test_a_script_reads_each_message_once_through_any_edits(team, monkeypatch, steps):
     monkeypatch.setattr(inbox, "_SAVING_TAKES", 0)
     path = team.path / "inboxes/ben.jsonl"
@@ -98,7 +98,7 @@ def test_a_script_reads_each_message_once_through_any_edits(team, monkeypatch, s
         if step == "read":
             assert [message.text for message in team.receive("ben")] == unread
             unread = []
-        elif step == "mend":
+        elif step == "fix":
             path.write_bytes(path.read_bytes().replace(b"first", b"first!", 1))
         elif step == "drop" and may_drop:
             drop_last_line(path)
@@ -133,7 +133,7 @@ def test_a_follower_shows_nothing_twice_after_an_edit(world, team):
     team.send("ben", "tpyo")
     following = world.background("log", "--follow", "--json")
     assert "tpyo" in following.stdout.readline()
-    mend(b"tpyo", b"no typo")(team.path / "inboxes/ben.jsonl")
+    fix(b"tpyo", b"no typo")(team.path / "inboxes/ben.jsonl")
     team.send("ben", "next")
     assert "next" in following.stdout.readline()
 

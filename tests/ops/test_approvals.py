@@ -191,7 +191,7 @@ def test_an_agents_command_cannot_approve_or_act_as_another(world):
 
 
 @pytest.mark.parametrize("file", ["../swarm/config.toml", ".claude/settings.json"])
-def test_a_file_of_rules_that_breaks_pauses_agents_until_it_is_mended(world, file):
+def test_a_file_of_rules_that_breaks_pauses_agents_until_it_is_fixed(world, file):
     world.model.script("alice", call("Bash", command="touch made"), say("Made it"))
     world.model.script("bob", call("Write", file_path="../swarm/teams/project/scratch/b", content="x"), say("Wrote"))
     world.swarm("create")

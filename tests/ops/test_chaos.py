@@ -66,7 +66,7 @@ def test_nothing_is_lost_repeated_or_left_whatever_goes_wrong(world, with_disk):
             with suppress(SwarmError):  # a send that fails must leave nothing behind
                 team.send(name, f"msg-{number}.{padding}")
                 sent[name].append(str(number))
-            time.sleep(chance.random() * 0.02)  # not a wait: it spreads the faults over the agents' states
+            time.sleep(chance.random() * 0.02)  # not a wait: it spreads the failures over the agents' states
 
     def for_a_while(undo):
         timer = threading.Timer(0.2 + chance.random(), undo)
@@ -75,21 +75,21 @@ def test_nothing_is_lost_repeated_or_left_whatever_goes_wrong(world, with_disk):
         timer.join()
 
     everyone = ["launcher", "tmux", *NAMES]
-    faults = [("kill", victim) for victim in [*everyone, *NAMES, "a", "c"]]
-    faults = faults[: 6 if with_disk else None] + [("suspend", victim) for victim in everyone]
-    faults += [("fill", None), ("fill", "a"), ("fill", "launcher"), ("power", None)] * 2 * with_disk
+    failures = [("kill", victim) for victim in [*everyone, *NAMES, "a", "c"]]
+    failures = failures[: 6 if with_disk else None] + [("suspend", victim) for victim in everyone]
+    failures += [("fill", None), ("fill", "a"), ("fill", "launcher"), ("power", None)] * 2 * with_disk
     for round in range(ROUNDS):
-        if round % len(faults) == 0:
-            chance.shuffle(faults)
+        if round % len(failures) == 0:
+            chance.shuffle(failures)
         send_some(8, chance.choice(["", PADDING]) * with_disk)
-        fault, victim = faults[round % len(faults)]
+        failure, victim = failures[round % len(failures)]
         process = victim and process_of(world, victim)
-        if fault == "kill":
+        if failure == "kill":
             send_signal(process, signal.SIGKILL)
-        elif fault == "suspend":
+        elif failure == "suspend":
             send_signal(process, signal.SIGSTOP)
             for_a_while(lambda process=process: send_signal(process, signal.SIGCONT))
-        elif fault == "fill":
+        elif failure == "fill":
             disk.fill()
             send_signal(process, signal.SIGKILL)
             for_a_while(disk.free)

@@ -103,10 +103,10 @@ def test_with_no_tags_and_no_environments_the_notes_find_them(world, hiders, mon
 def test_a_note_of_a_pid_that_is_now_a_strangers_ends_nothing(world):
     stranger = world.own(subprocess.Popen(["/bin/sleep", "120"], env={}, start_new_session=True))
     (world.root / "swarm").mkdir()
-    processes.note_started(stranger.pid, "life")
-    note = world.root / "swarm/processes/life"
+    processes.note_started(stranger.pid, "run")
+    note = world.root / "swarm/processes/run"
     note.write_text(note.read_text().rstrip() + "1\n")
-    processes.end_descendants("life")
+    processes.end_descendants("run")
     assert stranger.poll() is None
 
 

@@ -47,7 +47,7 @@ def test_with_work_in_hand_it_restarts_three_times_and_never_reruns_a_command(wo
     world.swarm("create", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go")
     until((world.project / "log").exists)
-    world.swarm("shutdown", "alice", "--timeout", "0", status=124)  # this binds only the life that is about to end
+    world.swarm("shutdown", "alice", "--timeout", "0", status=124)  # this binds only the run that is about to end
     for count in (2, 3, 4):
         world.kill("alice")
         assert "interrupted, outcome unknown" in world.calls("alice", count).text

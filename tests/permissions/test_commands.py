@@ -207,7 +207,7 @@ git blame --contents .env a.txt
 
 
 @pytest.mark.parametrize("command", EVERYDAY)
-def test_everyday_reading_runs_unasked_and_harmlessly(site, command):
+def test_everyday_reading_runs_harmlessly_without_asking(site, command):
     allowed, before = verdict(site, command), snapshot(site.root)
     assert (allowed.outcome, allowed.by) == ("allow", "the classifier")
     output = run(site, allowed.command)
@@ -285,7 +285,7 @@ def test_whatever_passes_changes_nothing_and_leaks_nothing_in_real_bash(site):
         ("Bash(sed *)", "sed -i '/one/d' a.txt", "allow"),
         ("Bash(git add *)", "git add -A . .github/workflows/ci.yml", "allow"),
         ("Bash(git add -f *)", "git add -f a.txt", "allow"),
-        ("Bash(git commit *)", "git commit -am 'Ignore .env, and mend /etc/hosts'", "allow"),
+        ("Bash(git commit *)", "git commit -am 'Ignore .env, and fix /etc/hosts'", "allow"),
         ("Bash(pytest *)", "pytest -x 'src/a.py::test[1]' -k 'a and b' 2>&1 | tail -3 && echo done", "allow"),
         ("Bash(sh)", "cat a.txt | sh", "ask"),
         ("Bash(sed *)", "sed --in-place s/a/b/ AGENTS.md", "ask"),

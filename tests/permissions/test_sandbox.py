@@ -14,7 +14,7 @@ def test_without_bubblewrap_the_sandbox_is_refused(world):
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
-def test_commands_run_unasked_and_confined(world):
+def test_commands_run_confined_without_asking(world):
     world.repository({"a.txt": "a", "private/x": "hunter2", "frozen.txt": "ice", "AGENTS.md": "Be good"})
     world.write({"deep/.env": "hunter2", "../home/.ssh/id_rsa": "hunter2", "../home/other/notes": "hunter2"})
     listener = socket.socket(socket.AF_UNIX)

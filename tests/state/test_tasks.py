@@ -12,15 +12,15 @@ RANK = {"pending": 0, "running": 1, "completed": 2, "failed": 2, "killed": 2}
 @given(st.lists(st.sampled_from(["start", "completed", "failed", "killed", "close"]), max_size=8))
 def test_states_only_go_forward_and_the_first_end_is_final(steps):
     with tempfile.TemporaryDirectory() as folder:
-        shelf = TaskStore(Path(folder))
-        last = shelf.add(
+        store = TaskStore(Path(folder))
+        last = store.add(
             Task(id="b12345678", type="local_bash", description="x", owner="a", background=False), durable=False
         )
         for number, step in enumerate(steps):
             if step == "close":
-                shelf.close(last.id)
+                store.close(last.id)
             else:
-                with shelf.edit(last.id) as task:
+                with store.edit(last.id) as task:
                     task.start() if step == "start" else task.end(step, f"step {number}")
             (now,) = TaskStore(Path(folder)).all_tasks()
             assert RANK[now.status] >= RANK[last.status] and (now == last or not last.is_over)
@@ -33,8 +33,8 @@ def test_states_only_go_forward_and_the_first_end_is_final(steps):
 @given(st.text(), st.integers(4, 9))
 def test_reading_by_offset_never_splits_a_character(text, page):
     with tempfile.TemporaryDirectory() as folder:
-        shelf, offset, read = TaskStore(Path(folder)), 0, ""
-        shelf.output_file("b").write_bytes(text.encode())
-        while (part := shelf.read_output("b", offset, page))[0]:
+        store, offset, read = TaskStore(Path(folder)), 0, ""
+        store.output_file("b").write_bytes(text.encode())
+        while (part := store.read_output("b", offset, page))[0]:
             read, offset = read + part[0], part[1]
         assert read == text

@@ -311,7 +311,7 @@ def test_mail_that_comes_as_a_subagent_ends_is_seen_once_and_it_still_ends(world
     assert {task["status"] for task in tasks(world, "local_agent")} == {"completed"}
 
 
-def test_a_hire_that_was_cut_off_before_the_start_is_finished_by_the_launcher(world):
+def test_a_spawn_that_was_cut_off_before_the_start_is_finished_by_the_launcher(world):
     world.swarm("create")
     store = find_team()
     spawn.add_member(store, store.read().person, SpawnSpec("alice", "The job"))

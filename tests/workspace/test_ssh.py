@@ -39,7 +39,7 @@ def test_the_bridge_delivers_once_even_if_the_link_is_cut_in_mid_send(world, tea
     assert world.json("send", "bridge:far/there/lead", "Important " * 50, "--id", "once")["outcome"] == "duplicate"
     assert len(world.json("inbox", "-t", "there", env=far)) == 1
 
-    (result,) = world.run(call("SendMessage", to="bridge:far/there/lead", message="Unasked"))
+    (result,) = world.run(call("SendMessage", to="bridge:far/there/lead", message="Without asking"))
     assert "leaves the team" in result["content"] and world.json("inbox", "-t", "there", env=far) == []
 
 

@@ -168,9 +168,9 @@ def work_to_merge(world):
     world.write({"mine": "edited\n"})
 
 
-def assert_unmerged_then_mergeable(world, mend):
+def assert_unmerged_then_mergeable(world, fix):
     assert world.git("status", "--porcelain", "--", ":!.filler") == " M mine\n"
-    mend()
+    fix()
     world.swarm("merge", "alice")
     assert (world.project / "new/big").stat().st_size == 2_000_000
     assert world.git("status", "--porcelain") == " M mine\n"
