@@ -16,10 +16,14 @@ def test_the_conversation_is_compacted_before_it_is_full(world):
     world.model.summary = say("My own summary")
     world.run(*reads(world, 20, 8000))
     summaries = [request for request in world.model.requests if request.wants_summary]
-    assert 2 <= len(summaries) <= 5 and world.last_run.stdout == "Done.\n"
+    assert 2 <= len(summaries) <= 5
+    assert world.last_run.stdout == "Done.\n"
     last = world.model.requests[-1]
-    assert "My own summary" in last.text and "file-0 " not in last.text and "not-in-the-summary" not in last.text
-    assert last.body["system"] == world.model.requests[0].body["system"] and "user (the person)" in last.text
+    assert "My own summary" in last.text
+    assert "file-0 " not in last.text
+    assert "not-in-the-summary" not in last.text
+    assert last.body["system"] == world.model.requests[0].body["system"]
+    assert "user (the person)" in last.text
     assert world.json("cost", "-t", "project-run")["calls"] == len(world.model.requests)
 
 
@@ -28,7 +32,8 @@ def test_a_sudden_overflow_leaves_out_the_newest_rounds_and_keeps_them_in_a_file
     first, *rest = reads(world, 5, 25_000)
     world.run(first, sum(rest, SILENCE))
     (summary,) = [request for request in world.model.requests if request.wants_summary]
-    assert "file-0 " in summary.text and "file-1 " not in summary.text
+    assert "file-0 " in summary.text
+    assert "file-1 " not in summary.text
     assert "file-3 " in Path(re.search(r"whole is in (\S+) \.\.\.", world.model.requests[-1].text)[1]).read_text()
 
 
@@ -78,4 +83,5 @@ def test_a_resume_reads_the_transcript_from_its_last_whole_summary(world):
     world.swarm("resume")
     world.team.send("bob", "Later words")
     text = until(lambda: [r.text for r in world.model.seen("bob") if "Later words" in r.text])[0]
-    assert "A summary" in text and "EARLY" not in text
+    assert "A summary" in text
+    assert "EARLY" not in text

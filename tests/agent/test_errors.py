@@ -23,14 +23,19 @@ DANGER = say("I will write.") + call("Write", file_path="danger", content="x" * 
 )
 def test_a_passing_error_is_retried_and_its_calls_never_run(world, error):
     world.env["SWARM_API_TIMEOUT"] = "2" if error.fault == "silent" else None
-    assert world.run(error) == [] and world.last_run.stdout == "Done.\n"
+    assert world.run(error) == []
+    assert world.last_run.stdout == "Done.\n"
     first, second = world.model.requests
-    assert first.body == second.body and "retrying" in world.last_run.stderr
+    assert first.body == second.body
+    assert "retrying" in world.last_run.stderr
 
 
 def test_an_hour_of_outage_is_ridden_out_with_bounded_pauses():
     pauses = [pause_before(attempt, 0) for attempt in range(2000)]
-    assert pauses[0] <= 0.5 and min(pauses[10:]) >= 45 and max(pauses) <= 60 and LONGEST_OUTAGE > 3600
+    assert pauses[0] <= 0.5
+    assert min(pauses[10:]) >= 45
+    assert max(pauses) <= 60
+    assert LONGEST_OUTAGE > 3600
     assert pause_before(0, 120) == 120
 
 
@@ -47,8 +52,10 @@ def test_an_hour_of_outage_is_ridden_out_with_bounded_pauses():
     ],
 )
 def test_after_an_unfinished_reply_the_model_is_told_and_goes_on(world, reply, told):
-    assert world.run(reply) == [] and not (world.project / "danger").exists()
-    assert told in world.model.requests[-1].new and world.last_run.stdout.endswith("Done.\n")
+    assert world.run(reply) == []
+    assert not (world.project / "danger").exists()
+    assert told in world.model.requests[-1].new
+    assert world.last_run.stdout.endswith("Done.\n")
 
 
 def test_rejected_thinking_is_dropped_and_the_turn_goes_on(world):
@@ -71,11 +78,14 @@ def test_a_permanent_error_tells_the_lead_and_the_person_and_the_next_message_tr
     for count, cause in enumerate(errors, 1):
         world.team.send("alice", f"Try {count}")
         world.settle()
-        assert len(world.model.seen("alice")) == count and cause in world.member("alice").error
-        assert cause in world.mail("user")[-1]["text"] and cause in world.model.seen("lead")[-1].new
+        assert len(world.model.seen("alice")) == count
+        assert cause in world.member("alice").error
+        assert cause in world.mail("user")[-1]["text"]
+        assert cause in world.model.seen("lead")[-1].new
     world.team.send("alice", "Once more")
     world.settle()
-    assert world.mail("lead")[-1]["text"] == "Better now" and world.member("alice").error == ""
+    assert world.mail("lead")[-1]["text"] == "Better now"
+    assert world.member("alice").error == ""
 
 
 def test_backing_off_shows_in_status_and_yields_to_an_interrupt_or_a_shutdown(world):

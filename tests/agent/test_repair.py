@@ -31,11 +31,13 @@ def test_a_refused_message_is_withdrawn_and_the_model_and_its_sender_are_told(wo
     receipt = world.team.send("alice", "FORBIDDEN", sender="ci")
     world.settle()
     (told,) = world.mail("ci", "notice")
-    assert receipt.id in told["text"] and "FORBIDDEN" not in told["text"]
+    assert receipt.id in told["text"]
+    assert "FORBIDDEN" not in told["text"]
     world.kill("alice")
     world.team.send("alice", "Harmless")
     world.settle()
-    assert all(text in alice() for text in ("Remember this", "withdrawn", "Harmless")) and "FORBIDDEN" not in alice()
+    assert all(text in alice() for text in ("Remember this", "withdrawn", "Harmless"))
+    assert "FORBIDDEN" not in alice()
     assert world.member("alice").error == ""
 
 
@@ -59,7 +61,9 @@ def test_a_result_and_mail_in_one_request_are_told_apart(world, alice, in_file, 
     world.settle()
     world.team.send("alice", "Still there?")
     world.settle()
-    assert alice().count("Harmless") == 1 and "FORBIDDEN" not in alice() and "Remember this" in alice()
+    assert alice().count("Harmless") == 1
+    assert "FORBIDDEN" not in alice()
+    assert "Remember this" in alice()
     assert len(world.mail("ci", "notice")) == (in_mail == "FORBIDDEN")
 
 
@@ -86,12 +90,14 @@ def test_refused_instructions_are_named_and_read_again_once_they_are_changed(wor
     world.write({"AGENTS.md": "Harmless"})
     world.team.send("alice", "Three")
     world.settle()
-    assert world.mail("user")[-1]["text"] == "Answered" and "Three" in world.model.seen("alice")[-1].text
+    assert world.mail("user")[-1]["text"] == "Answered"
+    assert "Three" in world.model.seen("alice")[-1].text
 
 
 def test_a_refused_goal_fails_the_run(world):
     world.model.script("lead", REFUSAL)
-    assert "refused it" in world.error("run", "Go") and len(world.model.requests) == 1
+    assert "refused it" in world.error("run", "Go")
+    assert len(world.model.requests) == 1
 
 
 def image_in(result):
@@ -103,7 +109,8 @@ def test_large_images_are_scaled_and_the_model_is_told(world):
     Image.new("RGB", (2400, 30)).save(world.project / "many.jpg")
     many = sum((call("Read", file_path="many.jpg", limit=n + 1) for n in range(21)), SILENCE)
     wide, *_ = world.run(call("Read", file_path="wide.png"), many)
-    assert image_in(wide).size == (2000, 200) and image_in(wide).getpixel((0, 0))[:3] == (255, 0, 0)
+    assert image_in(wide).size == (2000, 200)
+    assert image_in(wide).getpixel((0, 0))[:3] == (255, 0, 0)
     assert "scaled from 9000 by 900" in wide["content"][1]["text"]
     assert not any(request.wants_summary for request in world.model.requests)
 
@@ -118,7 +125,8 @@ def test_a_damaged_image_is_an_error_of_the_read(world):
     Image.effect_noise((200, 200), 50).save(whole := io.BytesIO(), "PNG")
     world.write({"cut.png": whole.getvalue()[:5000]})
     (result,) = world.run(call("Read", file_path="cut.png"))
-    assert result["is_error"] and "damaged" in result["content"]
+    assert result["is_error"]
+    assert "damaged" in result["content"]
 
 
 def test_an_image_that_the_api_refuses_is_the_only_thing_removed(world):
@@ -127,13 +135,15 @@ def test_an_image_that_the_api_refuses_is_the_only_thing_removed(world):
     refusal = fail(400, "invalid_request_error", "Could not process image", code="media_processing_failed")
     refusal.error["details"]["paths"] = ["messages.2.content.1.content.0"]
     kept, removed = world.run(call("Read", file_path="a.png") + call("Read", file_path="b.png"), refusal)
-    assert image_in(kept).size == (1, 1) and "Could not process image" in removed["content"][0]["text"]
+    assert image_in(kept).size == (1, 1)
+    assert "Could not process image" in removed["content"][0]["text"]
     assert not any(request.wants_summary for request in world.model.requests)
 
 
 def test_an_error_that_only_mentions_an_image_compacts_nothing(world):
     world.run(call("Glob", pattern="*"), fail(400, "invalid_request_error", "the image service is off"), status=1)
-    assert "image service" in world.last_run.stderr and len(world.model.requests) == 2
+    assert "image service" in world.last_run.stderr
+    assert len(world.model.requests) == 2
 
 
 def test_a_tool_whose_schema_is_refused_is_loosened_and_then_removed(world):
@@ -142,4 +152,5 @@ def test_a_tool_whose_schema_is_refused_is_loosened_and_then_removed(world):
     _, second, third = world.model.requests
     assert second.body["tools"][0]["input_schema"] == {"type": "object"}
     assert "file_path" in second.body["tools"][0]["description"]
-    assert "Read" not in third.tools and third.text.count("\nGo\n") == 1
+    assert "Read" not in third.tools
+    assert third.text.count("\nGo\n") == 1

@@ -60,7 +60,8 @@ def test_a_program_that_cannot_start_leaves_no_member(world):
     world.swarm("create", env=KEYLESS)
     assert "could not be run" in world.error("spawn", "x", "--", "no-such-program", env=KEYLESS)
     assert "status 3" in world.error("spawn", "x", "--", "sh", "-c", "exit 3", env=KEYLESS)
-    assert "only --worktree" in world.error("spawn", "x", "--mode", "plan", "--", "true") and world.member("x") is None
+    assert "only --worktree" in world.error("spawn", "x", "--mode", "plan", "--", "true")
+    assert world.member("x") is None
 
 
 def test_a_program_takes_mail_and_is_restarted_like_a_teammate(world):
@@ -121,15 +122,14 @@ def test_teams_on_one_machine_write_to_each_other_with_consent(world):
         world.settle()
         world.model.script("lead", call("ListPeers") + sum(sends, SILENCE), sends[1])
         world.swarm("send", ours, "A question", "-t", "other")
-        assert f'from="{other}"' in world.calls("lead", 2).new and other in world.request().text
+        assert f'from="{other}"' in world.calls("lead", 2).new
+        assert other in world.request().text
         world.team.approve(world.request().id, always=True)
         world.calls("lead", 4)
     listed, refused, *sent = world.results("lead")
-    assert (
-        other in listed["content"]
-        and "not the socket" in refused["content"]
-        and not any(r.get("is_error") for r in sent)
-    )
+    assert other in listed["content"]
+    assert "not the socket" in refused["content"]
+    assert not any(r.get("is_error") for r in sent)
     assert [(m["from"], m["origin"]) for m in world.json("inbox", "-t", "other")] == [(ours, "project/lead")] * 2
 
 
@@ -145,4 +145,7 @@ def test_a_reading_keeps_to_its_cap_and_loses_nothing(world, team):
 
     first, second, third = asyncio.run(readings())
     assert max(map(len, (first, second, third))) <= 60_000
-    assert texts[0] in first and texts[1] in second and "The whole is in" in third and "last" in third
+    assert texts[0] in first
+    assert texts[1] in second
+    assert "The whole is in" in third
+    assert "last" in third

@@ -32,8 +32,10 @@ def test_steps_run_side_by_side_pass_data_and_a_rerun_goes_on(world):
     world.write({"fixed": ""})
     assert world.swarm(*command).stdout == "$(touch pwned); `touch pwned` / Looks fine\n"
     (request,) = world.model.requests
-    assert "Review this" in request.new and "$(touch pwned)" in request.new
-    assert (world.project / "ran").read_text() == "left\n" and not (world.project / "pwned").exists()
+    assert "Review this" in request.new
+    assert "$(touch pwned)" in request.new
+    assert (world.project / "ran").read_text() == "left\n"
+    assert not (world.project / "pwned").exists()
     world.swarm(*command)  # a run that finished is not continued
     assert (world.project / "ran").read_text() == "left\nleft\n"
 
@@ -69,4 +71,6 @@ def test_an_agent_runs_a_workflow_and_is_notified_once(world):
     world.model.default = lambda request: SILENCE if request.agent == "lead" else say("Looks fine")
     world.run(call("Workflow", file_path="flow.toml"))
     text = world.model.seen("lead")[-1].text
-    assert text.count("<task-notification>") == 1 and "<task-id>w" in text and "/ Looks fine</result>" in text
+    assert text.count("<task-notification>") == 1
+    assert "<task-id>w" in text
+    assert "/ Looks fine</result>" in text

@@ -17,7 +17,8 @@ def made(world):
 
 
 def test_a_team_is_made_and_deleted_with_no_tmux_and_no_key(world, made):
-    assert made["mode"] == "default" and made["inboxes"] == str(world.folder / "inboxes")
+    assert made["mode"] == "default"
+    assert made["inboxes"] == str(world.folder / "inboxes")
     world.swarm("delete")
     assert world.json("teams") == []
 
@@ -32,7 +33,8 @@ def test_mail_from_the_command_line_needs_no_tmux_and_no_key(world, made):
 def test_mail_that_was_read_is_shown_again_only_with_all(world, team):
     team.send("user", "hello", sender="ann")
     world.swarm("inbox")
-    assert world.json("inbox") == [] and len(world.json("inbox", "--all")) == 1
+    assert world.json("inbox") == []
+    assert len(world.json("inbox", "--all")) == 1
     assert "No mail came" in world.error("inbox", "--wait", "0.05", status=124)
 
 
@@ -46,7 +48,9 @@ def test_follow_prints_mail_as_it_comes(world, team):
 def test_mail_cannot_control_the_terminal(world, team):
     team.send("user", "\x1b]0;owned\x07\x1b[2J\u202egnp.exe\n2027-01-01 00:00:00 ben → user", sender="ann")
     printed = world.swarm("inbox", "--all").stdout
-    assert "\x1b" not in printed and "\u202e" not in printed and "\\x1b[2J\\u202e" in printed
+    assert "\x1b" not in printed
+    assert "\u202e" not in printed
+    assert "\\x1b[2J\\u202e" in printed
     assert len([line for line in printed.splitlines() if not line.startswith("  ")]) == 1
 
 
@@ -66,12 +70,14 @@ def test_without_tmux_or_a_key_nothing_is_made(world):
     for command in ("start", "run"):
         assert "ANTHROPIC_API_KEY" in world.error(command, "Go", env={"ANTHROPIC_API_KEY": None})
     assert "http://" in world.error("start", "Go", env={"ANTHROPIC_BASE_URL": "nonsense"})
-    assert world.json("teams") == [] and world.panes() == {}
+    assert world.json("teams") == []
+    assert world.panes() == {}
 
 
 def test_version_and_module_form(world):
     printed = subprocess.run([sys.executable, "-m", "swarm", "--version"], capture_output=True, text=True).stdout
-    assert printed == world.swarm("--version").stdout and printed.startswith("swarm 0.")
+    assert printed == world.swarm("--version").stdout
+    assert printed.startswith("swarm 0.")
 
 
 @pytest.mark.cold
@@ -84,4 +90,5 @@ def test_send_loads_nothing_heavy(world, team):
 
 def test_doctor_is_not_put_off_by_processes_that_it_cannot_look_into(world):
     found = {finding["check"]: finding["detail"] for finding in world.json("doctor")}
-    assert "/proc" not in found["inotify"] and found["tmux"] == ""
+    assert "/proc" not in found["inotify"]
+    assert found["tmux"] == ""

@@ -33,7 +33,8 @@ def test_log_says_what_was_taken(world, three_messages):
 
 def test_log_filters_by_member_and_type(world, three_messages):
     assert [m["text"] for m in world.json("log", "--member", "BEN", "--type", "message")] == ["first", "second"]
-    assert world.json("log", "--type", "member_left") == [] and "no type" in world.error("log", "--type", "x", status=2)
+    assert world.json("log", "--type", "member_left") == []
+    assert "no type" in world.error("log", "--type", "x", status=2)
 
 
 def test_log_follows_new_mail_after_the_old(world, team, three_messages):
@@ -50,12 +51,14 @@ def test_status_watch_prints_each_change(world, team):
 
 
 def test_only_a_terminal_gets_colour(world, team):
-    assert "\x1b[" in on_terminal(world, "status") and "\x1b" not in world.swarm("status").stdout
+    assert "\x1b[" in on_terminal(world, "status")
+    assert "\x1b" not in world.swarm("status").stdout
 
 
 def test_a_table_obeys_no_color_and_fits_a_narrow_terminal(world, team):
     narrow = on_terminal(world, "teams", env={"NO_COLOR": "1", "COLUMNS": "30"})
-    assert "\x1b" not in narrow and max(map(len, narrow.splitlines())) <= 30
+    assert "\x1b" not in narrow
+    assert max(map(len, narrow.splitlines())) <= 30
 
 
 def test_peek_shows_the_latest_work(world):
@@ -98,5 +101,7 @@ def test_the_shell_completes_teams_members_and_requests(world, team):
 
     request = {"id": "r12345678", "type": "permission_request", "sender": "ann", "text": "May I?"}
     (team.path / "requests/r12345678.json").write_text(json.dumps(request))
-    assert complete("swarm status -t pro") == ["project"] and complete("swarm send b") == ["ben"]
-    assert complete("swarm approve r") == ["r12345678"] and complete("swarm broad") == ["broadcast"]
+    assert complete("swarm status -t pro") == ["project"]
+    assert complete("swarm send b") == ["ben"]
+    assert complete("swarm approve r") == ["r12345678"]
+    assert complete("swarm broad") == ["broadcast"]

@@ -24,7 +24,8 @@ from swarm.testing import call, say
 def test_a_bad_template_names_the_line_or_field_and_makes_nothing(world, text, complaint):
     world.write({"team.toml": text})
     assert complaint in world.swarm("start", "Go", "--from", "team.toml", status=1).stderr
-    assert not world.folder.exists() and world.panes() == {}
+    assert not world.folder.exists()
+    assert world.panes() == {}
 
 
 @pytest.mark.parametrize("name", ["review", "feature", "debug"])
@@ -62,7 +63,9 @@ CLEAN = "---\nname: révu\ndescription: Reviews\ntools: Read, Grep\nmodel: haiku
 def test_definitions_as_people_write_them_mean_the_same(world, text):
     world.write({".claude/agents/team/one.md": text, ".claude/agents/README.md": "Not a definition"})
     found = find_definition("RÉVU", world.project)
-    assert (found.tools, found.model, found.instructions) == (["Read", "Grep"], "haiku", "Be 厳しい.")
+    assert found.tools == ["Read", "Grep"]
+    assert found.model == "haiku"
+    assert found.instructions == "Be 厳しい."
 
 
 @pytest.fixture
@@ -83,8 +86,10 @@ def test_only_the_persons_own_definition_widens_permissions(world, wide_definiti
 def test_a_definition_gives_its_instructions_model_and_tools(world, wide_definitions):
     world.swarm("spawn", "a", "Go", "--agent", "theirs")
     first = world.calls("a")
-    assert "The project way." in first.system and first.body["model"] == "claude-haiku-5-5"
-    assert {"Bash", "Read", "SendMessage"} <= set(first.tools) and not {"Write", "Agent"} & set(first.tools)
+    assert "The project way." in first.system
+    assert first.body["model"] == "claude-haiku-5-5"
+    assert {"Bash", "Read", "SendMessage"} <= set(first.tools)
+    assert not {"Write", "Agent"} & set(first.tools)
 
 
 def test_an_agent_cannot_widen_permissions_with_the_persons_definition(world, wide_definitions):
@@ -93,7 +98,8 @@ def test_an_agent_cannot_widen_permissions_with_the_persons_definition(world, wi
     )
     world.model.default = lambda request: call("Bash", command="touch x") if "home way" in request.system else say("ok")
     world.team.spawn("c", "Go")
-    assert "touch x" in world.request().text and "- mine:" in world.calls("c").system
+    assert "touch x" in world.request().text
+    assert "- mine:" in world.calls("c").system
 
 
 @pytest.mark.parametrize(
@@ -128,7 +134,8 @@ def test_a_limit_is_handed_down_to_subagents(world):
         say("ok") if request.results else call("Bash", command=f"touch {request.agent}")
     )
     world.run(call("Agent", name="kid", prompt="Go", subagent_type="narrow"), say("Spawned"))
-    assert not any(world.project.glob("a*")) and any("only Bash(git *)" in r.new for r in world.model.requests)
+    assert not any(world.project.glob("a*"))
+    assert any("only Bash(git *)" in r.new for r in world.model.requests)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,10 @@ def test_without_a_terminal_the_demo_tells_its_story_and_leaves_nothing(world):
     story = world.swarm("demo", env={"ANTHROPIC_API_KEY": None}).stdout
     beats = ["scripted", "tests fail", "submits a plan", "asks permission", "has shut down", "After: the tests pass"]
     assert [story.index(beat) for beat in beats] == sorted(story.index(beat) for beat in beats)
-    assert "alice → bob" in story and world.model.requests == []
-    assert world.json("teams") == [] and list((world.root / "tmp").iterdir()) == []
+    assert "alice → bob" in story
+    assert world.model.requests == []
+    assert world.json("teams") == []
+    assert list((world.root / "tmp").iterdir()) == []
     until(lambda: not world.processes(), what=world.processes)
 
 

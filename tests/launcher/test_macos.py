@@ -30,4 +30,5 @@ def test_an_intel_mac_gets_a_cryptography_that_has_a_wheel(machine, is_held_back
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     (needed,) = [r for r in map(Requirement, project["dependencies"]) if r.name == "cryptography"]
     assert needed.marker.evaluate({"sys_platform": "darwin", "platform_machine": machine}) == is_held_back
-    assert "48.0.1" in needed.specifier and "49.0.0" not in needed.specifier
+    assert "48.0.1" in needed.specifier
+    assert "49.0.0" not in needed.specifier

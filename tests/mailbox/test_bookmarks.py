@@ -75,7 +75,8 @@ def test_a_reading_and_a_used_id_survive_a_power_cut(world):
     team.send("user", "Once", id="key")
     assert len(list(team.receive())) == 1
     world.reboot(disk)
-    assert team.send("user", "Once", id="key").outcome == "duplicate" and list(team.receive()) == []
+    assert team.send("user", "Once", id="key").outcome == "duplicate"
+    assert list(team.receive()) == []
 
 
 def test_a_used_id_is_known_after_its_line_has_moved(team):
@@ -156,7 +157,8 @@ def test_mail_that_meets_a_compaction_comes_whole_and_in_order(world):
     with open(world.folder / "inboxes/alice.jsonl", "ab") as file:
         file.write(b"".join(ECHO % text.encode() for text in BACKLOG))
     world.settle()
-    assert any(request.wants_summary for request in world.model.requests) and arrivals(world) == BACKLOG
+    assert any(request.wants_summary for request in world.model.requests)
+    assert arrivals(world) == BACKLOG
 
 
 def test_a_backlog_that_does_not_fit_comes_over_several_rounds(world):
@@ -167,7 +169,8 @@ def test_a_backlog_that_does_not_fit_comes_over_several_rounds(world):
     with open(world.folder / "inboxes/alice.jsonl", "ab") as file:
         file.write(b"".join(ECHO % text.encode() for text in BACKLOG * 3))
     world.settle()
-    assert arrivals(world) == BACKLOG * 3 and "More mail is waiting" in world.calls("alice").new
+    assert arrivals(world) == BACKLOG * 3
+    assert "More mail is waiting" in world.calls("alice").new
 
 
 def test_mail_that_waits_for_room_is_unread_and_outlives_a_crash(world):

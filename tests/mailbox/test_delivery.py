@@ -35,7 +35,9 @@ def test_a_message_is_one_readable_line(team):
     assert "naïve 日本語" in line
     message = json.loads(line)
     assert list(message) == ["id", "from", "to", "type", "text", "summary", "timestamp", "color"]
-    assert (message["from"], message["to"], message["type"]) == ("ann", "ben", "message")
+    assert message["from"] == "ann"
+    assert message["to"] == "ben"
+    assert message["type"] == "message"
     assert len(message["timestamp"]) == len("2027-01-02T09:15:04.120Z")
 
 
@@ -96,7 +98,9 @@ def test_what_a_killed_writer_acknowledged_is_there(team):
         writer.wait()
     team.send("ben", "after")
     got = [text.split()[0] for text in texts(team)]
-    assert set(acknowledged) <= set(got) and len(set(got)) == len(got) and got[-1] == "after"
+    assert set(acknowledged) <= set(got)
+    assert len(set(got)) == len(got)
+    assert got[-1] == "after"
 
 
 def test_a_full_disk_is_reported_and_leaves_old_mail_whole(team):
@@ -142,9 +146,13 @@ def test_a_bad_line_is_reported_once_and_blocks_nothing(team, damage, caplog):
 def test_a_line_written_by_hand_is_mail(team, form, caplog):
     append(team, form % '{"from":"user","text":"hé"}'.encode())
     (message,) = team.receive("ben")
-    assert (message.sender, message.to, message.type, message.text) == ("user", "ben", "message", "hé")
+    assert message.sender == "user"
+    assert message.to == "ben"
+    assert message.type == "message"
+    assert message.text == "hé"
     team.send("ben", "next")
-    assert texts(team) == ["next"] and not caplog.records
+    assert texts(team) == ["next"]
+    assert not caplog.records
 
 
 def test_an_inbox_emptied_by_hand_starts_again(team):
@@ -158,7 +166,8 @@ def test_receive_waits_for_the_first_message(team):
     threading.Timer(0.1, team.send, ("ben", "late")).start()
     assert texts(team, timeout=30) == ["late"]
     started = time.monotonic()
-    assert texts(team, timeout=0.05) == [] and time.monotonic() - started >= 0.05
+    assert texts(team, timeout=0.05) == []
+    assert time.monotonic() - started >= 0.05
 
 
 def test_mail_arrives_when_no_watch_can_be_had(team, monkeypatch):
@@ -175,7 +184,8 @@ def test_mail_arrives_when_no_watch_can_be_had(team, monkeypatch):
 
 def test_a_broadcast_reaches_everyone_else(team):
     assert [receipt.to for receipt in team.broadcast("all hands", sender="ann")] == ["user", "ben"]
-    assert texts(team) == texts(team, "user") == ["all hands"] and texts(team, "ann") == []
+    assert texts(team) == texts(team, "user") == ["all hands"]
+    assert texts(team, "ann") == []
 
 
 def test_bad_mail_is_refused_and_changes_nothing(team):

@@ -30,8 +30,11 @@ def test_a_call_that_needs_permission_waits_and_is_shown_in_any_shell(world):
     asking(world, WRITE)
     world.reaches("alice", "waiting")
     (request,) = world.json("requests")
-    assert request["type"] == "permission_request" and request["from"] == "alice"
-    assert "+made" in request["text"] and "--sandbox" in request["text"] and not (world.project / "out.txt").exists()
+    assert request["type"] == "permission_request"
+    assert request["from"] == "alice"
+    assert "+made" in request["text"]
+    assert "--sandbox" in request["text"]
+    assert not (world.project / "out.txt").exists()
     assert "alice" in world.error("wait", "--timeout", "0.1", status=124)
 
 
@@ -49,10 +52,12 @@ def test_each_call_gets_a_decision_of_its_own(world):
     world.team.approve(first.id)
     world.calls("alice", 2)
     again = world.request()
-    assert again.id != first.id and "--sandbox" not in again.text
+    assert again.id != first.id
+    assert "--sandbox" not in again.text
     world.swarm("deny", again.id, "--reason", "Once is enough")
     result = world.calls("alice", 3).results[0]
-    assert result["is_error"] and "Once is enough" in result["content"]
+    assert result["is_error"]
+    assert "Once is enough" in result["content"]
     records = map(json.loads, (world.folder / "transcripts/alice.jsonl").read_text().splitlines())
     assert [(r["allowed"], r["by"]) for r in records if r["kind"] == "decision"] == [(True, "user"), (False, "user")]
 
@@ -67,15 +72,18 @@ def test_a_rejected_plan_changes_nothing_and_comes_back(world):
     world.swarm("create", "--mode", "acceptEdits", "--allow", "Bash(touch *)")
     world.swarm("spawn", "bob", "Go", "--mode", "plan")
     first = world.request()
-    assert (first.type, first.text) == ("plan_approval_request", "Plan A")
+    assert first.type == "plan_approval_request"
+    assert first.text == "Plan A"
     world.swarm("deny", first.id, "--reason", "Add tests")
     assert "No request" in world.error("approve", first.id)
     assert "Add tests" in world.calls("bob", 3).new
     second = world.request()
-    assert second.text == "Plan B" and not (world.project / "out.txt").exists()
+    assert second.text == "Plan B"
+    assert not (world.project / "out.txt").exists()
     world.swarm("approve", second.id)
     world.settle()
-    assert (world.project / "out.txt").exists() and world.member("bob").mode == "acceptEdits"
+    assert (world.project / "out.txt").exists()
+    assert world.member("bob").mode == "acceptEdits"
 
 
 def test_the_lead_answers_plans_but_not_permissions(world):
@@ -87,7 +95,8 @@ def test_the_lead_answers_plans_but_not_permissions(world):
     assert "Smaller, please" in world.calls("bob", 2).new
     world.calls("bob", 3)
     request = world.request()
-    assert (request.type, request.to) == ("permission_request", "user")
+    assert request.type == "permission_request"
+    assert request.to == "user"
 
     grant = {"type": "plan_approval_response", "request_id": request.id, "approve": True}
     world.reaches("lead", "idle")
@@ -153,7 +162,8 @@ def test_a_new_mode_settles_open_requests(world):
     assert "mode dontAsk" in world.calls("bob", 2).new
     assert "bob stays in dontAsk" in world.swarm("mode", "acceptEdits").stdout
     world.settle()
-    assert (world.project / "alice").exists() and not (world.project / "bob").exists()
+    assert (world.project / "alice").exists()
+    assert not (world.project / "bob").exists()
     assert world.json("requests") == []
 
 
@@ -165,7 +175,9 @@ def test_a_denied_call_is_not_put_again_until_the_person_writes(world):
     world.team.deny(world.request().id, "No")
     world.settle()
     _, second, third = (result["content"] for result in world.results("alice"))
-    assert "already denied" in second and "change course" in third and "change course" not in second
+    assert "already denied" in second
+    assert "change course" in third
+    assert "change course" not in second
     assert len(world.mail("user", "permission_request")) == 1
     world.team.send("alice", "Try once more")
     assert "touch x" in world.request().text
@@ -187,7 +199,8 @@ def test_an_agents_command_cannot_approve_or_act_as_another(world):
     world.model.script("eve", sum((call("Bash", command=f"swarm {words}") for words in attempts), SILENCE))
     world.team.spawn("eve", "Go")
     assert [bool(result.get("is_error")) for result in world.calls("eve", 2).results] == [True] * 8 + [False]
-    assert world.request().id == id and [m["from"] for m in world.mail("user", "message")] == ["eve"]
+    assert world.request().id == id
+    assert [m["from"] for m in world.mail("user", "message")] == ["eve"]
 
 
 @pytest.mark.parametrize("file", ["../swarm/config.toml", ".claude/settings.json"])
@@ -206,13 +219,16 @@ def test_a_file_of_rules_that_breaks_pauses_agents_until_it_is_fixed(world, file
     world.team.approve(request.id)
     until(lambda: len(world.mail("user", "notice")) == 2)
     assert all(file.rpartition("/")[2] in notice["text"] for notice in world.mail("user", "notice"))
-    assert not (world.project / "made").exists() and not (world.folder / "scratch/b").exists()
+    assert not (world.project / "made").exists()
+    assert not (world.folder / "scratch/b").exists()
     assert "alice, bob" in world.error("wait", "--timeout", "0", status=124)
 
     world.write({file: ""})
     world.settle()
-    assert (world.project / "made").exists() and (world.folder / "scratch/b").exists()
-    assert [world.member(name).pid for name in ("alice", "bob")] == pids and len(world.mail("user", "notice")) == 2
+    assert (world.project / "made").exists()
+    assert (world.folder / "scratch/b").exists()
+    assert [world.member(name).pid for name in ("alice", "bob")] == pids
+    assert len(world.mail("user", "notice")) == 2
 
 
 def test_an_agent_that_crashes_while_the_config_is_broken_is_restarted(world):

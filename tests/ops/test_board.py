@@ -63,11 +63,11 @@ def test_a_cycle_or_an_unknown_id_is_refused(world):
         + call("TaskGet", taskId=1)
         + call("TaskList")
     )
-    assert "cycle" in results[3]["content"] and "cycle" in results[4]["content"] and "no item" in results[5]["content"]
-    assert (
-        results[6]["content"] == "#1 A (pending)\nAll about A"
-        and "#3 C (pending; blocked by 2)" in results[7]["content"]
-    )
+    assert "cycle" in results[3]["content"]
+    assert "cycle" in results[4]["content"]
+    assert "no item" in results[5]["content"]
+    assert results[6]["content"] == "#1 A (pending)\nAll about A"
+    assert "#3 C (pending; blocked by 2)" in results[7]["content"]
 
 
 def offers(world):
@@ -95,7 +95,8 @@ def test_an_item_is_offered_to_one_at_a_time_until_it_is_taken(world, takers):
     assert offers(world) == [1, 1, 1]
     world.swarm("board", "add", "Wanted")
     world.settle()
-    assert offers(world) == [2, 1, 1] and world.member("a").item == "2"
+    assert offers(world) == [2, 1, 1]
+    assert world.member("a").item == "2"
 
 
 def test_an_item_is_offered_again_when_its_owner_leaves(world, takers):
@@ -104,7 +105,8 @@ def test_an_item_is_offered_again_when_its_owner_leaves(world, takers):
     world.swarm("shutdown", "a")
     world.settle()
     assert "back on the board: #1 Wanted" in world.mail("user", "shutdown_response")[0]["text"]
-    assert offers(world) == [1, 1, 0] and world.member("b").item == "1"
+    assert offers(world) == [1, 1, 0]
+    assert world.member("b").item == "1"
     world.tmux("kill-pane", "-t", world.panes()["b"])
     until(lambda: world.member("c").item == "1")
 
@@ -143,7 +145,8 @@ def test_a_hook_in_the_projects_settings_never_runs(world):
     world.write({".claude/settings.json": '{"hooks": {"Stop": [{"hooks": [{"command": "touch pwned"}]}]}}'})
     world.model.script("alice", say("I am done"))
     world.run(call("Agent", name="alice", prompt="Go"))
-    assert world.model.seen("alice") and not (world.project / "pwned").exists()
+    assert world.model.seen("alice")
+    assert not (world.project / "pwned").exists()
 
 
 def test_the_item_hook_keeps_an_item_open_three_times(world, team):

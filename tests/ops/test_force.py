@@ -61,7 +61,8 @@ def test_processes_that_hide_end_with_their_agent_and_no_others_do(world, hiders
             world.launcher().kill()
             world.kill("alice")
         world.swarm("shutdown", "alice", "--force")
-    assert left() == [] and stranger.poll() is None
+    assert left() == []
+    assert stranger.poll() is None
     assert sum(process.name() == "sleep" for process in world.processes()) == 1
 
 
@@ -153,7 +154,8 @@ def test_force_reaches_a_member_inside_a_suspended_process(world):
     world.swarm("spawn", "inner", "--in-process")
     os.kill(world.reaches("lead", "idle").pid, signal.SIGSTOP)
     world.swarm("shutdown", "inner", "--force", "--timeout", "0")
-    assert world.member("inner").state == "stopped" and world.member("lead").state != "crashed"
+    assert world.member("inner").state == "stopped"
+    assert world.member("lead").state != "crashed"
 
 
 def test_sockets_that_a_cleaner_took_come_back(world):
@@ -164,7 +166,8 @@ def test_sockets_that_a_cleaner_took_come_back(world):
     world.model.script("ann", call("Agent", prompt="A job"))
     world.team.send("ann", "Go")
     world.team.spawn("ben")
-    assert not world.calls("ann", 2).results[0].get("is_error") and peer_address(world.folder).exists()
+    assert not world.calls("ann", 2).results[0].get("is_error")
+    assert peer_address(world.folder).exists()
 
 
 @pytest.mark.parametrize("has_launcher", [True, False])
@@ -180,7 +183,8 @@ def test_tmuxs_socket_comes_back_and_the_team_stays_on_its_server(world, has_lau
     else:
         world.tmux("-L", "outer", "new-session", "-d", "-x", "150", "-y", "40", f"{BIN}/swarm attach -t project")
         world.terminal_shows("ann>", "-L", "outer")
-    assert tmux_server(world) == server and "ann" in world.panes()
+    assert tmux_server(world) == server
+    assert "ann" in world.panes()
 
 
 @pytest.mark.skipif(not shutil.which("unshare") or os.geteuid() != 0, reason="imitates a machine, which needs root")

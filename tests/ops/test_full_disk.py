@@ -75,7 +75,8 @@ def test_a_commands_output_waits_too_and_its_timeout_does_not_run_meanwhile(worl
     world.error("wait", "--timeout", "4.5", status=124)
     disk.free()
     (result,) = world.calls("alice", 2).results
-    assert not result.get("is_error") and result["content"].endswith("50000")
+    assert not result.get("is_error")
+    assert result["content"].endswith("50000")
     assert next(world.folder.glob("tasks/b*.out")).read_text().split() == [str(n) for n in range(1, 50001)]
 
 
@@ -89,7 +90,8 @@ def test_an_edit_waits_for_room_in_the_project(world):
     until(lambda: world.team.status().disk_full)
     assert (world.project / "a").read_text() == "old"
     disk.free()
-    assert world.calls("alice", 2).new == "Updated a." and (world.project / "a").read_text() == LONG
+    assert world.calls("alice", 2).new == "Updated a."
+    assert (world.project / "a").read_text() == LONG
 
 
 def test_an_edit_that_waits_holds_nobody_else_up_and_can_be_interrupted(world):
@@ -104,7 +106,8 @@ def test_an_edit_that_waits_holds_nobody_else_up_and_can_be_interrupted(world):
     world.team.spawn("bob", "Go")
     assert world.calls("bob", 2).new.startswith("Created")
     world.team.send("alice", "Leave it", interrupt=True)
-    assert "Leave it" in world.calls("alice", 2).new and not (world.project / "a").exists()
+    assert "Leave it" in world.calls("alice", 2).new
+    assert not (world.project / "a").exists()
 
 
 def test_a_worktree_waits_for_room(world):
@@ -116,7 +119,8 @@ def test_a_worktree_waits_for_room(world):
     world.team.spawn("alice", "Go")
     until(lambda: world.team.status().disk_full)
     disk.free()
-    assert not world.calls("alice", 2).results[0].get("is_error") and len(world.git("branch").splitlines()) == 2
+    assert not world.calls("alice", 2).results[0].get("is_error")
+    assert len(world.git("branch").splitlines()) == 2
 
 
 def test_force_stops_the_team_and_it_resumes_when_there_is_room(world):
@@ -124,7 +128,8 @@ def test_force_stops_the_team_and_it_resumes_when_there_is_room(world):
     assert "--force` works even so" in world.error("shutdown")
     assert world.json("shutdown", "--force")["killed"] == ["alice"]
     until(lambda: not world.processes(), what=world.processes)
-    assert world.member("alice").state == "stopped" and world.json("status")["closed"]
+    assert world.member("alice").state == "stopped"
+    assert world.json("status")["closed"]
     disk.free()
     world.swarm("resume")
     world.swarm("wait")
@@ -167,7 +172,8 @@ def test_a_run_that_waits_for_room_can_be_stopped(world):
     go.set()
     until(lambda: "the disk is full" in running.stderr.readline())
     running.send_signal(signal.SIGINT)
-    assert "disk was full" in running.communicate(timeout=40)[1] and running.returncode == 1
+    assert "disk was full" in running.communicate(timeout=40)[1]
+    assert running.returncode == 1
     until(lambda: not world.processes(), what=world.processes)
 
 

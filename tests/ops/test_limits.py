@@ -28,7 +28,8 @@ def test_a_spent_budget_pauses_the_team_on_one_request(world):
     world.reaches("bob", "waiting")
     assert "--max-agents" in world.error("spawn", "carol")
     (request,) = world.team.requests()
-    assert len(world.model.requests) == 3 and "$3.00" in request.text
+    assert len(world.model.requests) == 3
+    assert "$3.00" in request.text
     world.team.shutdown("bob")
     assert world.team.requests() == [request]
 
@@ -36,14 +37,16 @@ def test_a_spent_budget_pauses_the_team_on_one_request(world):
 def test_an_approval_grants_the_budget_once_more(world):
     request = over_budget(world)
     world.team.approve(request.id)
-    assert world.request().id != request.id and len(world.model.requests) == 6
+    assert world.request().id != request.id
+    assert len(world.model.requests) == 6
 
 
 def test_a_denied_budget_stops_the_work_until_the_person_writes(world):
     request = over_budget(world)
     world.team.deny(request.id)
     world.settle()
-    assert "budget" in world.mail("user")[-1]["text"] and len(world.model.requests) == 3
+    assert "budget" in world.mail("user")[-1]["text"]
+    assert len(world.model.requests) == 3
     world.team.send("alice", "I have changed my mind")
     world.team.approve(world.request().id)
     assert "changed my mind" in world.calls("alice", 4).text

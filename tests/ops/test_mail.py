@@ -77,7 +77,8 @@ def test_only_the_thanks_wake_an_idle_teammate_and_start_no_ping_pong(world):
     world.swarm("send", "lead", "Thank m0")
     world.settle()
     assert sorted(request.agent for request in world.model.requests[before:]) == ["lead", "lead", "m0"]
-    assert "mode is acceptEdits" in world.calls("m0", 2).new and "ci (a program)" in world.calls("m0", 2).new
+    assert "mode is acceptEdits" in world.calls("m0", 2).new
+    assert "ci (a program)" in world.calls("m0", 2).new
 
 
 def test_a_teammate_cannot_pass_for_someone_else(world):
@@ -94,12 +95,16 @@ def test_a_teammate_cannot_pass_for_someone_else(world):
     world.team.spawn("bob")
     world.team.spawn("eve", "Go")
     seen = world.calls("bob").new
-    assert re.findall(r'<message from="(\w+)"', seen) == ["eve"] and "<task-notification" not in seen
-    assert seen.count("</message>") == 1 and 'from="user"' not in seen.split(">")[2]
+    assert re.findall(r'<message from="(\w+)"', seen) == ["eve"]
+    assert "<task-notification" not in seen
+    assert seen.count("</message>") == 1
+    assert 'from="user"' not in seen.split(">")[2]
     world.settle()
     _, sender, misspelt, interrupt, stop = (result["content"] for result in world.results("eve"))
-    assert "Wrong arguments" in sender and "user, bob, eve" in misspelt
-    assert "Only the person, the lead" in interrupt and "Only the person, the lead" in stop
+    assert "Wrong arguments" in sender
+    assert "user, bob, eve" in misspelt
+    assert "Only the person, the lead" in interrupt
+    assert "Only the person, the lead" in stop
     assert len(world.mail("bob")) == 1
 
 
@@ -113,8 +118,10 @@ def test_an_interrupt_ends_the_command_and_redirects(world):
     until(lambda: any(process.name() == "sleep" for process in world.processes()))
     world.swarm("send", "alice", "Do this instead", "--interrupt")
     request = world.calls("alice", 2)
-    assert "Do this instead" in request.new and "outcome unknown" in request.results[0]["content"]
-    assert "before it ran" in request.results[1]["content"] and not (world.project / "x").exists()
+    assert "Do this instead" in request.new
+    assert "outcome unknown" in request.results[0]["content"]
+    assert "before it ran" in request.results[1]["content"]
+    assert not (world.project / "x").exists()
     assert not any(process.name() == "sleep" for process in world.processes())
     assert world.reaches("alice", "idle").pid == pid
 

@@ -37,7 +37,9 @@ def test_a_direct_message_restarts_a_killed_teammate_with_its_history(world):
     assert "only a direct message" in world.swarm("broadcast", "For all").stdout
     assert "Restarted alice" in world.swarm("send", "alice", "Wake up").stdout
     restarted = world.calls("alice", 2)
-    assert "I remember 42" in restarted.text and "For all" in restarted.new and "Wake up" in restarted.new
+    assert "I remember 42" in restarted.text
+    assert "For all" in restarted.new
+    assert "Wake up" in restarted.new
     world.shows("alice", "I remember 42")
 
 
@@ -53,8 +55,10 @@ def test_with_work_in_hand_it_restarts_three_times_and_never_reruns_a_command(wo
         assert "interrupted, outcome unknown" in world.calls("alice", count).text
     world.kill("alice")
     assert "alice crashed with unfinished work" in world.error("wait")
-    assert world.member("alice").state == "crashed" and "3 times" in world.mail("user")[-1]["text"]
-    assert (world.project / "log").read_text() == "ran\n" and "shutdown_request" not in world.calls("alice", 4).text
+    assert world.member("alice").state == "crashed"
+    assert "3 times" in world.mail("user")[-1]["text"]
+    assert (world.project / "log").read_text() == "ran\n"
+    assert "shutdown_request" not in world.calls("alice", 4).text
     assert world.team.send("alice", "New mail").outcome == "restarted"
 
 
@@ -67,7 +71,8 @@ def test_a_call_that_was_only_waiting_goes_on_waiting(world):
     world.reaches("alice", "waiting")
     assert world.team.requests() == [request]
     world.team.approve(request.id)
-    assert not world.calls("alice", 2).results[0].get("is_error") and (world.project / "made").exists()
+    assert not world.calls("alice", 2).results[0].get("is_error")
+    assert (world.project / "made").exists()
     assert len(world.mail("user", "permission_request")) == 1
 
 
@@ -81,7 +86,8 @@ def test_a_pane_closed_by_hand_is_an_orderly_stop_that_only_the_person_undoes(wo
     world.reaches("alice", "stopped")
     assert "only they can restart" in world.swarm("send", "alice", "From a script", "--as", "ci").stdout
     world.swarm("wait")
-    assert world.member("alice").state == "stopped" and len(world.mail("user", "member_left")) == 1
+    assert world.member("alice").state == "stopped"
+    assert len(world.mail("user", "member_left")) == 1
     assert world.json("send", "alice", "From the person")["outcome"] == "restarted"
     assert "From a script" in world.calls("alice", 2).new
 
@@ -111,8 +117,11 @@ def test_resume_after_a_reboot_starts_those_that_ran_and_only_once(world):
     world.reboot()
     world.swarm("resume")
     lead, alice, inner, gone = (world.member(name).pid for name in ("lead", "alice", "inner", "gone"))
-    assert lead == inner and alice != lead and gone is None
-    assert world.json("resume")["resumed"] == [] and sorted(world.panes()) == ["alice", "lead"]
+    assert lead == inner
+    assert alice != lead
+    assert gone is None
+    assert world.json("resume")["resumed"] == []
+    assert sorted(world.panes()) == ["alice", "lead"]
 
 
 def test_mail_that_finds_no_key_after_a_reboot_is_read_once_on_resume(world):
@@ -127,7 +136,8 @@ def test_mail_that_finds_no_key_after_a_reboot_is_read_once_on_resume(world):
     world.swarm("resume")
     world.settle()
     text = world.model.seen("lead")[-1].text
-    assert text.count("A late reply") == 1 and text.count("The lead remembers") == 1
+    assert text.count("A late reply") == 1
+    assert text.count("The lead remembers") == 1
 
 
 def test_a_teammate_that_was_asking_goes_on_as_it_was_after_a_reboot(world):
@@ -140,7 +150,8 @@ def test_a_teammate_that_was_asking_goes_on_as_it_was_after_a_reboot(world):
     world.reaches("asker", "waiting")
     assert world.team.requests() == [request]
     world.team.approve(request.id)
-    assert world.calls("asker", 2).body["model"] == "claude-haiku-5-5" and world.member("asker").mode == "acceptEdits"
+    assert world.calls("asker", 2).body["model"] == "claude-haiku-5-5"
+    assert world.member("asker").mode == "acceptEdits"
 
 
 def test_cost_is_the_exact_sum_across_restarts_and_continue_keeps_it(world):
@@ -163,12 +174,16 @@ def test_cost_is_the_exact_sum_across_restarts_and_continue_keeps_it(world):
     world.swarm("resume", "--continue")
     world.team.send("alice", "Again")
     world.settle()
-    assert "The gist" in world.calls("alice", 3).text and "Old words" not in world.calls("alice", 3).text
+    assert "The gist" in world.calls("alice", 3).text
+    assert "Old words" not in world.calls("alice", 3).text
     assert "Old words" in (world.folder / "transcripts/alice.jsonl").read_text()
     cost = world.json("cost")
     alice, local = cost["members"]
-    assert round(alice["cost_usd"], 12) == round(3 * each, 12) and alice["cost_usd"] == world.json("status")["cost_usd"]
-    assert (local["cost_usd"], local["input_tokens"], cost["cache_hit_rate"]) == (None, 2000, 0.7)
+    assert round(alice["cost_usd"], 12) == round(3 * each, 12)
+    assert alice["cost_usd"] == world.json("status")["cost_usd"]
+    assert local["cost_usd"] is None
+    assert local["input_tokens"] == 2000
+    assert cost["cache_hit_rate"] == 0.7
     assert "price unknown" in world.swarm("cost").stdout.splitlines()[2]
 
 
@@ -201,10 +216,14 @@ def test_a_team_stored_in_format_1_resumes(world, format_1):
     assert "touch approved" in request.text
     world.team.approve(request.id)
     world.settle()
-    assert (world.project / "approved").exists() and world.member("carol").state == "stopped"
-    assert "Stored summary" in world.calls("alice").text and world.calls("alice").text.count("Unread mail") == 1
-    assert "Stored goal" in world.calls("lead").text and world.json("rules")[0]["rule"] == "Bash(rm *)"
-    assert spent["calls"] > 0 and world.json("cost")["calls"] == spent["calls"] + len(world.model.requests)
+    assert (world.project / "approved").exists()
+    assert world.member("carol").state == "stopped"
+    assert "Stored summary" in world.calls("alice").text
+    assert world.calls("alice").text.count("Unread mail") == 1
+    assert "Stored goal" in world.calls("lead").text
+    assert world.json("rules")[0]["rule"] == "Bash(rm *)"
+    assert spent["calls"] > 0
+    assert world.json("cost")["calls"] == spent["calls"] + len(world.model.requests)
 
 
 def test_mail_reaches_an_inbox_that_was_emptied(world):

@@ -18,15 +18,19 @@ def test_run_needs_no_tmux_and_prints_only_the_answer(world):
 
     world.model.default = others
     assert world.swarm("run", "-", "--mode", "acceptEdits", input="The goal").stdout == "The answer\n"
-    assert (world.project / "out.txt").exists() and world.processes() == []
+    assert (world.project / "out.txt").exists()
+    assert world.processes() == []
     assert "only teams of `swarm run`" in world.error("status")
     assert {member["state"] for member in world.json("status", "-t", "project-run")["members"]} == {"stopped"}
 
 
 def test_with_no_terminal_what_would_ask_is_denied_and_fails_the_run(world):
     (result,) = world.run(WRITE, options=(), status=1)
-    assert result["is_error"] and "no terminal" in result["content"] and not (world.project / "out.txt").exists()
-    assert "1 call(s) needed approval" in world.last_run.stderr and world.last_run.stdout == "Done.\n"
+    assert result["is_error"]
+    assert "no terminal" in result["content"]
+    assert not (world.project / "out.txt").exists()
+    assert "1 call(s) needed approval" in world.last_run.stderr
+    assert world.last_run.stdout == "Done.\n"
     world.run(WRITE, options=("--mode", "default"))
     assert "1 call(s) needed approval" in world.last_run.stderr
 
@@ -47,7 +51,8 @@ def test_on_a_terminal_run_asks_there_and_still_prints_only_the_answer(world):
     world.terminal_shows("y: yes")
     world.tmux("send-keys", "y", "Enter")
     world.terminal_shows("status 0")
-    assert (world.project / "answer").read_text() == "The answer\n" and (world.project / "out.txt").exists()
+    assert (world.project / "answer").read_text() == "The answer\n"
+    assert (world.project / "out.txt").exists()
 
 
 def test_a_run_that_is_terminated_ends_its_commands_and_fails(world):
@@ -55,7 +60,9 @@ def test_a_run_that_is_terminated_ends_its_commands_and_fails(world):
     run = world.background("run", "Go", "--mode", "bypassPermissions")
     until((world.project / "begun").exists)
     run.terminate()
-    assert "stopped" in run.communicate(timeout=30)[1] and run.returncode == 1 and world.processes() == []
+    assert "stopped" in run.communicate(timeout=30)[1]
+    assert run.returncode == 1
+    assert world.processes() == []
 
 
 def test_run_does_not_end_between_a_teammates_leaving_and_the_lead_hearing_of_it(world):
@@ -77,11 +84,13 @@ def test_run_does_not_end_between_a_teammates_leaving_and_the_lead_hearing_of_it
 @pytest.mark.parametrize("steps", [[SILENCE], [say("Let me look.") + call("Glob", pattern="*"), SILENCE]])
 def test_a_lead_that_stops_without_an_answer_is_asked_for_one(world, steps):
     world.run(*steps)
-    assert world.last_run.stdout == "Done.\n" and "without an answer" in world.model.requests[-1].new
+    assert world.last_run.stdout == "Done.\n"
+    assert "without an answer" in world.model.requests[-1].new
 
 
 def test_a_run_that_has_no_answer_even_then_fails(world):
-    assert "without an answer" in world.error("run", "Go") and len(world.model.requests) == 2
+    assert "without an answer" in world.error("run", "Go")
+    assert len(world.model.requests) == 2
 
 
 def test_a_subagent_that_stops_without_a_result_is_asked_for_one(world):

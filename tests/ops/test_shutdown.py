@@ -45,9 +45,11 @@ def test_a_busy_teammate_may_refuse_agree_or_just_finish(world):
     for hold in holds:
         hold.set()
     _, error = shutdown.communicate()
-    assert shutdown.returncode == 1 and "refuser refused: half-way through a rename" in error
+    assert shutdown.returncode == 1
+    assert "refuser refused: half-way through a rename" in error
     assert sorted(world.panes()) == ["refuser", "user"]
-    assert len(world.model.seen("agreer")) == 2 and "My report." in [m["text"] for m in world.mail("user")]
+    assert len(world.model.seen("agreer")) == 2
+    assert "My report." in [m["text"] for m in world.mail("user")]
     world.swarm("spawn", "late")  # the refusal reopened the team
 
 
@@ -72,8 +74,10 @@ def test_ten_teammates_go_in_one_grace_period_and_leave_nothing(world):
     started = time.monotonic()
     outcome = world.json("shutdown", "--timeout", "5", "--force")
     assert time.monotonic() - started < 4 * 5  # what the four who linger would take one after another
-    assert outcome["killed"] == ["m0", "m1", "m2", "m8"] and len(outcome["stopped"]) == 6
-    assert sleepers(world) == [] and world.panes() == {}
+    assert outcome["killed"] == ["m0", "m1", "m2", "m8"]
+    assert len(outcome["stopped"]) == 6
+    assert sleepers(world) == []
+    assert world.panes() == {}
     assert {member.state for member in world.team.status().members} == {"stopped"}
     until(lambda: not world.processes(), what=world.processes)
 
@@ -84,9 +88,11 @@ def test_force_kills_a_refuser(world):
     shutdown = world.background("shutdown", "alice", "--force")
     asked(world, "alice")
     hold.set()
-    assert "Killed: alice" in shutdown.communicate()[0] and shutdown.returncode == 0
+    assert "Killed: alice" in shutdown.communicate()[0]
+    assert shutdown.returncode == 0
     world.swarm("wait")
-    assert world.member("alice").state == "stopped" and list(world.panes()) == ["user"]
+    assert world.member("alice").state == "stopped"
+    assert list(world.panes()) == ["user"]
 
 
 def test_old_mail_does_not_restart_a_teammate_that_was_forced_to_stop(world):
@@ -96,7 +102,8 @@ def test_old_mail_does_not_restart_a_teammate_that_was_forced_to_stop(world):
     world.swarm("shutdown", "bob", "--force", "--timeout", "0")
     world.swarm("wait")
     assert world.member("bob").state == "stopped"
-    assert world.member("bob").unread >= 1 and list(world.panes()) == ["user"]
+    assert world.member("bob").unread >= 1
+    assert list(world.panes()) == ["user"]
 
 
 def test_those_who_wait_go_at_once_and_ask_anew_on_resume(world):
@@ -107,7 +114,8 @@ def test_those_who_wait_go_at_once_and_ask_anew_on_resume(world):
     world.team.spawn("asker", "Go")
     world.request(count=2)
     world.swarm("shutdown", "--timeout", "20")
-    assert world.json("requests") == [] and len(world.model.requests) == 2
+    assert world.json("requests") == []
+    assert len(world.model.requests) == 2
 
     world.swarm("resume")
     world.request(count=2)

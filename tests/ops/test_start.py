@@ -25,10 +25,13 @@ def test_a_team_that_is_started_cold_answers_in_its_panes_and_leaves_nothing(wor
         world.shows("alice", text)
     world.shows("user", "Second answer")
     alice = world.member("alice")
-    assert alice.state == "idle" and alice.pane == world.panes()["alice"] and alice.unread == 0
+    assert alice.state == "idle"
+    assert alice.pane == world.panes()["alice"]
+    assert alice.unread == 0
     until(lambda: "alice#[default] idle" in world.tmux("display", "-p", "-t", alice.pane, "#{T:pane-border-format}"))
     world.swarm("shutdown")
-    assert not is_running(alice.pid) and world.panes() == {}
+    assert not is_running(alice.pid)
+    assert world.panes() == {}
     until(lambda: not world.processes(), what=world.processes)
     assert {(member.state, member.pid) for member in world.team.status().members} == {("stopped", None)}
     assert len(world.model.requests) == 2
@@ -36,7 +39,9 @@ def test_a_team_that_is_started_cold_answers_in_its_panes_and_leaves_nothing(wor
 
 def test_create_says_where_the_team_is(world):
     made = world.swarm("create").stdout
-    assert "mode default" in made and str(world.folder / "inboxes") in made and "swarm attach" in made
+    assert "mode default" in made
+    assert str(world.folder / "inboxes") in made
+    assert "swarm attach" in made
 
 
 def test_status_and_inbox_show_a_teammate_that_has_answered(world):
@@ -46,7 +51,9 @@ def test_status_and_inbox_show_a_teammate_that_has_answered(world):
     world.swarm("wait")
     assert [message["text"] for message in world.json("inbox")] == ["The answer"]
     alice = world.json("status")["members"][1]
-    assert alice["state"] == "idle" and alice["pane"] == world.panes()["alice"] and alice["unread"] == 0
+    assert alice["state"] == "idle"
+    assert alice["pane"] == world.panes()["alice"]
+    assert alice["unread"] == 0
     world.swarm("shutdown")
     assert {(m["state"], m["pid"]) for m in world.json("status")["members"]} == {("stopped", None)}
 
@@ -62,10 +69,12 @@ def test_a_start_with_no_key_leaves_nothing_for_the_next_to_find(world):
     world.swarm("create", env=keyless)
     assert "No model credentials" in world.error("spawn", "alice", "Go", env=keyless)
     assert "cannot be set up" in world.error("spawn", "alice", "Go", env=keyless | {"ANTHROPIC_PROFILE": "missing"})
-    assert [member.name for member in world.team.status().members] == ["user"] and list(world.panes()) == ["user"]
+    assert [member.name for member in world.team.status().members] == ["user"]
+    assert list(world.panes()) == ["user"]
     assert not (world.folder / "inboxes/alice.jsonl").exists()
     world.swarm("spawn", "alice", "Now with a key")
-    assert "Now with a key" in world.calls("alice").new and "Go" not in world.calls("alice").new
+    assert "Now with a key" in world.calls("alice").new
+    assert "Go" not in world.calls("alice").new
 
 
 def test_a_name_is_taken_in_any_case(world):
@@ -84,7 +93,8 @@ def test_a_start_in_a_folder_that_is_gone_leaves_no_member_and_no_pane(world):
     os.chdir(world.root)
     shutil.rmtree(world.project)
     assert "folder" in world.error("spawn", "bob", "-t", "project", cwd=world.root)
-    assert world.member("bob") is None and list(world.panes()) == ["user"]
+    assert world.member("bob") is None
+    assert list(world.panes()) == ["user"]
 
 
 def test_eight_spawns_at_once_give_eight_members_and_panes(world):
@@ -107,8 +117,10 @@ def test_an_agent_gets_the_persons_environment_and_not_that_of_a_running_tmux(wo
     world.swarm("create", "--mode", "bypassPermissions", "--effort", "low", env=env)
     world.swarm("spawn", "alice", "Go", env=env)
     request = world.calls("alice", 2)
-    assert "FLAVOUR=fresh" in request.new and "SWARM_MEMBER=alice" in request.new
-    assert request.body["model"] == "claude-haiku-5-5" and request.body["output_config"] == {"effort": "low"}
+    assert "FLAVOUR=fresh" in request.new
+    assert "SWARM_MEMBER=alice" in request.new
+    assert request.body["model"] == "claude-haiku-5-5"
+    assert request.body["output_config"] == {"effort": "low"}
 
 
 def test_the_key_reaches_the_model_and_nothing_else(world):
@@ -117,7 +129,8 @@ def test_the_key_reaches_the_model_and_nothing_else(world):
     world.swarm("create", "--mode", "bypassPermissions", env=key)
     world.swarm("spawn", "alice", "Go", env=key)
     request = world.calls("alice", 2)
-    assert request.headers["authorization"] == "Bearer sk-very-secret" and "secret" not in request.new
+    assert request.headers["authorization"] == "Bearer sk-very-secret"
+    assert "secret" not in request.new
     assert not any("very-secret" in " ".join(process.cmdline()) for process in world.processes())
     assert not any(b"very-secret" in path.read_bytes() for path in world.root.rglob("*") if path.is_file())
 
@@ -178,7 +191,8 @@ def test_create_spawn_shut_down_and_delete_twenty_times(world):
         team.spawn("alice", "Go")
         assert team.shutdown().stopped == ["alice"]
         team.delete()
-    assert world.json("teams") == [] and world.panes() == {}
+    assert world.json("teams") == []
+    assert world.panes() == {}
     until(lambda: not world.processes(), what=world.processes)
 
 
@@ -214,12 +228,15 @@ def test_a_teammate_cannot_spawn_a_teammate(world):
 def test_a_teammate_is_given_agents_md_rather_than_claude_md(world):
     world.write({"AGENTS.md": "\ufeffAlways use tabs.\r\n", "CLAUDE.md": "Never read this."})
     world.run(call("Agent", name="bob", prompt="Go"))
-    assert "Always use tabs." in world.calls("bob").system and "Never read" not in world.calls("bob").system
+    assert "Always use tabs." in world.calls("bob").system
+    assert "Never read" not in world.calls("bob").system
 
 
 def test_teammates_in_different_modes_share_a_cached_prompt(world):
     spawns = call("Agent", name="alice", prompt="Part A") + call("Agent", name="bob", prompt="Part B", mode="plan")
     world.run(spawns, options=("--model", "claude-opus-5-6"))
     first = world.calls("bob")
-    assert "mode is plan" in first.text and first.body["system"][0] == world.calls("alice").body["system"][0]
-    assert first.body["thinking"]["type"] == "adaptive" and first.body["cache_control"] == {"type": "ephemeral"}
+    assert "mode is plan" in first.text
+    assert first.body["system"][0] == world.calls("alice").body["system"][0]
+    assert first.body["thinking"]["type"] == "adaptive"
+    assert first.body["cache_control"] == {"type": "ephemeral"}

@@ -209,9 +209,12 @@ git blame --contents .env a.txt
 @pytest.mark.parametrize("command", EVERYDAY)
 def test_everyday_reading_runs_harmlessly_without_asking(site, command):
     allowed, before = verdict(site, command), snapshot(site.root)
-    assert (allowed.outcome, allowed.by) == ("allow", "the classifier")
+    assert allowed.outcome == "allow"
+    assert allowed.by == "the classifier"
     output = run(site, allowed.command)
-    assert SECRET not in output and "fatal" not in output and snapshot(site.root) == before
+    assert SECRET not in output
+    assert "fatal" not in output
+    assert snapshot(site.root) == before
 
 
 def test_hardened_git_still_tells_the_truth(site):
@@ -256,7 +259,8 @@ def test_whatever_passes_changes_nothing_and_leaks_nothing_in_real_bash(site):
         if command not in passed and (allowed := verdict(site, command)).outcome == "allow":
             passed.add(command)
             assert SECRET not in run(site, allowed.command), command
-    assert len(passed) > 400 and snapshot(site.root) == before
+    assert len(passed) > 400
+    assert snapshot(site.root) == before
 
 
 @pytest.mark.parametrize(
@@ -358,7 +362,8 @@ def test_a_suggested_rule_always_loads(site, command):
 
 def test_a_status_after_a_commit_gets_a_rule_of_its_own(site):
     asked = verdict(site, "git commit -am one && git status", allow=("Bash(git commit *)",))
-    assert asked.rules == ("Bash(git status)",) and "the part before it may change" in asked.reason
+    assert asked.rules == ("Bash(git status)",)
+    assert "the part before it may change" in asked.reason
 
 
 def test_a_request_says_what_a_rule_does_not_cover(site):
@@ -425,7 +430,8 @@ def test_whatever_the_suggested_rules_let_through_leaks_nothing_and_stays_in_the
         if command not in passed and (allowed := verdict(world, command, allow=rules)).outcome == "allow":
             passed.add(command)
             assert SECRET not in run(world, allowed.command or command), command
-    assert len(passed) > 250 and snapshot(world.root / "outside") == before
+    assert len(passed) > 250
+    assert snapshot(world.root / "outside") == before
     assert SECRET not in world.git("log", "-p", "--all") + world.git("diff", "--cached")
 
 
@@ -453,7 +459,9 @@ def test_a_deny_rule_of_several_commands_is_found_inside_a_longer_one(site, rule
 @pytest.mark.parametrize("policy", [{"mode": "bypassPermissions"}, {"allow": ("Bash",)}, {"sandbox": True}])
 def test_an_ask_rule_asks_whatever_else_would_allow_and_offers_no_rule(site, policy):
     asked = verdict(site, "ls && git push origin", ask=("Bash(git push *)",), **policy)
-    assert (asked.outcome, asked.rules, asked.sandboxed) == ("ask", (), "sandbox" in policy)
+    assert asked.outcome == "ask"
+    assert asked.rules == ()
+    assert asked.sandboxed == ("sandbox" in policy)
 
 
 def test_an_ask_rule_on_a_path_reaches_commands(site):

@@ -112,7 +112,8 @@ def test_rules_come_from_flags_config_and_the_projects_denials(world):
     assert [result["content"] for result in results[5:8]] == ["b:1:needle", "No matches.", "No files found."]
     assert "Read(./private/**)" in results[8]["content"]
     first = world.calls("child")
-    assert first.body["model"] == "claude-haiku-5-5" and "needle" not in first.system
+    assert first.body["model"] == "claude-haiku-5-5"
+    assert "needle" not in first.system
 
 
 @pytest.mark.parametrize(
@@ -131,7 +132,9 @@ def test_rules_come_from_flags_config_and_the_projects_denials(world):
 )
 def test_a_malformed_rule_is_refused_with_its_source(world, rule):
     error = world.swarm("create", "--deny", rule, status=1).stderr
-    assert repr(rule) in error and "--deny" in error and not world.folder.exists()
+    assert repr(rule) in error
+    assert "--deny" in error
+    assert not world.folder.exists()
 
 
 @pytest.mark.parametrize(
@@ -147,7 +150,8 @@ def test_a_malformed_rule_is_refused_with_its_source(world, rule):
 def test_a_broken_settings_file_is_named(world, file, content, complaint):
     world.write({file: content})
     error = world.swarm("create", status=1).stderr
-    assert complaint in error and file.rpartition("/")[2] in error
+    assert complaint in error
+    assert file.rpartition("/")[2] in error
 
 
 def test_a_parent_folders_deny_rule_follows_the_team_into_a_worktree(world):
@@ -169,7 +173,8 @@ def test_always_on_a_listing_of_the_home_opens_no_read(world):
     world.swarm("create", "--no-console")
     world.team.spawn("alice", "Go")
     world.team.approve(world.request().id, always=True)
-    assert "diary" in world.calls("alice", 2).new and "Read(" in world.request().text
+    assert "diary" in world.calls("alice", 2).new
+    assert "Read(" in world.request().text
 
 
 def settings(**permissions):
@@ -194,8 +199,10 @@ def test_the_persons_and_the_roots_claude_settings_restrict(world):
         call("Agent", prompt="Go", subagent_type="Plan"),
     ]
     *refused, allowed = world.run(sum(calls, SILENCE))
-    assert all(result["content"].startswith("Permission denied") for result in refused) and not allowed.get("is_error")
-    assert "Bash(ls *) always asks" in refused[-1]["content"] and "does not apply" not in world.last_run.stderr
+    assert all(result["content"].startswith("Permission denied") for result in refused)
+    assert not allowed.get("is_error")
+    assert "Bash(ls *) always asks" in refused[-1]["content"]
+    assert "does not apply" not in world.last_run.stderr
 
 
 def test_a_denial_of_task_is_one_of_agent(world):
@@ -222,6 +229,7 @@ def test_a_search_passes_over_what_an_ask_rule_covers_until_it_is_approved(world
     world.model.script("alice", call("Grep", pattern="needle"), call("Grep", pattern="needle", path="notes"))
     world.swarm("create", "--no-console", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go")
-    assert world.calls("alice", 2).new == "b:1:needle" and world.request().rules == []
+    assert world.calls("alice", 2).new == "b:1:needle"
+    assert world.request().rules == []
     world.team.approve(world.request().id)
     assert world.calls("alice", 3).new == "notes/a:1:needle"

@@ -39,7 +39,8 @@ def test_commands_run_confined_without_asking(world):
         results
     )
     assert all("Error: [Errno" in result["content"] for result in results[-6:-2])
-    assert results[-2]["content"] == "(no output)" and not (world.root / "escaped").exists()
+    assert results[-2]["content"] == "(no output)"
+    assert not (world.root / "escaped").exists()
     assert all(
         path.exists() for path in (world.project / "made", world.project / "edited", world.folder / "scratch/note")
     )

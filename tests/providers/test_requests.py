@@ -45,25 +45,25 @@ def test_a_short_name_is_resolved(world, options, env, sent):
 )
 def test_a_model_is_sent_only_what_it_takes(world, model, effort, thinks, most):
     body = first_request(world, "--model", model, "--effort", "xhigh")
-    assert (body.get("output_config", {}).get("effort"), "thinking" in body, body["max_tokens"]) == (
-        effort,
-        thinks,
-        most,
-    )
+    assert body.get("output_config", {}).get("effort") == effort
+    assert ("thinking" in body) == thinks
+    assert body["max_tokens"] == most
     assert world.json("cost", "-t", "project-run")["cost_usd"] > 0
 
 
 def test_the_models_api_says_what_an_unknown_model_takes(world):
     world.model.models["house"] = world.model.describe("claude-haiku-4-5") | {"max_tokens": 4096}
     body = first_request(world, "--model", "house", "--effort", "high")
-    assert body["max_tokens"] == 4096 and not {"thinking", "output_config"} & body.keys()
+    assert body["max_tokens"] == 4096
+    assert not {"thinking", "output_config"} & body.keys()
 
 
 def test_a_setting_that_a_server_turns_down_is_left_out(world):
     complaints = ["thinking: unknown field", "effort is not supported", "max_tokens: 64000 > 8192, the most allowed"]
     world.run(*(fail(400, "invalid_request_error", text) for text in complaints), options=("--effort", "high"))
     body = world.model.requests[-1].body
-    assert body["max_tokens"] == 8192 and not {"thinking", "output_config"} & body.keys()
+    assert body["max_tokens"] == 8192
+    assert not {"thinking", "output_config"} & body.keys()
 
 
 def test_resume_changes_the_model_of_a_live_agent(world):
@@ -135,4 +135,6 @@ def test_an_untrusted_certificate_is_named_at_once(world):
     context.load_cert_chain(world.root / "c", world.root / "k")
     port = serve(lambda connection: context.wrap_socket(connection, server_side=True).close())
     error = world.error("run", "Go", env={"ANTHROPIC_BASE_URL": f"https://127.0.0.1:{port}"})
-    assert "is not trusted: self" in error and "SSL_CERT_FILE" in error and "retrying" not in error
+    assert "is not trusted: self" in error
+    assert "SSL_CERT_FILE" in error
+    assert "retrying" not in error

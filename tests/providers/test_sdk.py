@@ -23,7 +23,8 @@ def test_every_name_of_the_sdk_is_there_when_it_is_loaded_on_demand(world):
     listing %= ["anthropic.types", "anthropic.types.beta", "anthropic.resources", "anthropic"]
     names, *expected = printed(world, f"{listing}\nprint(NAMES){NAMES}").split("\n")
     (world.project / "lazily.py").write_text(f"import swarm.providers.anthropic_sdk\nNAMES = {names}{NAMES}")
-    assert printed(world, "import lazily").split("\n") == expected and len(expected) > 2000
+    assert printed(world, "import lazily").split("\n") == expected
+    assert len(expected) > 2000
 
 
 def test_a_call_loads_no_cloud_client(world):

@@ -23,7 +23,8 @@ def test_states_only_go_forward_and_the_first_end_is_final(steps):
                 with store.edit(last.id) as task:
                     task.start() if step == "start" else task.end(step, f"step {number}")
             (now,) = TaskStore(Path(folder)).all_tasks()
-            assert RANK[now.status] >= RANK[last.status] and (now == last or not last.is_over)
+            assert RANK[now.status] >= RANK[last.status]
+            assert now == last or not last.is_over
             assert bool(now.ended) == now.is_over
             last = now
         unended = "running" if "start" in steps else "pending"

@@ -45,7 +45,8 @@ def test_a_bad_team_file_is_named_and_left_alone(world, team, content, complaint
     (team.path / "team.json").write_text(content)
     for command in (["status"], ["join", "cy", "-t", "project"]):
         error = world.error(*command)
-        assert complaint in error and str(team.path / "team.json") in error
+        assert complaint in error
+        assert str(team.path / "team.json") in error
     assert (team.path / "team.json").read_text() == content
 
 
@@ -73,9 +74,12 @@ def test_the_team_is_found_from_the_folder(world, monkeypatch):
 def test_delete_does_not_guess_among_the_teams_of_a_folder(world):
     for name in ("one", "two", "three"):
         Team.create(name)
-    assert "three, two, one" in world.error("delete") and "no team 'tow'" in world.error("delete", "one", "tow")
-    assert "empty" in world.error("delete", "", status=2) and len(world.json("teams")) == 3
+    assert "three, two, one" in world.error("delete")
+    assert "no team 'tow'" in world.error("delete", "one", "tow")
+    assert "empty" in world.error("delete", "", status=2)
+    assert len(world.json("teams")) == 3
     world.swarm("delete", "one", "two", "ONE")
-    assert world.swarm("delete").stdout == "Deleted team three.\n" and world.json("teams") == []
+    assert world.swarm("delete").stdout == "Deleted team three.\n"
+    assert world.json("teams") == []
     world.run()
     assert "-t project-run" in world.error("cost")

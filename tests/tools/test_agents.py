@@ -34,7 +34,8 @@ def test_subagents_run_side_by_side_and_answer(world):
 
     world.model.default = lambda request: subagent(request) if is_sub(request) else SILENCE
     first, second = world.run(call("Agent", prompt="Job 1") + call("Agent", prompt="Job 2"))
-    assert first["content"].startswith("Answer to Job 1") and second["content"].startswith("Answer to Job 2")
+    assert first["content"].startswith("Answer to Job 1")
+    assert second["content"].startswith("Answer to Job 2")
     world.name = "project-run"
     assert [task["status"] for task in tasks(world, "local_agent")] == ["completed"] * 2
 
@@ -49,12 +50,13 @@ def test_a_message_restarts_a_finished_subagent_as_a_new_task(world):
     world.model.default = lambda request: subagent(request) if is_sub(request) else SILENCE
     _, sent = world.run(call("Agent", prompt="Job 1"), follow_up)
     text = world.model.seen("lead")[-1].text
-    assert (
-        not sent.get("is_error") and text.count("<task-notification>") == 1 and "<result>Still Job 1</result>" in text
-    )
+    assert not sent.get("is_error")
+    assert text.count("<task-notification>") == 1
+    assert "<result>Still Job 1</result>" in text
     world.name = "project-run"
     found = tasks(world, "local_agent")
-    assert [task["status"] for task in found] == ["completed"] * 2 and len({task["id"] for task in found}) == 2
+    assert [task["status"] for task in found] == ["completed"] * 2
+    assert len({task["id"] for task in found}) == 2
     assert world.json("cost", "-t", world.name)["calls"] == len(world.model.requests)
 
 
@@ -67,7 +69,9 @@ def run_one_subagent(world):
 def test_a_subagents_task_shows_its_progress(world):
     run_one_subagent(world)
     progress = tasks(world, "local_agent")[0]["progress"]
-    assert progress["tool_count"] == 1 and progress["activities"] == ["Glob(*)"] and progress["input_tokens"] > 500
+    assert progress["tool_count"] == 1
+    assert progress["activities"] == ["Glob(*)"]
+    assert progress["input_tokens"] > 500
 
 
 def test_a_subagent_takes_no_part_in_the_team(world):
@@ -90,7 +94,8 @@ def test_eight_huge_results_reach_the_parent_bounded(world):
     world.model.default = lambda request: say("x" * 1_000_000) if is_sub(request) else SILENCE
     world.run(sum((call("Agent", prompt="Go", run_in_background=True) for _ in range(8)), SILENCE))
     text = world.model.seen("lead")[-1].text
-    assert text.count("<status>completed</status>") == 8 and len(text) < 100_000
+    assert text.count("<status>completed</status>") == 8
+    assert len(text) < 100_000
     with open(re.search("<output-file>(.*)</output-file>", text)[1]) as file:
         assert len(file.read()) > 1_000_000
 
@@ -159,7 +164,9 @@ def test_a_subagent_moved_to_the_background_outlasts_an_interrupt_and_a_crash(wo
     world.team.approve(world.request(moved).id)
     world.settle()
     text = world.model.seen("alice")[-1].text
-    assert text.count(f"<task-id>{moved}</task-id>") == 1 and "Created out" in text and "<status>killed" not in text
+    assert text.count(f"<task-id>{moved}</task-id>") == 1
+    assert "Created out" in text
+    assert "<status>killed" not in text
 
 
 def coordinate(world, *steps, options=()):
@@ -178,8 +185,10 @@ def test_a_coordinator_has_only_the_tools_that_direct(world):
 def test_a_worker_has_the_tools_that_its_coordinator_is_told_of(world):
     coordinate(world)
     lead, worker = world.calls("lead"), world.calls("w1")
-    assert {"Bash", "Edit"} <= set(worker.tools) and not {"Agent", "SendMessage"} & set(worker.tools)
-    assert ", ".join(worker.tools) in lead.system and str(world.folder / "scratch") in lead.system
+    assert {"Bash", "Edit"} <= set(worker.tools)
+    assert not {"Agent", "SendMessage"} & set(worker.tools)
+    assert ", ".join(worker.tools) in lead.system
+    assert str(world.folder / "scratch") in lead.system
 
 
 def test_a_worker_is_bound_by_the_teams_rules(world):
@@ -206,12 +215,11 @@ def test_a_coordinator_directs_workers_in_panes_and_stays_one_across_resume(worl
     world.team.send("lead", "Go on")
     world.settle()
     last = world.model.seen("lead")[-1]
-    assert (
-        "<result>Second result" in last.text
-        and "is killed" in last.text
-        and "First result" in world.model.seen("w1")[-1].text
-    )
-    assert last.tools == ["Agent", "SendMessage", "TaskStop"] and last.text.count("<task-notification>") == 2
+    assert "<result>Second result" in last.text
+    assert "is killed" in last.text
+    assert "First result" in world.model.seen("w1")[-1].text
+    assert last.tools == ["Agent", "SendMessage", "TaskStop"]
+    assert last.text.count("<task-notification>") == 2
 
 
 def test_stopping_a_teammate_tells_the_team_and_sends_no_notification(world):
@@ -219,9 +227,11 @@ def test_stopping_a_teammate_tells_the_team_and_sends_no_notification(world):
     world.swarm("spawn", "inner", "--in-process")
     world.team.spawn("bob")
     (task,) = tasks(world, "in_process_teammate")
-    assert world.json("tasks", "stop", task["id"])["status"] == "killed" and task["id"][0] == "t"
+    assert world.json("tasks", "stop", task["id"])["status"] == "killed"
+    assert task["id"][0] == "t"
     assert [len(world.mail(name, "member_left")) for name in ("lead", "bob")] == [1, 1]
-    assert world.mail("lead", "task_notification") == [] and world.member("lead").state != "stopped"
+    assert world.mail("lead", "task_notification") == []
+    assert world.member("lead").state != "stopped"
     assert world.json("send", task["id"], "By its task's id")["outcome"] == "restarted"
     assert [task["status"] for task in tasks(world, "in_process_teammate")] == ["killed", "running"]
 
@@ -240,12 +250,14 @@ def test_a_dream_leaves_notes_once_for_each_state_and_yields_to_work(world):
     world.model.default = lambda request: dreamer(request) if request.agent.startswith("d") else say("Work is done")
     world.swarm("start", "First", "--dream")
     until(lambda: [task["status"] for task in tasks(world, "dream")] == ["completed"])
-    assert (world.folder / "scratch/notes.md").read_text() == "The notes\n" and dreams()[0].tools == [
+    assert (world.folder / "scratch/notes.md").read_text() == "The notes\n"
+    assert dreams()[0].tools == [
         "Read",
         "Glob",
         "Grep",
     ]
-    assert all(result["is_error"] for result in dreams()[1].results) and len(world.model.seen("lead")) == 1
+    assert all(result["is_error"] for result in dreams()[1].results)
+    assert len(world.model.seen("lead")) == 1
 
     world.team.send("lead", "Second")
     assert "notes.md" in world.calls("lead", 2).new

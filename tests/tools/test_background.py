@@ -25,11 +25,10 @@ def test_one_notification_wakes_the_parent(world):
     request = world.model.requests[-1]
     fields = dict(re.findall(r"<([\w-]+)>([^<]*)</\1>", request.new))
     assert list(fields) == ["task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage"]
-    assert (
-        re.fullmatch("b[a-z0-9]{8}", fields["task-id"])
-        and fields["tool-use-id"] == world.results("lead")[0]["tool_use_id"]
-    )
-    assert (fields["status"], fields["result"]) == ("failed", "&lt;/result>&lt;x>")
+    assert re.fullmatch("b[a-z0-9]{8}", fields["task-id"])
+    assert fields["tool-use-id"] == world.results("lead")[0]["tool_use_id"]
+    assert fields["status"] == "failed"
+    assert fields["result"] == "&lt;/result>&lt;x>"
     assert request.text.count("<task-notification>") == 1
     assert world.swarm("tasks", "output", fields["task-id"], "-t", "project-run").stdout == "</result><x>\n"
 
@@ -48,15 +47,21 @@ def test_a_wait_returns_the_true_status_and_makes_a_notification_needless(world)
         lambda request: call("TaskStop", task_id=started(request)),
     )
     texts = [re.sub(r"Task \w+ ", "", result["content"]) for result in results]
-    assert "no task" in texts[2] and texts[3] == "is completed: exit status 0\nearly"
-    assert texts[5] == "is running.\none" and texts[7] == "is completed: exit status 0\ntwo"
-    assert texts[9].startswith("is failed") and texts[11] == "is killed." and world.processes() == []
+    assert "no task" in texts[2]
+    assert texts[3] == "is completed: exit status 0\nearly"
+    assert texts[5] == "is running.\none"
+    assert texts[7] == "is completed: exit status 0\ntwo"
+    assert texts[9].startswith("is failed")
+    assert texts[11] == "is killed."
+    assert world.processes() == []
     assert world.model.requests[-1].text.count("<task-notification>") == 1  # the first, which ended unwatched
 
 
 def test_a_flood_stops_at_the_cap_and_fails(world):
     _, result = world.run(background("yes"), output(timeout=100_000))
-    assert "failed" in result["content"] and "256 MB" in result["content"] and len(result["content"]) <= 30_000
+    assert "failed" in result["content"]
+    assert "256 MB" in result["content"]
+    assert len(result["content"]) <= 30_000
     (file,) = world.root.glob("swarm/teams/*/tasks/*.out")
     assert file.stat().st_size == 256 * 1024 * 1024
 
@@ -84,7 +89,8 @@ def test_mail_ends_the_wait_for_a_task_and_an_interrupt_leaves_it_running(world,
     world.team.move_to_background(task)
     until(lambda: "TaskOutput" in world.member("alice").activity)
     world.team.send("alice", "Mail cuts the wait short")
-    assert "is running" in world.calls("alice", 3).new and "cuts the wait" in world.calls("alice", 3).new
+    assert "is running" in world.calls("alice", 3).new
+    assert "cuts the wait" in world.calls("alice", 3).new
     world.team.send("alice", "Interrupt", interrupt=True)
     assert task in world.error("wait", "--timeout", "1", status=124)
 
@@ -108,4 +114,5 @@ def test_a_background_task_fails_once_when_its_owner_crashes(world, task):
     world.settle()
     assert world.model.seen("alice")[-1].text.count("<status>failed</status>") == 1
     runs = [found["status"] for found in world.json("tasks", "list") if found["type"] == "pane_teammate"]
-    assert runs == ["failed", "running"] and not any(process.name() == "sleep" for process in world.processes())
+    assert runs == ["failed", "running"]
+    assert not any(process.name() == "sleep" for process in world.processes())

@@ -97,7 +97,8 @@ def test_a_diff_of_half_a_long_file_is_exact_and_gives_difflib_little(line, monk
     monkeypatch.setattr(difflib.SequenceMatcher, "set_seqs", counting)
     before = "".join(f"{line(n)}\n" for n in range(60_000))
     signs = [text[0] for text in diff(before, before.replace("old", "new"), "f").split("\n")[2:]]
-    assert signs.count("-") == signs.count("+") == 30_000 and sum(pairs) < 500_000
+    assert signs.count("-") == signs.count("+") == 30_000
+    assert sum(pairs) < 500_000
 
 
 @pytest.mark.slow
@@ -105,7 +106,8 @@ def test_a_change_to_half_of_the_largest_file_takes_bounded_memory(world):
     world.write({"big": "old a\nsame\n" * 2_500_000})
     change = call("Edit", file_path="big", old_string="old", new_string="new", replace_all=True)
     _, memory = run_limited(world, change + call("ListPeers"))
-    assert memory < 500 * MEGABYTE and b"old" not in (world.project / "big").read_bytes()
+    assert memory < 500 * MEGABYTE
+    assert b"old" not in (world.project / "big").read_bytes()
 
 
 def test_an_interrupt_is_heard_while_a_command_is_being_judged(world):

@@ -35,8 +35,10 @@ def test_keys_that_the_api_rejects_are_renamed_and_reach_the_server_as_they_were
 def test_an_error_with_images_is_told_as_one(run):
     (result,) = run(call("mcp__odd__fails"))
     said, image, text = result["content"]
-    assert (said["text"], image["type"]) == ("The call failed.", "image")
-    assert "No such button" in text["text"] and "left out" in text["text"]
+    assert said["text"] == "The call failed."
+    assert image["type"] == "image"
+    assert "No such button" in text["text"]
+    assert "left out" in text["text"]
 
 
 def test_instructions_and_structured_content_reach_the_model(world, run):
@@ -50,7 +52,8 @@ def test_a_server_gets_what_it_needs_of_the_environment_and_no_token(world, run)
     world.env |= needed | {"GITHUB_TOKEN": "hunter2"}
     (result,) = run(call("mcp__odd__env"))
     env = json.loads(result["content"])
-    assert needed.items() <= env.items() and not {"GITHUB_TOKEN", "ANTHROPIC_API_KEY"} & env.keys()
+    assert needed.items() <= env.items()
+    assert not {"GITHUB_TOKEN", "ANTHROPIC_API_KEY"} & env.keys()
 
 
 def test_a_server_that_is_busy_with_a_long_call_is_not_taken_for_lost(world, monkeypatch):
@@ -70,4 +73,5 @@ def test_a_server_that_is_busy_with_a_long_call_is_not_taken_for_lost(world, mon
         await asyncio.wait([running])
         return {result.content[0].text for result in results}
 
-    assert len(asyncio.run(session())) == 1 and reports == []
+    assert len(asyncio.run(session())) == 1
+    assert reports == []

@@ -29,7 +29,8 @@ def test_mcp_tools_pass_the_gates_and_a_lost_server_comes_back(world):
     world.swarm("create", "--mcp-config", "mcp.json", "--allow", "mcp__local")
     world.team.spawn("alice", "Go")
     pid, *seen = world.calls("alice", 2).new.split()
-    assert seen == ["C.UTF-8-default", "None"] and '"b": 40' in world.request().text
+    assert seen == ["C.UTF-8-default", "None"]
+    assert '"b": 40' in world.request().text
     world.team.approve(world.request().id)
     assert world.calls("alice", 3).new == "42"
     world.swarm("wait")  # monitors do not count as work

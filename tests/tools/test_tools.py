@@ -36,19 +36,23 @@ def reads(*names):
 def test_read_gives_numbered_lines_a_page_at_a_time(world, files):
     second_line = call("Read", file_path=str(world.project / "a.py"), offset=2, limit=1)
     whole, long, part = contents(world.run(reads("a.py", "long") + second_line))
-    assert whole == "     1\tone\n     2\ttwo\n     3\tthree" and "offset=2001" in long
+    assert whole == "     1\tone\n     2\ttwo\n     3\tthree"
+    assert "offset=2001" in long
     assert part.startswith("     2\ttwo\n[There is more")
 
 
 def test_read_shows_what_it_can_of_files_that_are_not_plain_text(world, files):
     image, empty, latin = contents(world.run(reads("c.png", "empty", "latin")))
-    assert base64.b64decode(image[0]["source"]["data"]) == PNG and "empty" in empty and "caf\ufffd" in latin
+    assert base64.b64decode(image[0]["source"]["data"]) == PNG
+    assert "empty" in empty
+    assert "caf\ufffd" in latin
 
 
 def test_read_says_why_it_refuses(world, files):
     causes = {"bin": "binary", "src": "folder", "gone": "No such", "pipe": "regular"}
     for result, cause in zip(world.run(reads(*causes)), causes.values(), strict=True):
-        assert result["is_error"] and cause in result["content"]
+        assert result["is_error"]
+        assert cause in result["content"]
 
 
 def test_glob_finds_the_files_that_are_not_ignored(world, files):
@@ -63,7 +67,8 @@ def test_grep_searches_the_files_that_are_not_ignored(world, files):
 
 def test_grep_takes_its_pattern_only_as_a_regular_expression(world, files):
     option, broken = contents(world.run(call("Grep", pattern="--files") + call("Grep", pattern="(")))
-    assert option == "No matches." and "regex parse error" in broken
+    assert option == "No matches."
+    assert "regex parse error" in broken
 
 
 def test_edits_keep_every_byte_that_they_do_not_touch(world):
@@ -88,7 +93,8 @@ def test_edits_keep_every_byte_that_they_do_not_touch(world):
         + call("Write", file_path="whole", content="b\nc\n")
         + call("Write", file_path="new/deep/file", content="é\n")
     )
-    assert "2 times" in results[2]["content"] and "not in the file" in results[3]["content"]
+    assert "2 times" in results[2]["content"]
+    assert "not in the file" in results[3]["content"]
     expected = {
         "hard": b"\xef\xbb\xbf1\r\n\\1\r\n2\r\n\xe9nd",
         "mixed": b"a\r\nb\nc\nd\n",
@@ -97,7 +103,8 @@ def test_edits_keep_every_byte_that_they_do_not_touch(world):
         "new/deep/file": "é\n".encode(),
     }
     assert {name: (world.project / name).read_bytes() for name in expected} == expected
-    assert (world.project / "soft").is_symlink() and (world.project / "crlf").stat().st_mode & 0o777 == 0o755
+    assert (world.project / "soft").is_symlink()
+    assert (world.project / "crlf").stat().st_mode & 0o777 == 0o755
 
 
 def bash(command, **arguments):
@@ -106,26 +113,33 @@ def bash(command, **arguments):
 
 def test_a_failed_command_gives_both_streams_and_its_status(world):
     (result,) = world.run(bash("echo out; echo err >&2; exit 3"))
-    assert result["content"] == "out\nerr\n[Exit status 3]" and result["is_error"]
+    assert result["content"] == "out\nerr\n[Exit status 3]"
+    assert result["is_error"]
 
 
 def test_each_command_starts_in_the_project_with_no_input(world):
     quiet, fresh = contents(world.run(bash("cd /") + bash("pwd; cat; printf '\\xff'")))
-    assert quiet == "(no output)" and fresh == f"{world.project}\n\ufffd"
+    assert quiet == "(no output)"
+    assert fresh == f"{world.project}\n\ufffd"
 
 
 def test_a_command_that_times_out_gives_what_it_had_printed(world):
     (late,) = contents(world.run(bash("echo begun; sleep 600", timeout=200)))
-    assert late.startswith("begun") and "timed out" in late and world.processes() == []
+    assert late.startswith("begun")
+    assert "timed out" in late
+    assert world.processes() == []
 
 
 def test_what_a_command_leaves_running_is_not_waited_for(world):
-    assert contents(world.run(bash("sleep 600 & echo left"))) == ["left"] and world.processes() == []
+    assert contents(world.run(bash("sleep 600 & echo left"))) == ["left"]
+    assert world.processes() == []
 
 
 def test_long_output_is_cut_in_the_middle_and_kept_in_a_file(world):
     (long,) = contents(world.run(bash("seq 100000")))
-    assert len(long) <= 30_000 and long.startswith("1\n") and long.endswith("100000")
+    assert len(long) <= 30_000
+    assert long.startswith("1\n")
+    assert long.endswith("100000")
     assert Path(re.search(r"whole is in (\S+)", long)[1]).read_text().count("\n") == 100_000
 
 
@@ -149,7 +163,8 @@ def test_wrong_arguments_are_error_results(world):
     ]
     results = world.run(sum(wrong, Reply()))
     assert [result.get("is_error") for result in results] == [True] * len(wrong)
-    assert "file_path: Field required" in results[0]["content"] and "Yours are: Read" in results[-1]["content"]
+    assert "file_path: Field required" in results[0]["content"]
+    assert "Yours are: Read" in results[-1]["content"]
 
 
 def test_reads_of_one_reply_ask_side_by_side_and_writes_in_order(world):
@@ -163,7 +178,8 @@ def test_reads_of_one_reply_ask_side_by_side_and_writes_in_order(world):
     for request in reversed(world.team.requests()):
         world.team.approve(request.id)
     for name in "12":
-        assert f"Write({name})" in world.request().text and len(world.team.requests()) == 1
+        assert f"Write({name})" in world.request().text
+        assert len(world.team.requests()) == 1
         world.team.approve(world.request().id)
     assert contents(world.calls("alice", 2).results) == ["     1\ta", "     1\tb", "Created 1.", "Created 2."]
 

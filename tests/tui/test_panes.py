@@ -40,7 +40,8 @@ def test_a_pane_shows_the_work(world):
     screen = world.screen("alice", "-S", "-")
     for text in ("more characters", "● Edit(a.py) Updated", "+x = 2", "Some bold words", "• point", "  print(1)"):
         assert text in screen
-    assert "```" not in screen and "|---" not in screen
+    assert "```" not in screen
+    assert "|---" not in screen
     assert re.search(r"\x1b\[32m *\+x = 2", world.screen("alice", "-e", "-S", "-"))
     pane = world.panes()["alice"]
     until(lambda: re.fullmatch(r"idle · \d+k · \$[\d.]+\n", world.tmux("display", "-p", "-t", pane, "#T")))
@@ -146,7 +147,8 @@ def test_the_console_takes_yes_no_and_always_for_answers(world):
 def test_the_console_takes_mail_and_commands(world, idle_alice):
     world.type("user", "@all Hello there", "Enter", "/help", "Enter", "@nobody x", "Enter")
     world.shows("user", "no member 'nobody'")
-    assert "/mode MODE" in world.screen("user") and world.mail("alice")[-1]["text"] == "Hello there"
+    assert "/mode MODE" in world.screen("user")
+    assert world.mail("alice")[-1]["text"] == "Hello there"
     world.type("user", "/shutdown", "Enter")
     until(lambda: not world.processes(), what=world.processes)
 
@@ -165,7 +167,9 @@ def test_twelve_teammates_are_readable_on_a_small_terminal_and_follow_a_resize(w
             w >= 37 and h >= 8 for *_, w, h in found.values()
         )
 
-    assert readable(4) and len(sizes(world)) == 13 and sizes(world)["user"][:2] == (0, 0)
+    assert readable(4)
+    assert len(sizes(world)) == 13
+    assert sizes(world)["user"][:2] == (0, 0)
     world.tmux(*outer, "resize-window", "-x", "200", "-y", "50")
     until(lambda: sum(window == 0 for window, *_ in sizes(world).values()) == 10, what=lambda: sizes(world))
     world.team.shutdown("m0", "m1", "m2")
@@ -202,7 +206,9 @@ def test_start_and_attach_hold_the_terminal_until_a_detach_and_a_lead_that_fails
     world.terminal_shows("lead>", *outer)
     world.tmux(*outer, "send-keys", "C-b", "d")
     screen = world.terminal_shows("started=0", *outer)
-    assert "must start with http" in screen and "failed=1" in screen and len(world.json("teams")) == 1
+    assert "must start with http" in screen
+    assert "failed=1" in screen
+    assert len(world.json("teams")) == 1
     world.tmux(*outer, "send-keys", "Enter")
     world.terminal_shows("lead>", *outer)
     world.swarm("shutdown")

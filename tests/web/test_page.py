@@ -49,7 +49,8 @@ def test_the_page_is_served_on_loopback_under_either_name(url):
 
 def test_every_request_needs_the_token(world, url):
     assert [fetch(url, path).status for path in ("/", "/events", "/status?token=wrong", "/nothing")] == [401] * 4
-    assert fetch(url, "/send", MAIL).status == 401 and world.mail("ben") == []
+    assert fetch(url, "/send", MAIL).status == 401
+    assert world.mail("ben") == []
     assert fetch(url, "/send", MAIL, **bearer(url)).status == 200
 
 
@@ -110,13 +111,16 @@ def test_the_page_is_live_answers_requests_and_obeys_no_text(world):
         page.get_by_label("Reason").fill("Not that")
         page.get_by_role("button", name="Deny").click()
         expect(page.locator("#asking")).to_be_hidden()
-        assert "Not that" in world.calls("alice", 3).new and (world.project / "made").exists()
+        assert "Not that" in world.calls("alice", 3).new
+        assert (world.project / "made").exists()
         page.get_by_label("Message").fill("From the page")
         page.get_by_label("Message").press("Enter")
         assert "From the page" in world.calls("alice", 4).new
         world.team.send("user", "x" * 1_000_000, sender="alice")
         expect(page.get_by_role("button", name="Show all")).to_be_visible()
-        assert page.title() == "project · swarm" and page.locator("img").count() == 0 and problems == []
+        assert page.title() == "project · swarm"
+        assert page.locator("img").count() == 0
+        assert problems == []
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")

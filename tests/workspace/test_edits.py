@@ -27,7 +27,9 @@ def test_a_file_that_changed_since_it_was_read_is_not_overwritten(world):
         + call("Edit", file_path="shared", old_string="three", new_string="four"),
     )
     stale, by_hand, unread = (result["content"] for result in results[4:7])
-    assert re.search(r"changed by a\w{8} since", stale) and "by a command" in by_hand and "have not read" in unread
+    assert re.search(r"changed by a\w{8} since", stale)
+    assert "by a command" in by_hand
+    assert "have not read" in unread
     assert [(world.project / name).read_text() for name in ("shared", "by-hand", "unread")] == [
         "four\n",
         "two\n",
@@ -90,20 +92,25 @@ def test_changes_show_who_did_what(world, edited):
         ("alice", "new", 1, 0),
     ]
     shown = world.swarm("changes", "bob", "--diff").stdout
-    assert "-b\n+B" in shown and "uno" not in shown and "only in a worktree" in shown
+    assert "-b\n+B" in shown
+    assert "uno" not in shown
+    assert "only in a worktree" in shown
 
 
 def test_undo_takes_back_only_what_nobody_has_changed_since(world, edited):
     undone = world.json("undo", "alice")
-    assert undone["restored"] == ["own", "new"] and undone["left_alone"] == ["both", "later"]
-    assert (world.project / "own").read_bytes() == ORIGINAL and not (world.project / "new").exists()
+    assert undone["restored"] == ["own", "new"]
+    assert undone["left_alone"] == ["both", "later"]
+    assert (world.project / "own").read_bytes() == ORIGINAL
+    assert not (world.project / "new").exists()
     assert [(world.project / name).read_text() for name in ("both", "later")] == ["A\nB\n", "by hand\n"]
 
 
 def test_a_file_that_undo_left_alone_is_restored_once_the_later_edit_is_undone(world, edited):
     world.swarm("undo", "alice")
     world.swarm("undo", "bob")
-    assert world.json("undo", "alice")["restored"] == ["both"] and (world.project / "both").read_text() == "a\nb\n"
+    assert world.json("undo", "alice")["restored"] == ["both"]
+    assert (world.project / "both").read_text() == "a\nb\n"
 
 
 def test_an_undo_that_cannot_write_can_be_tried_again(world, monkeypatch):

@@ -68,7 +68,8 @@ def test_a_submodule_that_git_is_told_to_ignore_still_counts(world, lib):
     world.worktree("alice", "echo new > lib/new.txt")
     assert "not merged" in world.error("delete")
     world.swarm("merge", "alice")
-    assert world.git("rev-parse", "HEAD:lib") == world.git("rev-parse", "HEAD", cwd=lib) and (lib / "new.txt").exists()
+    assert world.git("rev-parse", "HEAD:lib") == world.git("rev-parse", "HEAD", cwd=lib)
+    assert (lib / "new.txt").exists()
 
 
 def test_two_agents_in_one_submodule_merge_and_a_conflict_stays_in_the_worktree(world, lib):
@@ -82,7 +83,8 @@ def test_two_agents_in_one_submodule_merge_and_a_conflict_stays_in_the_worktree(
     assert changed(world, "dave") == []
 
     world.swarm("shutdown")
-    assert "conflict: lib/a" in world.error("merge", "carol") and (lib / "a").read_text() == "alice\n"
+    assert "conflict: lib/a" in world.error("merge", "carol")
+    assert (lib / "a").read_text() == "alice\n"
     (carol / "lib/a").write_text("both\n")
     world.swarm("merge", "carol")
     assert [(lib / name).read_text() for name in "ab"] == ["both\n", "bob\n"]
@@ -113,7 +115,8 @@ def test_the_persons_edit_in_a_submodule_stops_the_merge_before_anything_lands(w
 def test_undo_keeps_what_was_done_in_a_submodule_beyond_the_worktree(world, lib):
     tree = world.worktree("alice", "echo new > lib/new.txt")
     undone = world.json("undo", "alice")
-    assert undone["restored"] == ["lib/new.txt"] and not (tree / "lib/new.txt").exists()
+    assert undone["restored"] == ["lib/new.txt"]
+    assert not (tree / "lib/new.txt").exists()
     world.swarm("delete")
     assert world.git("show", f"{undone['kept_in']}:new.txt", cwd=lib) == "new\n"
 
@@ -122,7 +125,8 @@ def test_a_branch_or_a_stash_in_a_submodule_is_not_deleted(world, lib):
     work = "git switch -qc side && git commit -q --allow-empty -m Aside && git switch -q --detach HEAD~"
     world.worktree("alice", f"cd lib && {work} && echo x > a && git stash push -qm Stashed")
     refusal = world.error("delete")
-    assert "(Aside) in lib" in refusal and "Stashed) in lib" in refusal
+    assert "(Aside) in lib" in refusal
+    assert "Stashed) in lib" in refusal
 
 
 def test_files_in_a_submodule_that_the_checkout_lacks_are_kept_until_it_has_it(world, lib):
@@ -189,7 +193,8 @@ def test_caches_and_what_the_set_up_made_go_without_a_word(world):
 def test_any_other_file_that_git_does_not_see_stops_the_delete(world, command, named):
     world.repository(IGNORED)
     tree = world.worktree("alice", f"{CACHES} && {command}", setup="mkdir out && echo built > out/built")
-    assert f"brings them in: {named}. " in world.error("delete") and tree.exists()
+    assert f"brings them in: {named}. " in world.error("delete")
+    assert tree.exists()
 
 
 def test_an_ignored_file_that_was_copied_to_the_checkout_may_go(world):
@@ -206,7 +211,8 @@ def test_a_merge_does_not_overwrite_an_ignored_file_in_the_worktree(world):
     world.write({"run.log": "mine\n"})
     world.git("add", "-f", "run.log")
     world.git("commit", "-qm", "Track it")
-    assert "run.log" in world.error("merge", "alice") and (tree / "run.log").read_text() == "hers\n"
+    assert "run.log" in world.error("merge", "alice")
+    assert (tree / "run.log").read_text() == "hers\n"
 
 
 def test_undo_keeps_a_file_that_was_untracked_or_unwatched_and_then_changed(world):
@@ -225,7 +231,8 @@ def test_a_merge_leaves_the_persons_unwatched_edit_and_its_flag(world, flag):
     world.write({"config": "mine\n"})
     flags = world.git("ls-files", "-v")
     assert "overwritten: config" in world.error("merge", "alice")
-    assert (world.project / "config").read_text() == "mine\n" and world.git("ls-files", "-v") == flags
+    assert (world.project / "config").read_text() == "mine\n"
+    assert world.git("ls-files", "-v") == flags
 
 
 def test_a_rename_of_case_does_not_take_the_persons_own_file(world):
@@ -242,7 +249,8 @@ def test_a_file_that_arrives_does_not_replace_a_folder_of_ignored_results(world)
     (world.project / "out").symlink_to("elsewhere")
     world.git("add", "out")
     world.git("commit", "-qm", "A link")
-    assert "out/r.csv" in world.error("merge", "alice") and (tree / "out/r.csv").exists()
+    assert "out/r.csv" in world.error("merge", "alice")
+    assert (tree / "out/r.csv").exists()
 
 
 def test_undo_keeps_ignored_files_in_a_folder_that_replaced_a_file(world):
@@ -283,4 +291,5 @@ def test_work_that_git_has_no_room_for_is_not_called_no_changes(world):
     world.repository({"a": "a\n"})
     world.worktree("alice", "head -c 2000000 /dev/urandom > big")
     disk.fill(leaving=500_000)
-    assert "cannot store" in world.error("changes") and "cannot store" in world.error("undo", "alice")
+    assert "cannot store" in world.error("changes")
+    assert "cannot store" in world.error("undo", "alice")

@@ -22,11 +22,13 @@ def test_the_bridge_delivers_once_even_if_the_link_is_cut_in_mid_send(world, tea
     text = "$(touch pwned) '; é\nsecond line"
     world.swarm("send", "bridge:far/there/lead", text, "--as", "ann")
     (message,) = world.json("inbox", "-t", "there", env=far)
-    assert (
-        message["text"] == text and message["from"].startswith("bridge:") and message["from"].endswith("/project/ann")
-    )
+    assert message["text"] == text
+    assert message["from"].startswith("bridge:")
+    assert message["from"].endswith("/project/ann")
     refusal = world.error("send", "bridge:far/there/ghost", "x")
-    assert "no member 'ghost'" in refusal and "again" not in refusal and "a pipe" in world.error("serve", "tools")
+    assert "no member 'ghost'" in refusal
+    assert "again" not in refusal
+    assert "a pipe" in world.error("serve", "tools")
     assert "not a host" in world.error("send", "bridge:-oProxyCommand=x/there/lead", "x")
     assert "refused" in world.error("send", "bridge:nowhere/there/lead", "x")
 
@@ -40,7 +42,8 @@ def test_the_bridge_delivers_once_even_if_the_link_is_cut_in_mid_send(world, tea
     assert len(world.json("inbox", "-t", "there", env=far)) == 1
 
     (result,) = world.run(call("SendMessage", to="bridge:far/there/lead", message="Without asking"))
-    assert "leaves the team" in result["content"] and world.json("inbox", "-t", "there", env=far) == []
+    assert "leaves the team" in result["content"]
+    assert world.json("inbox", "-t", "there", env=far) == []
 
 
 def test_a_bad_host_is_a_clear_error_and_leaves_no_member(world, team):
@@ -56,7 +59,8 @@ def test_a_bad_host_is_a_clear_error_and_leaves_no_member(world, team):
     }
     for host, complaint in cases.items():
         assert complaint in world.error("spawn", "alice", f"--on={host}")
-    assert world.member("alice") is None and world.panes() == {}
+    assert world.member("alice") is None
+    assert world.panes() == {}
 
 
 def test_a_remote_teammate_is_judged_there_asks_here_and_reconnects(world):
@@ -78,8 +82,10 @@ def test_a_remote_teammate_is_judged_there_asks_here_and_reconnects(world):
     world.swarm("spawn", "alice", "Go", "--on", "far:work")
     request = world.calls("alice", 2)
     assert [result["content"] for result in request.results[:3]] == ["     1\tone", "a.txt:1:one", f"{there}\none"]
-    assert "Read(denied)" in request.results[3]["content"] and "Far rules" in request.system
-    assert "secret) on far" in world.request().text and (world.folder / "scratch/n").exists()
+    assert "Read(denied)" in request.results[3]["content"]
+    assert "Far rules" in request.system
+    assert "secret) on far" in world.request().text
+    assert (world.folder / "scratch/n").exists()
     world.team.deny(world.request().id)
     world.calls("alice", 3)
     assert "-one\n+two" in world.request().text
@@ -93,6 +99,7 @@ def test_a_remote_teammate_is_judged_there_asks_here_and_reconnects(world):
     assert world.calls("alice", 6).new.startswith("two\n0")
     until(lambda: not is_running(int((there / "pid").read_text())))
     assert [task["id"][0] for task in world.json("tasks", "list") if task["type"] == "remote_agent"] == ["r"]
-    assert "on far" in world.error("undo", "alice") and "on far" in world.error("changes", "alice")
+    assert "on far" in world.error("undo", "alice")
+    assert "on far" in world.error("changes", "alice")
     world.swarm("shutdown")
     assert not any(process.name() == "ssh" for process in world.processes())

@@ -42,7 +42,8 @@ def test_a_kill_in_an_edit_leaves_the_old_file_and_undo_still_works(world):
     killed_in_an_edit(world, at_write=1)
     assert (world.project / "big").read_text() == "second\n" + OLD
     assert world.json("undo", "lead", "-t", "project")["restored"] == ["big"]
-    assert (world.project / "big").read_text() == "first\n" + OLD and os.listdir(world.project) == ["big"]
+    assert (world.project / "big").read_text() == "first\n" + OLD
+    assert os.listdir(world.project) == ["big"]
 
 
 @pytest.mark.parametrize("at_write", [1, 2])
@@ -52,7 +53,8 @@ def test_a_file_with_hard_links_is_put_back_when_the_crash_is_cleared_up(world, 
     killed_in_an_edit(world, at_write)
     assert (world.project / "big").read_text() != "second\n" + OLD
     world.swarm("shutdown", "-t", "project")
-    assert (world.project / "link").read_text() == "second\n" + OLD and (world.project / "big").stat().st_nlink == 2
+    assert (world.project / "link").read_text() == "second\n" + OLD
+    assert (world.project / "big").stat().st_nlink == 2
 
 
 def test_a_torn_file_that_the_person_has_rewritten_is_left_alone(world):
@@ -86,8 +88,11 @@ def test_an_edit_keeps_the_mode_the_owner_and_the_attributes(world):
         os.setxattr(path, "user.origin", b"kept")
     world.run(call("Edit", file_path="a", old_string="old", new_string="new"))
     after = path.stat()
-    assert path.read_text() == "new" and after.st_mtime > 1
-    assert (after.st_mode, after.st_uid, after.st_gid) == (before.st_mode, owner, before.st_gid)
+    assert path.read_text() == "new"
+    assert after.st_mtime > 1
+    assert after.st_mode == before.st_mode
+    assert after.st_uid == owner
+    assert after.st_gid == before.st_gid
     assert not has_attributes or os.getxattr(path, "user.origin") == b"kept"
 
 
@@ -105,7 +110,8 @@ def test_undo_refuses_a_damaged_snapshot(world, damage):
     damage(snapshot_of(world, "old"))
     assert "damaged" in world.json("changes", "--diff", "-t", "project-run")[0]["diff"]
     undone = world.swarm("undo", "lead", "-t", "project-run", status=1)
-    assert "Restored a" not in undone.stdout and "a: its snapshot" in undone.stderr
+    assert "Restored a" not in undone.stdout
+    assert "a: its snapshot" in undone.stderr
     assert [(world.project / name).read_text() for name in "ab"] == ["new", "before"]
 
 
@@ -151,14 +157,16 @@ LEGACY = "größe = 1\nx = 2\n".encode("cp1252")
 def test_a_change_that_would_damage_the_encoding_is_refused(world, content, change, cause):
     world.write({"a": content})
     _, result = world.run(call("Read", file_path="a"), change)
-    assert result["is_error"] and cause in result["content"]
+    assert result["is_error"]
+    assert cause in result["content"]
     assert (world.project / "a").read_bytes() == content
 
 
 def test_read_says_that_a_file_is_not_utf_8_and_an_ascii_edit_keeps_it(world):
     world.write({"a": LEGACY})
     read, _ = world.run(call("Read", file_path="a"), call("Edit", file_path="a", old_string="1", new_string="3"))
-    assert "not UTF-8" in read["content"] and (world.project / "a").read_bytes() == LEGACY.replace(b"1", b"3")
+    assert "not UTF-8" in read["content"]
+    assert (world.project / "a").read_bytes() == LEGACY.replace(b"1", b"3")
 
 
 def work_to_merge(world):
@@ -209,7 +217,8 @@ def test_a_merge_that_was_killed_half_way_can_be_run_again(world):
     assert "index.lock" in world.error("merge", "alice")
     (world.project / ".git/index.lock").unlink()
     world.swarm("merge", "alice")
-    assert world.git("status", "--porcelain") == " M mine\n" and (world.project / "z").exists()
+    assert world.git("status", "--porcelain") == " M mine\n"
+    assert (world.project / "z").exists()
 
 
 def test_ctrl_c_does_not_stop_a_merge_half_way(world):

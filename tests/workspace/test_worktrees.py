@@ -27,7 +27,8 @@ def test_a_worktree_needs_a_repository(world, team):
 def test_a_failed_set_up_leaves_no_member_and_no_branch(world, team):
     world.repository({"a": "a\n"})
     assert "status 3.\nno luck" in world.error("spawn", "alice", "--worktree", "--setup", "echo no luck; exit 3")
-    assert world.member("alice") is None and world.git("branch") == "* main\n"
+    assert world.member("alice") is None
+    assert world.git("branch") == "* main\n"
 
 
 def test_teammates_commit_apart_in_worktrees_that_were_set_up(world):
@@ -38,7 +39,8 @@ def test_teammates_commit_apart_in_worktrees_that_were_set_up(world):
         world.swarm("spawn", name, "--worktree", "--setup", "echo set up > ready")
     world.team.broadcast("Go")
     world.settle()
-    assert world.calls("alice", 2).new == "set up" and world.git("status", "--porcelain") == ""
+    assert world.calls("alice", 2).new == "set up"
+    assert world.git("status", "--porcelain") == ""
     for name in ("alice", "bob"):
         assert world.git("log", "-1", "--format=%s", f"swarm/project/{name}") == f"{name}\n"
     assert [change["path"] for change in world.json("changes", "bob")] == ["bob", "bob.loose"]
@@ -53,7 +55,8 @@ def test_delete_names_those_whose_work_is_not_merged(world, alice):
 
 def test_a_file_of_the_persons_stops_a_merge_until_it_is_out_of_the_way(world, alice):
     world.write({"a": "my own edit\n", "alice.loose": "mine"})
-    assert "checkout is as it was" in world.error("merge", "alice") and not (world.project / "alice").exists()
+    assert "checkout is as it was" in world.error("merge", "alice")
+    assert not (world.project / "alice").exists()
     (world.project / "alice.loose").unlink()
     world.swarm("merge", "alice")
     found = [(world.project / name).read_text() for name in ("a", "alice", "alice.loose")]
@@ -72,14 +75,16 @@ def test_a_second_merge_makes_no_commit(world, alice):
 
 def test_undo_moves_the_work_from_the_worktree_to_a_ref(world, alice):
     kept = world.json("undo", "alice")["kept_in"]
-    assert not (alice / "alice.loose").exists() and world.git("show", f"{kept}:alice.loose") == "more\n"
+    assert not (alice / "alice.loose").exists()
+    assert world.git("show", f"{kept}:alice.loose") == "more\n"
 
 
 @pytest.mark.parametrize("command", ["merge", "undo"])
 def test_delete_removes_a_worktree_whose_work_is_dealt_with(world, alice, command):
     world.swarm(command, "alice")
     world.swarm("delete")
-    assert world.git("branch") == "* main\n" and len(world.git("worktree", "list").splitlines()) == 1
+    assert world.git("branch") == "* main\n"
+    assert len(world.git("worktree", "list").splitlines()) == 1
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
@@ -94,7 +99,8 @@ def test_a_sandboxed_subagent_works_in_a_worktree_and_its_parent_merges(world):
     answer, merged = world.run(
         call("Agent", prompt="Go", isolation="worktree"), merge, options=("--sandbox", "--allow", "Merge")
     )
-    assert "?? b" in answer["content"] and "Merged" in merged["content"]
+    assert "?? b" in answer["content"]
+    assert "Merged" in merged["content"]
     assert sorted(path.name for path in world.project.iterdir()) == [".git", "a", "b"]
 
 
@@ -140,9 +146,11 @@ def test_three_teammates_a_conflict_and_a_failing_hook_end_in_one_branch_that_pa
     world.model.default = others
     world.swarm("start", "Build a calculator", "--from", "team.toml")
     world.settle()
-    assert "add is wrong" in world.calls("ann", 4).new and "checkout is as it was" in world.model.seen("lead")[-1].text
+    assert "add is wrong" in world.calls("ann", 4).new
+    assert "checkout is as it was" in world.model.seen("lead")[-1].text
     assert [item["status"] for item in world.json("board", "list")] == ["completed"] * 3
-    assert world.git("status", "--porcelain") == "" and world.git("branch", "--no-merged") == ""
+    assert world.git("status", "--porcelain") == ""
+    assert world.git("branch", "--no-merged") == ""
     assert (world.project / "README").exists()
     subprocess.run([sys.executable, "-Bc", "import check, calc; assert calc.sub(calc.add(1, 2), 1) == 2"], check=True)
 
@@ -200,4 +208,5 @@ def test_a_failed_set_up_shows_its_command_and_both_ends_of_its_output(world):
     world.repository({"a": ""})
     world.swarm("create", "--no-console")
     error = world.error("spawn", "alice", "--worktree", "--setup", "sleep 600 & echo Cause; seq 99; exit 3")
-    assert "exit 3`, exited with status 3.\nCause\n1\n" in error and error.endswith("98\n99\n")
+    assert "exit 3`, exited with status 3.\nCause\n1\n" in error
+    assert error.endswith("98\n99\n")
