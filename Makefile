@@ -8,7 +8,7 @@ demo: programs .venv/.installed
 	@$(BIN)/swarm demo
 
 test: programs .venv/.installed-dev
-	$(BIN)/pytest -n 5 --dist worksteal -m "$(MARKS)" $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -p no:anyio -p no:libtmux -n 5 --dist worksteal -m "$(MARKS)" $(ARGS)
 
 test-all:
 	$(MAKE) test MARKS=
