@@ -135,20 +135,32 @@ def measure_coverage():
 
 
 def _load():
-    import typer
-
     from swarm import ops, state
     from swarm.cli import build
     from swarm.entrypoints import launcher, mcp_server  # noqa: F401
     from swarm.tools import mcp_client, outside_members  # noqa: F401
     from swarm.web import server  # noqa: F401
 
-    typer.main.get_command(build())
+    build()
     for package in (ops, state):
         for module in pkgutil.iter_modules(package.__path__):
             getattr(package, module.name)
+    _build_lazy_parts()
     for with_mcp in (False, True):
         launcher.load_for_forking(with_mcp)
+
+
+def _build_lazy_parts():
+    """What the libraries build on first use, which would otherwise be in every forked process."""
+    import typer
+
+    from swarm.cli import build
+    from swarm.providers.anthropic_sdk import anthropic
+    from swarm.providers.models import DEFAULT_MODEL
+    from swarm.testing.strictness import model_info
+
+    typer.main.get_command(build()).commands["run"].make_context("run", ["Go"])
+    anthropic.types.ModelInfo.construct(**model_info(DEFAULT_MODEL, 200_000))
 
 
 def _become(job, streams):
