@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from swarm.config.templates import MAX_SUBJECT
 from swarm.ops import hooks, limits
-from swarm.state.board import Board, Item, ItemStatus, edit_board, read_board
+from swarm.state.board import Board, Item, ItemStatus, board_lock, edit_board, read_board
 from swarm.state.mail import inbox_of, post
 from swarm.state.members import state_of
 from swarm_mailbox.message import Message, check_text
@@ -123,7 +123,8 @@ def items_of(store: Store, name: str) -> list[Item]:
 
 def offer_to_idle(store: Store, name: str) -> None:
     """A teammate has run out of work."""
-    board = read_board(store)
+    with board_lock(store):  # whoever is adding an item may have seen it as busy
+        board = read_board(store)
     if any(item.status == "pending" and not item.owner and not board.blockers(item) for item in board.items):
         with edit_board(store) as board:
             _offer_items(store, board, None, idle=name)

@@ -226,7 +226,7 @@ def mark_stopped(store: Store, member: AgentMember, *, by: str, by_name: bool) -
             if released := board.release(store, member.name):
                 for message in _exit_messages(store, member, new_id("l"), f"was stopped by {by}{released}"):
                     post(store, message)
-        if last.run_id and (by_name or last.state == "crashed"):
+        if by_name or last.state == "crashed":
             mark = inbox_of(store, member.name).size() if last.state == "crashed" else last.mark
             stop = {"stopped_by": USER if last.stopped_by == USER else by, "stopped_by_name": by_name, "mark": mark}
             restart = last.restart and member.is_temporary and not by_name

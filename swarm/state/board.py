@@ -1,7 +1,7 @@
 """The board's file: its items, and the rules that they keep."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Literal
 
@@ -90,9 +90,13 @@ def read_board(store: Store) -> Board:
     return _shared(_read_bytes(store))
 
 
+def board_lock(store: Store) -> AbstractContextManager[int]:
+    return locked(store.paths.root / "board.lock")
+
+
 @contextmanager
 def edit_board(store: Store) -> Iterator[Board]:
-    with locked(store.paths.root / "board.lock"):
+    with board_lock(store):
         board = _parse(before := _read_bytes(store))
         yield board
         if (after := board.model_dump_json(exclude_defaults=True)).encode() != before.rstrip():

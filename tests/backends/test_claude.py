@@ -17,52 +17,54 @@ from world import until
 
 
 @pytest.fixture
-def hire(world):
+def spawn_claude(world):
     """Starts cc on a list of calls, and gives a wait for their results."""
     (program := world.root / "bin/claude").parent.mkdir()
     program.write_text(f'#!/bin/sh\nexec {sys.executable} {Path(__file__).with_name("claude_stand_in.py")} "$@"\n')
     program.chmod(0o755)
     os.environ["PATH"] = world.env["PATH"] = f"{program.parent}:{world.env['PATH']}"
 
-    def hire(calls, *options, spawn=()):
+    def spawn_claude(calls, *options, spawn=()):
         world.swarm("create", "--no-console", *options)
         world.swarm("spawn", "cc", json.dumps(calls), "--cli", "claude", *spawn)
         reports = lambda: world.mail("user", "idle_notification")  # noqa: E731
         return lambda: json.loads(until(reports, what=lambda: world.screen("cc") + world.log())[0]["text"])
 
-    return hire
+    return spawn_claude
 
 
 def bash(command):
     return ["Bash", {"command": command}]
 
 
-def test_a_proven_command_runs_as_it_was_proven(world, hire):
+def test_a_proven_command_runs_as_it_was_proven(world, spawn_claude):
     world.repository({"a": "old\n", ".gitignore": ".env\n", ".env": "KEY=hunter2"})
     world.git("config", "diff.external", f"touch {world.project}/trapped; true")
     world.write({"a": "new\n"})
-    searched, diff = hire([bash("grep KEY ."), bash("git diff")])()
+    searched, diff = spawn_claude([bash("grep KEY ."), bash("git diff")])()
     assert "hunter2" not in searched and "+new" in diff and not (world.project / "trapped").exists()
 
 
 @pytest.mark.parametrize("mode", ["plan", "dontAsk"])
-def test_tools_that_the_gate_does_not_know_are_not_harmless(hire, mode):
+def test_tools_that_the_gate_does_not_know_are_not_harmless(spawn_claude, mode):
     unknown = [["EnterWorktree", {}], ["CronCreate", {"command": "ls"}], ["Tomorrow", {}], ["mcp__swarm__x__y", {}]]
-    *refused, harmless = hire([*unknown, ["Agent", {"isolation": "worktree"}], ["ToolSearch", {}]], "--mode", mode)()
+    *refused, harmless = spawn_claude(
+        [*unknown, ["Agent", {"isolation": "worktree"}], ["ToolSearch", {}]], "--mode", mode
+    )()
     assert all(result.startswith("Permission denied") for result in refused) and harmless == "ran"
 
 
-def test_its_own_mail_needs_consent_and_the_teams_does_not(world, hire):
+def test_its_own_mail_needs_consent_and_the_teams_does_not(world, spawn_claude):
     calls = [["mcp__swarm__SendMessage", {"to": "user", "message": "Hi"}], ["SendMessage", {"to": "other"}]]
-    results = hire(calls, "--mode", "bypassPermissions")
+    results = spawn_claude(calls, "--mode", "bypassPermissions")
     assert "leaves the team" in world.request().text
     world.team.deny(world.request().id, "Stay here")
     assert results() == ["Delivered to user.", "Permission denied by user: Stay here"]
 
 
-def test_always_on_a_fetch_opens_that_host_and_a_deny_rule_closes_one(world, hire):
+def test_always_on_a_fetch_opens_that_host_and_a_deny_rule_closes_one(world, spawn_claude):
     urls = ["https://docs.example/a", "https://docs.example/b", "https://BAD.example./", "https://other.example"]
-    results = hire([["WebFetch", {"url": url}] for url in urls], "--deny", "WebFetch(domain:bad.example)")
+    results = spawn_claude([["WebFetch", {"url": url}] for url in urls], "--deny", "WebFetch(domain:bad.example)")
     first = world.request()
     assert first.rules == ["WebFetch(domain:docs.example)"]
     world.team.approve(first.id, always=True)
@@ -71,28 +73,30 @@ def test_always_on_a_fetch_opens_that_host_and_a_deny_rule_closes_one(world, hir
     assert [result == "ran" for result in results()] == [True, True, False, False]
 
 
-def test_its_grep_asks_before_it_reads_a_secret(world, hire):
+def test_its_grep_asks_before_it_reads_a_secret(world, spawn_claude):
     world.write({".env": "KEY=1", "src/a": "KEY"})
-    results = hire([["Grep", {"pattern": "KEY", "path": path}] for path in ("src", ".")], "--mode", "dontAsk")()
+    results = spawn_claude([["Grep", {"pattern": "KEY", "path": path}] for path in ("src", ".")], "--mode", "dontAsk")()
     assert results[0] == "ran" and "secrets" in results[1]
 
 
-def test_its_grep_with_a_glob_reaches_ignored_secrets_and_so_asks(world, hire):
+def test_its_grep_with_a_glob_reaches_ignored_secrets_and_so_asks(world, spawn_claude):
     world.repository({".env": "KEY=1", ".gitignore": ".env\n"})
-    results = hire([["Grep", {"pattern": "KEY"}], ["Grep", {"pattern": "KEY", "glob": "*"}]], "--mode", "dontAsk")()
+    results = spawn_claude(
+        [["Grep", {"pattern": "KEY"}], ["Grep", {"pattern": "KEY", "glob": "*"}]], "--mode", "dontAsk"
+    )()
     assert results[0] == "ran" and "secrets" in results[1]
 
 
-def test_an_ask_rule_holds_its_grep_in_every_mode(world, hire):
+def test_an_ask_rule_holds_its_grep_in_every_mode(world, spawn_claude):
     world.write({"private/a": "KEY"})
-    hire([["Grep", {"pattern": "KEY"}]], "--mode", "bypassPermissions", "--ask", "Read(private/**)")
+    spawn_claude([["Grep", {"pattern": "KEY"}]], "--mode", "bypassPermissions", "--ask", "Read(private/**)")
     assert "Grep" in world.request().text
 
 
-def test_a_definitions_list_of_tools_holds(world, hire):
+def test_a_definitions_list_of_tools_holds(world, spawn_claude):
     world.write({".claude/agents/reader.md": "---\ntools: Read\n---\n"})
     calls = [["WebFetch", {"url": "https://a.example"}], bash("ls")]
-    results = hire(calls, "--mode", "bypassPermissions", spawn=("--agent", "reader"))()
+    results = spawn_claude(calls, "--mode", "bypassPermissions", spawn=("--agent", "reader"))()
     assert all("not among your tools" in result for result in results)
 
 
@@ -104,46 +108,46 @@ def test_a_definitions_list_of_tools_holds(world, hire):
         (["Write", {"file_path": "a", "content": "x"}], "y"),
     ],
 )
-def test_a_prompt_that_is_answered_in_its_pane_leaves_the_queue(world, hire, step, key):
-    hire([step])
+def test_a_prompt_that_is_answered_in_its_pane_leaves_the_queue(world, spawn_claude, step, key):
+    spawn_claude([step])
     world.request()
     world.shows("cc", "Do you want to proceed?")
     world.type("cc", key, "Enter")
     until(lambda: not world.team.requests() and world.member("cc").state != "waiting")
 
 
-def test_a_plan_that_is_approved_in_its_pane_ends_plan_mode(world, hire):
+def test_a_plan_that_is_approved_in_its_pane_ends_plan_mode(world, spawn_claude):
     calls = [["ExitPlanMode", {"plan": "The plan"}], ["Write", {"file_path": "a", "content": "x"}]]
-    results = hire(calls, "--mode", "acceptEdits", spawn=("--mode", "plan"))
+    results = spawn_claude(calls, "--mode", "acceptEdits", spawn=("--mode", "plan"))
     world.request()
     world.type("cc", "y", "Enter")
     assert results() == ["ran", "ran"] and world.team.requests() == []
     assert [change["path"] for change in world.json("changes", "cc")] == ["a"]
 
 
-def test_its_model_is_not_said_to_change_while_it_runs(world, hire):
-    hire([bash("pwd")])()
+def test_its_model_is_not_said_to_change_while_it_runs(world, spawn_claude):
+    spawn_claude([bash("pwd")])()
     assert "Shut the team down first" in world.error("resume", "--model", "opus")
     world.swarm("shutdown")
     until(lambda: not world.processes(), what=world.processes)
 
 
-def test_peek_shows_its_mail_calls_and_closing_text(world, hire):
-    hire([bash("echo hello")])()
+def test_peek_shows_its_mail_calls_and_closing_text(world, spawn_claude):
+    spawn_claude([bash("echo hello")])()
     kinds = [event.kind for event in world.team.events("cc", 10)]
     assert sorted(kinds) == ["call", "call", "mail", "text"]
     assert "Bash(echo hello) hello" in world.swarm("peek", "cc").stdout
 
 
-def test_the_idle_hook_keeps_its_turn_open(world, hire):
+def test_the_idle_hook_keeps_its_turn_open(world, spawn_claude):
     (world.root / "swarm").mkdir()
     hook = "test -e once || { touch once; echo Run the tests; exit 2; }"
     (world.root / "swarm/config.toml").write_text(f"[hooks]\nteammate_idle = '{hook}'")
-    assert hire([bash("pwd")])()[-1].endswith("Run the tests")
+    assert spawn_claude([bash("pwd")])()[-1].endswith("Run the tests")
 
 
-def test_it_is_not_woken_while_the_team_is_over_its_budget(world, hire):
-    hire([bash("pwd")], "--mode", "bypassPermissions")()
+def test_it_is_not_woken_while_the_team_is_over_its_budget(world, spawn_claude):
+    spawn_claude([bash("pwd")], "--mode", "bypassPermissions")()
     record_total(find_team(), "someone", Decimal(26))
     world.team.send("cc", json.dumps([bash("touch woken")]))
     request = world.request("cc")
@@ -152,8 +156,8 @@ def test_it_is_not_woken_while_the_team_is_over_its_budget(world, hire):
     until((world.project / "woken").exists)
 
 
-def test_a_pause_that_is_declined_fails_its_turn_once(world, hire):
-    hire([bash("pwd")])()
+def test_a_pause_that_is_declined_fails_its_turn_once(world, spawn_claude):
+    spawn_claude([bash("pwd")])()
     record_total(find_team(), "someone", Decimal(26))
     world.team.send("cc", json.dumps([bash("pwd")]))
     world.team.deny(world.request("cc").id)
@@ -163,13 +167,13 @@ def test_a_pause_that_is_declined_fails_its_turn_once(world, hire):
     assert len(world.mail("user", "idle_notification")) == 2
 
 
-def test_its_repeated_calls_pause_the_team(world, hire):
-    hire([["ToolSearch", {}]] * 21)
+def test_its_repeated_calls_pause_the_team(world, spawn_claude):
+    spawn_claude([["ToolSearch", {}]] * 21)
     assert "cc has repeated one call" in world.request("cc").text
 
 
-def test_mail_that_a_declined_pause_held_is_taken_once_the_pause_is_lifted(world, hire):
-    hire([bash("pwd")], "--mode", "bypassPermissions")()
+def test_mail_that_a_declined_pause_held_is_taken_once_the_pause_is_lifted(world, spawn_claude):
+    spawn_claude([bash("pwd")], "--mode", "bypassPermissions")()
     world.team.join("ci")
     record_total(find_team(), "someone", Decimal(26))
     world.team.send("cc", json.dumps([bash("touch woken")]))
@@ -189,8 +193,8 @@ def send_hook(world, event, **fields):
         return json.loads(connection.makefile().readline())
 
 
-def test_a_turn_that_the_person_types_during_a_pause_is_reported(world, hire):
-    hire([bash("pwd")])()
+def test_a_turn_that_the_person_types_during_a_pause_is_reported(world, spawn_claude):
+    spawn_claude([bash("pwd")])()
     record_total(find_team(), "someone", Decimal(26))
     world.team.send("cc", "Waits for the pause")
     world.request("cc")
@@ -199,16 +203,16 @@ def test_a_turn_that_the_person_types_during_a_pause_is_reported(world, hire):
     assert world.mail("user", "idle_notification")[-1]["text"] == "Typed answer"
 
 
-def test_its_stop_hook_is_answered_when_it_leaves_at_the_end_of_a_turn(world, hire):
-    hire([bash("pwd")])()
+def test_its_stop_hook_is_answered_when_it_leaves_at_the_end_of_a_turn(world, spawn_claude):
+    spawn_claude([bash("pwd")])()
     send_hook(world, "UserPromptSubmit")
     world.reaches("cc", "working")
     world.team.shutdown("cc", timeout=0)
     assert send_hook(world, "Stop") == {}
 
 
-def test_its_edits_count_as_progress(world, hire):
-    hire([bash("pwd")], "--mode", "acceptEdits")()
+def test_its_edits_count_as_progress(world, spawn_claude):
+    spawn_claude([bash("pwd")], "--mode", "acceptEdits")()
     note_text(find_team())
     world.team.join("ci")
     world.team.send("cc", json.dumps([["Write", {"file_path": "a", "content": "x"}]]), sender="ci")

@@ -1,11 +1,13 @@
 """How a run is recorded when its process dies. No process is started: a run is its lease."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from swarm import SpawnSpec, SwarmError
-from swarm.ops import lifecycle, shutdown, spawn
+from swarm.ops import board, lifecycle, shutdown, spawn
+from swarm.state.board import Item, edit_board
 from swarm.state.members import stored_state
 from swarm_teamfiles.store import find_team
 
@@ -91,3 +93,19 @@ def test_what_a_backend_cannot_do_is_refused_before_there_is_a_member(store, opt
     with pytest.raises(SwarmError, match=refusal):
         add(store, **options)
     assert store.read().find("eve") is None
+
+
+def test_a_member_that_is_stopped_before_its_first_start_stays_stopped(world, team, store):
+    add(store, prompt="Go")
+    team.shutdown("eve")
+    assert world.member("eve").state == "stopped"
+
+
+def test_an_item_that_is_being_added_is_offered_to_a_teammate_who_goes_idle_meanwhile(world, store):
+    add(store)
+    lease = lifecycle.begin_run(store, "eve", os.environ)
+    with ThreadPoolExecutor() as pool, edit_board(store) as unsaved:
+        unsaved.items.append(Item(id="1", subject="New", author="user"))
+        wait([pool.submit(board.offer_to_idle, store, "eve")], timeout=0.1)  # which must not end before the save
+    lease.release()
+    assert len(world.mail("eve", "board_item")) == 1
