@@ -10,7 +10,7 @@ from swarm_teamfiles.text import visible
 
 def main() -> None:
     wanted = next(iter(sys.argv[1:]), None)
-    gc.disable()  # loading makes no garbage, and looking for it is a tenth of a short command's time
+    gc.set_threshold(100_000)  # loading makes no garbage, and looking for it is a tenth of a short command's time
     if wanted in ("start", "create"):  # first, so that the launcher loads on another core while this does
         from swarm.launcher.daemon import start_daemon
 
@@ -18,8 +18,6 @@ def main() -> None:
     from swarm.cli import build
 
     app = build(wanted)
-    gc.freeze()
-    gc.enable()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     status: object = 0

@@ -262,8 +262,11 @@ class Team:
         interrupt: bool = False,
     ) -> list[ops.mail.Receipt]:
         """Send to a member, to everyone, or to an address outside the team."""
-        send = ops.outside.send if ops.mail.is_outside(to) else ops.mail.send
-        return send(self._store, self._by(sender), to, text, summary=summary, id=id, interrupt=interrupt)
+        team = self._store.read()
+        by = actor(team, sender or self._member)
+        if ops.mail.is_outside(to):
+            return ops.outside.send(self._store, by, to, text, summary=summary, id=id, interrupt=interrupt)
+        return ops.mail.send(self._store, by, to, text, summary=summary, id=id, interrupt=interrupt, team=team)
 
     def refresh_environment(self) -> None:
         ops.restart.refresh_environment(self._store, self._by().name)

@@ -10,9 +10,8 @@ from swarm.permissions.rules import check_rule
 from swarm.tools import TOOL_NAMES
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import LEAD, USER, check_member_name, fold
-from swarm_teamfiles.schema import Effort, Hooks, Mode
+from swarm_teamfiles.schema import MAX_SUBJECT, Effort, Hooks, Mode
 
-MAX_SUBJECT = 500  # characters in the subject of a board item
 _SHIPPED = Path(__file__).with_name("shipped")
 
 

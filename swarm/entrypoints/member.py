@@ -1,6 +1,7 @@
 """A member's process: an agent or the console in a pane, or the whole team under `swarm run`."""
 
 import asyncio
+import gc
 import math
 import os
 import signal
@@ -196,6 +197,7 @@ async def _run(store: Store, name: str) -> RunResult:
     pauses = DiskPauses(store, name, console.tell_at_once if console else lambda text: terminal.write(f"{text}\n"))
     wait_for_room_from_now_on(pauses)
     sink_of = console.sink_of if console else partial(progress_of, Team(store))
+    gc.set_threshold(700)  # the usual one, since this may run for hours
     process = AgentProcess(store, name, None, sink_of, mcp_toolset(store))
     context = process.runner.context
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):

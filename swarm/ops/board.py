@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from swarm.config.templates import MAX_SUBJECT
 from swarm.ops import hooks, limits
 from swarm.state.board import Board, Item, ItemStatus, board_lock, edit_board, read_board
 from swarm.state.mail import inbox_of, post
@@ -11,7 +10,7 @@ from swarm.state.members import state_of
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, derived_id
-from swarm_teamfiles.schema import Member
+from swarm_teamfiles.schema import MAX_SUBJECT, Member
 from swarm_teamfiles.store import Store
 
 

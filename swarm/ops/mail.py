@@ -115,10 +115,11 @@ def send(
     summary: str | None = None,
     id: str | None = None,
     interrupt: bool = False,
+    team: TeamFile | None = None,
 ) -> list[Receipt]:
-    """Send to one member, or with `*` or `all` to every other."""
+    """Send to one member, or with `*` or `all` to every other. `team` saves reading the file again."""
     check_mail(text, summary, id)
-    team = store.read()
+    team = team or store.read()
     everyone = is_everyone(to)
     recipients = _audience(team, sender) if everyone else [get_member(store, team, to)]
     if sender.is_agent and recipients == [sender]:
@@ -132,7 +133,8 @@ def send(
     receipts = []
     for recipient in recipients:
         message = Message(id=id or "", sender=sender.name, to=recipient.name, text=text, summary=summary)
-        message.broadcast, message.interrupt = everyone or None, interrupt or None
+        if everyone or interrupt:
+            message.broadcast, message.interrupt = everyone or None, interrupt or None
         receipts.append(_deliver(store, team, recipient, message))
     return receipts
 

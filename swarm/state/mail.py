@@ -29,9 +29,8 @@ def post(store: Store, message: Message, team: TeamFile | None = None) -> bool:
     once = bool(message.id)
     sender = (team or store.read()).find(message.sender)
     now = time.time_ns()
-    message.id = message.id or timed_id("m", now // 1000)
-    message.timestamp = timestamp(now)
-    message.color = sender.color if sender else None
+    id = message.id or timed_id("m", now // 1000)
+    vars(message).update(id=id, timestamp=timestamp(now), color=sender and sender.color)  # quicker than three setattrs
     return inbox_of(store, message.to).append(message, once=once)
 
 

@@ -185,9 +185,12 @@ def locked(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[int]:
 
 
 def read_file(path: Path) -> bytes:
-    """The content of a file that is only ever replaced whole."""
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    """The content of a file that is only ever replaced whole. A file object would double the time."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(fd, os.fstat(fd).st_size)
+    finally:
+        os.close(fd)
 
 
 def sync_folder(path: Path) -> None:

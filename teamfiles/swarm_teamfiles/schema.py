@@ -12,6 +12,7 @@ from swarm_teamfiles.text import headline
 
 FORMAT = 1
 MAX_MEMBERS = 512
+MAX_SUBJECT = 500  # characters in the subject of a board item
 DEFAULT_MODEL = "claude-sonnet-5-6"
 DEFAULT_BUDGET = 25.0
 DEFAULT_MAX_AGENTS = 32
