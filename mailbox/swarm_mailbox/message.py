@@ -53,7 +53,7 @@ class Message(BaseModel):
     whole_team: bool | None = None
 
     def line(self) -> bytes:
-        return self.model_dump_json(exclude_none=True).encode()
+        return self.__pydantic_serializer__.to_json(self, by_alias=True, exclude_none=True)
 
 
 def check_text(*parts: str | None) -> None:

@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from libtmux.common import tmux_cmd
 
 from swarm_teamfiles.errors import SwarmError
 
@@ -38,6 +37,8 @@ def find_tmux() -> str:
 
 
 def check_version() -> None:
+    from libtmux.common import tmux_cmd  # here, since it is slow to load and most commands need no tmux
+
     printed = "".join(tmux_cmd("-V", tmux_bin=find_tmux()).stdout)
     version = re.match(r"tmux (\d+)\.(\d+)", printed)
     if version and (int(version[1]), int(version[2])) < (3, 2):

@@ -13,11 +13,9 @@ def in_agents_command() -> bool:
 
 def actor(team: TeamFile, claimed: str | None = None) -> Member:
     """Who a command or a program acts as. What an agent runs can only act as that agent."""
-    if claimed and not in_agents_command():
-        return team.member(claimed)
-    own = os.environ.get("SWARM_MEMBER") or USER
     if not in_agents_command():
-        return team.member(own)
+        return team.member(claimed or os.environ.get("SWARM_MEMBER") or USER)
+    own = os.environ.get("SWARM_MEMBER") or USER
     if os.environ.get("SWARM_TEAM") != team.name or own == USER:
         raise SwarmError("An agent's command can act only as that agent, in its own team.")
     if claimed and team.member(claimed).name != own:
