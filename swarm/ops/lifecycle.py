@@ -151,11 +151,10 @@ def abort_start(store: Store, name: str, cause: str) -> None:
 def end_run(
     store: Store, member: AgentMember, last: MemberState, reason: ExitReason, agent: AgentState, send: SendFunction
 ) -> None:
-    """Every run ends here, once its processes are gone. Each step can be repeated, in case we die too."""
+    """Every run ends here, after its processes and tasks. Each step can be repeated, in case we die too."""
     name, is_final = member.name, reason.is_final_for(member)
     if not reason.crash:  # after a crash its questions stand, for the run that follows
         approvals.withdraw_all(store, name)
-    abandon_tasks(store, send, name, last.run_id, "crashed" if reason.crash else "stopped")
     how = reason.how
     if reason.by_name or reason.alone or (reason.crash and is_final):
         how += board.release(store, name)
@@ -242,7 +241,7 @@ def reconcile(store: Store, member: AgentMember, cause: str) -> None:
         return
     end_descendants(last.run_id)
     edit_log(store).recover()
-    abandon_tasks(store, post, name, last.run_id, "crashed")  # now, since their notifications are work to restart for
+    abandon_tasks(store, post, name, last.run_id, "crashed")  # their notifications are work to restart for
     agent = History(store.paths.of(name).transcript).state
     record_total(store, name, agent.spend.budgeted_usd)
     inbox = inbox_of(store, name)

@@ -15,6 +15,7 @@ from swarm.ops import approvals, board, hooks, lifecycle, limits
 from swarm.ops.lifecycle import ExitReason
 from swarm.ops.mail import deliver
 from swarm.ops.merge import edit_log
+from swarm.ops.notifications import abandon_tasks
 from swarm.ops.policy import policy_of
 from swarm.ops.shutdown import request_shutdown
 from swarm.permissions.access import Roots
@@ -74,7 +75,7 @@ class MemberRunner:
         run_id = reporter.current.run_id
         inbox = InboxWatcher(inbox_of(store, name), history.state.bookmark)
         shutdown, tasks = ShutdownHandler(store, name, run_id), TaskRunner(store, inbox)
-        tasks.has_delegated = bool(history.state.steps)  # an earlier run may have
+        tasks.may_have_open = bool(history.state.steps)  # from an earlier run
         workspace = _workspace(store, name, run_id, lambda: history.state.seen)
         ask = Approvals(store, inbox, shutdown, reporter).ask
         self.context = ToolContext(store, name, run_id, workspace, history, tasks, inbox, shutdown, ask)
@@ -126,10 +127,12 @@ class MemberRunner:
         await self.close()
         context, store = self.context, self.context.store
         member, agent = context.member, context.history.state  # only now, since it fails if the team is deleted
-        if context.tasks.has_delegated and reason.is_final_for(member):
+        if context.tasks.may_have_open and reason.is_final_for(member):
             for child in store.read().agents:
                 if child.parent == member.name and child.is_temporary:
                     request_shutdown(store, member, child, force=True)
+        if context.tasks.may_have_open:
+            abandon_tasks(store, deliver, member.name, context.run_id, "stopped")
         if member.role == "dream" and reason.finished and agent.answer.strip() and not agent.error:
             replace_file(store.paths.notes, agent.answer)
         lifecycle.end_run(store, member, self.reporter.close(), reason, agent, deliver)
@@ -178,7 +181,7 @@ class MemberRunner:
         context = self.context
         if not context.member.is_temporary:
             return False
-        tasks = context.tasks.files.open_tasks() if context.tasks.has_delegated else []
+        tasks = context.tasks.files.open_tasks() if context.tasks.may_have_open else []
         if any(task.owner == context.name and task.agent and not task.is_over for task in tasks):
             return False
         context.inbox.refresh()

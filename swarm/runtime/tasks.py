@@ -20,11 +20,12 @@ class TaskRunner:
     def __init__(self, store: Store, inbox: InboxWatcher) -> None:
         self._store, self._inbox, self.files = store, inbox, task_store(store)
         self._running: dict[str, tuple[asyncio.Task[Outcome], asyncio.Task[None]]] = {}
-        self.has_delegated = False  # only then is it worth looking for tasks that other agents run for this one
+        self.may_have_open = False  # tasks of its own. Looking reads every open task of the team
         self._closing = False
 
     def start(self, task: Task, work: Coroutine[None, None, Outcome]) -> None:
         task.start()
+        self.may_have_open = True
         try:
             self.files.add(task, durable=task.background)
         except BaseException:

@@ -149,7 +149,7 @@ async def delegate(context: ToolContext, spec: SpawnSpec) -> Output:
     """In the foreground, wait for its answer, and take it along if this call is interrupted."""
     spawning = asyncio.create_task(asyncio.to_thread(spawn.spawn, context.store, context.member, spec))
     tasks = context.tasks
-    tasks.has_delegated = True
+    tasks.may_have_open = True
     if spec.background:
         return in_background(context, tasks.files.get(str((await spawning).task)))
 
