@@ -14,7 +14,7 @@ from world import BIN
 
 ROUNDS = 5
 WORK = {
-    "hire": "hire 8, until all have called the model",
+    "hire": "spawn 8, until all have called the model",
     "mail": "SendMessage to an idle teammate's next request",
     "shutdown": "shut down 8",
     "memory": "memory of a lead and 8 (PSS)",

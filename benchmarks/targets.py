@@ -73,7 +73,7 @@ def lives(world):
     yield "a crash is reported", "1 s", duration(time.monotonic() - start)
     start = time.monotonic()
     team.send("alice", "Wake up")
-    yield "reviving an agent of 500 turns, to its request", "0.5 s", duration(world.calls("alice", 502).at - start)
+    yield "restarting an agent of 500 turns, to its request", "0.5 s", duration(world.calls("alice", 502).at - start)
 
     team.spawn("bob")
     delays = []
