@@ -69,6 +69,9 @@ class AgentProcess:
                     reason = await own.run()
         except TeamGone:
             reason = lifecycle.hung_up()
+        except Exception:
+            await own.close()  # if the team's folder is being removed, no launcher will end its processes
+            raise
         finally:
             self._closing = True
             watcher.cancel()

@@ -46,7 +46,7 @@ def test_mail_that_meets_a_too_long_error_is_still_seen(world):
 def test_mail_that_is_longer_than_the_window_is_cut_in_the_middle(world):
     world.model.window = 20_000
     world.model.script("lead", say("Done."))
-    world.swarm("run", "Start " + "x" * 500_000 + " end")
+    world.swarm("run", "-", input="Start " + "x" * 500_000 + " end")
     assert re.search("Start x+\n.*whole is in.*x end", world.model.requests[-1].new, re.DOTALL)
 
 
