@@ -17,6 +17,7 @@ from swarm.ops.authority import actor, in_agents_command, require_person
 from swarm_mailbox import watch
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import is_everyone
 from swarm_teamfiles.schema import AgentMember, Effort, Member, Mode, TeamFile, TeamKind
 from swarm_teamfiles.store import Store, all_teams, find_team, is_live, teams_here
 
@@ -243,7 +244,7 @@ class Team:
         interrupt: bool = False,
     ) -> ops.mail.Receipt:
         """When this returns the message is on disk. A repeat with the same `id` is dropped."""
-        if ops.mail.is_everyone(to):
+        if is_everyone(to):
             raise SwarmError("Use broadcast() to write to everyone.")
         return self.route(to, text, sender, summary, id, interrupt)[0]
 

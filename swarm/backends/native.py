@@ -73,9 +73,10 @@ class NativeBackend(Backend):
         await super().idle()
 
     def _model(self) -> Model:
-        store, member = self.context.store, self.context.member
-        provider, name = split_model(resolve_model(member.model or store.read().model))
-        return Model(load_provider(provider, store.paths.members), name, member.effort or store.read().effort)
+        team = self.context.store.read()
+        member = team.agent(self.context.name)
+        provider, name = split_model(resolve_model(member.model or team.model))
+        return Model(load_provider(provider, self.context.store.paths.members), name, member.effort or team.effort)
 
     def _tools(self) -> list[Tool[ToolContext]]:
         member, extra = self.context.member, self.toolset.tools() if self.toolset else []

@@ -10,7 +10,7 @@ from swarm.cli.output import paint, report, say, say_json
 from swarm.tui.labels import kind_of, known_color, sender_of
 from swarm_mailbox.message import Message, MessageType
 from swarm_teamfiles.errors import TimedOut, UsageError
-from swarm_teamfiles.names import ALL, fold
+from swarm_teamfiles.names import is_everyone
 from swarm_teamfiles.text import headline, visible
 
 Text = Annotated[str, Argument(help="The message, or - to read it from standard input.")]
@@ -37,7 +37,7 @@ def send(
     receipts = team.route(to, text_or_stdin(text), summary=summary, id=id, interrupt=interrupt)
     fields = [vars(receipt) for receipt in receipts]
     said = "\n".join(map(str, receipts)) or "There is nobody else in the team."
-    report(as_json, fields if fold(to) in ("*", ALL) else fields[0], said)
+    report(as_json, fields if is_everyone(to) else fields[0], said)
 
 
 def broadcast(

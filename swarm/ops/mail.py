@@ -16,7 +16,7 @@ from swarm_mailbox.inbox import Follower, take_unread
 from swarm_mailbox.message import Message, check_text
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.names import ALL, USER, fold
+from swarm_teamfiles.names import USER, is_everyone
 from swarm_teamfiles.schema import Member, TeamFile
 from swarm_teamfiles.store import Store
 
@@ -86,10 +86,6 @@ def _restart(store: Store, recipient: Member, message: Message, outcome: Outcome
     except SwarmError as error:
         return Receipt(message.id, recipient.name, "queued", f"it could not be restarted. {error}")
     return Receipt(message.id, recipient.name, "restarted", was=current.state)
-
-
-def is_everyone(name: str) -> bool:
-    return name == "*" or fold(name) == ALL
 
 
 def is_outside(to: str) -> bool:

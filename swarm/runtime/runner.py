@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from pathlib import Path
@@ -29,7 +28,7 @@ from swarm.runtime.reporter import StateReporter
 from swarm.runtime.tasks import TaskRunner
 from swarm.state.mail import inbox_of
 from swarm.state.requests import open_requests
-from swarm.workspace.base import LocalWorkspace, Workspace, command_environment
+from swarm.workspace.base import LocalWorkspace, Workspace
 from swarm.workspace.processes import MARKER
 from swarm.workspace.ssh import SshConnection, SshWorkspace
 from swarm_mailbox.inbox import Entry
@@ -127,11 +126,10 @@ class MemberRunner:
         await self.close()
         context, store = self.context, self.context.store
         member, agent = context.member, context.history.state  # only now, since it fails if the team is deleted
-        if context.tasks.may_have_open and reason.is_final_for(member):
-            for child in store.read().agents:
-                if child.parent == member.name and child.is_temporary:
-                    request_shutdown(store, member, child, force=True)
         if context.tasks.may_have_open:
+            for child in store.read().agents:
+                if child.parent == member.name and child.is_temporary and reason.is_final_for(member):
+                    request_shutdown(store, member, child, force=True)
             abandon_tasks(store, deliver, member.name, context.run_id, "stopped")
         if member.role == "dream" and reason.finished and agent.answer.strip() and not agent.error:
             replace_file(store.paths.notes, agent.answer)
@@ -243,7 +241,7 @@ class MemberRunner:
         if not hooks.configured(context.store, "teammate_idle"):
             return None
         self.reporter.show(activity="the teammate_idle hook")
-        env = command_environment(os.environ) | context.workspace.owner_variables()
+        env = context.workspace.environment()
         facts: dict[str, object] = {"text": text}
         return await asyncio.to_thread(hooks.objection, context.store, "teammate_idle", context.member, facts, env)
 

@@ -1,7 +1,6 @@
 """TaskCreate, TaskGet, TaskList and TaskUpdate: the board. The model knows its items as tasks."""
 
 import asyncio
-import os
 from collections.abc import Mapping
 
 from pydantic import ConfigDict, Field
@@ -11,7 +10,7 @@ from swarm.ops import board
 from swarm.permissions.access import Uses, Verdict
 from swarm.runtime.context import ToolContext
 from swarm.state.board import ItemStatus, read_board
-from swarm.workspace.base import Action, Output, command_environment
+from swarm.workspace.base import Action, Output
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 
@@ -78,7 +77,7 @@ class TaskUpdate(BoardCall):
 async def _prepare(call: BoardCall, context: ToolContext, _: str) -> Action:
     async def perform(_: Verdict) -> Output:
         # In a thread, because a hook may run.
-        env = command_environment(os.environ) | context.workspace.owner_variables()
+        env = context.workspace.environment()
         return Output(await asyncio.to_thread(call.do, context.store, context.member, env))
 
     name = type(call).__name__

@@ -16,6 +16,7 @@ from swarm.state.requests import PlanRequest
 from swarm.workspace.base import Action, Output
 from swarm_mailbox.message import check_text
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import is_everyone
 from swarm_teamfiles.schema import Member, Mode
 from swarm_teamfiles.store import Store
 
@@ -64,7 +65,7 @@ class SendMessage(Arguments):
         if message.type == "plan_approval_response":
             request_id, approve, feedback = message.as_response()
             return str(approvals.answer(store, by, request_id, approve=approve, reason=feedback))
-        if mail.is_everyone(self.to):
+        if is_everyone(self.to):
             raise SwarmError("Ask each member by name. Several calls in one reply will do.")
         if shutdown.request_shutdown(store, by, get_member(store, store.read(), self.to), reason=message.reason):
             return f"Asked {self.to} to shut down. Its answer will come as mail."

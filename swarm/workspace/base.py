@@ -15,18 +15,15 @@ from pydantic import BaseModel
 from swarm.permissions.access import Access, Policy, Roots, Runs, Verdict
 from swarm.permissions.judge import judge
 from swarm.permissions.paths import PathJudge
-from swarm.providers import without_credentials
 from swarm.providers.base import Block
 from swarm.workspace import processes
 from swarm.workspace.edits import Edit, EditLog, digest
-from swarm.workspace.processes import GRACE
+from swarm.workspace.processes import GRACE, bash, command_environment
 from swarm.workspace.sandbox import confine
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.paths import folders_up_to_git_root
 
 MAX_OUTPUT = 256 * 1024 * 1024
-# Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
-_DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
 MAX_INSTRUCTIONS = 100_000  # characters of each file
 
 
@@ -70,6 +67,10 @@ class Workspace(ABC):
 
     def paths(self) -> PathJudge:
         return PathJudge(self.policy(), self.roots)
+
+    def environment(self) -> dict[str, str]:
+        """For a command or a hook that runs on this machine."""
+        return command_environment(os.environ) | self.owner_variables()
 
     @abstractmethod
     async def prepare(self, operation: FileOperation, arguments: BaseModel) -> Action:
@@ -116,7 +117,7 @@ class LocalWorkspace(Workspace):
         return judge(access, policy, self.roots)
 
     async def run(self, command: str, verdict: Verdict, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
-        env = command_environment(os.environ) | dict(env) | self.owner_variables()
+        env = self.environment() | dict(env)
         argv = bash(verdict.command or command)
         if verdict.sandboxed:
             argv = await asyncio.to_thread(confine, argv, self.paths(), env)
@@ -150,15 +151,6 @@ class LocalWorkspace(Workspace):
         return Edit(
             agent=self.agent, on_behalf_of=self.on_behalf_of, path=str(path), before=digest(before), after=digest(after)
         )
-
-
-def command_environment(env: Mapping[str, str]) -> dict[str, str]:
-    kept = {k: v for k, v in without_credentials(env).items() if k not in _DROPPED and not k.startswith("BASH_FUNC_")}
-    return kept | {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
-
-
-def bash(command: str) -> list[str]:
-    return ["bash", "--noprofile", "--norc", "-c", command]
 
 
 class _Pump:

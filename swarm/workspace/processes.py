@@ -1,4 +1,4 @@
-"""Ending what an agent started, and nothing else.
+"""Starting processes for an agent, and ending what it started and nothing else.
 
 A process can leave its parent, its session and its environment behind, so it is known as an owner's in three ways:
 
@@ -25,6 +25,7 @@ from typing import BinaryIO
 
 import psutil
 
+from swarm.providers import without_credentials
 from swarm_teamfiles.clock import poll
 from swarm_teamfiles.files import read_lines
 from swarm_teamfiles.paths import swarm_home
@@ -34,6 +35,17 @@ MARKER = "SWARM_LIFE"
 GRACE = 1.0
 HAS_TAGS = sys.platform == "linux"
 MAX_OUTPUT = 20_000
+# Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
+_DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
+
+
+def command_environment(env: Mapping[str, str]) -> dict[str, str]:
+    kept = {k: v for k, v in without_credentials(env).items() if k not in _DROPPED and not k.startswith("BASH_FUNC_")}
+    return kept | {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+
+
+def bash(command: str) -> list[str]:
+    return ["bash", "--noprofile", "--norc", "-c", command]
 
 
 def _tag_of(owner: str) -> int:

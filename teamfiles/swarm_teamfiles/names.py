@@ -19,6 +19,10 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
+def is_everyone(address: str) -> bool:
+    return address == "*" or fold(address) == ALL
+
+
 def _fits(character: str) -> bool:
     # Marks count as letters: Devanagari and Thai cannot be written without them.
     return character in "-_" or unicodedata.category(character) in ("Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Nd")
