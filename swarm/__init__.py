@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from swarm.api import Team
     from swarm.ops.create import LeadSpec, Settings
+    from swarm.ops.merge import MergeOptions
     from swarm.ops.spawn import SpawnSpec
     from swarm.ops.status import Status
     from swarm.state.requests import Request
@@ -13,13 +14,25 @@ if TYPE_CHECKING:
     from swarm_mailbox.message import Message
     from swarm_teamfiles.errors import SwarmError
 
-__all__ = ["LeadSpec", "Message", "Request", "Settings", "SpawnSpec", "Status", "SwarmError", "Task", "Team"]
+__all__ = [
+    "LeadSpec",
+    "MergeOptions",
+    "Message",
+    "Request",
+    "Settings",
+    "SpawnSpec",
+    "Status",
+    "SwarmError",
+    "Task",
+    "Team",
+]
 
 # `Team`, and types that its methods take and give. Each is loaded on first use, since every command imports this.
 _HOMES = {
     "Team": "swarm.api",
     "LeadSpec": "swarm.ops.create",
     "Settings": "swarm.ops.create",
+    "MergeOptions": "swarm.ops.merge",
     "SpawnSpec": "swarm.ops.spawn",
     "Status": "swarm.ops.status",
     "Request": "swarm.state.requests",

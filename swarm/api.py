@@ -210,6 +210,10 @@ class Team:
     def spawn_with(self, spec: ops.spawn.SpawnSpec) -> AgentMember:
         return ops.spawn.spawn(self._store, self._by(), spec)
 
+    @staticmethod
+    def describe_place(member: AgentMember) -> str:
+        return ops.worktrees.describe_place(member)
+
     def compact(self, name: str) -> str:
         return ops.tasks.compact(self._store, self._by(), name)
 
@@ -228,8 +232,9 @@ class Team:
     def other_resumable_teams(self) -> list[str]:
         return ops.create.other_resumable_teams(self._store)
 
-    def delete(self, *, force: bool = False) -> None:
-        ops.shutdown.delete(self._store, self._by(), force=force)
+    def delete(self, *, force: bool = False, keep_branches: bool = False) -> list[str]:
+        """Gives the branches that were kept."""
+        return ops.shutdown.delete(self._store, self._by(), force=force, keep_branches=keep_branches)
 
     # Mail
 
@@ -371,13 +376,13 @@ class Team:
 
     def left_behind(self, name: str | None = None) -> list[str]:
         """What worktrees hold that no merge brings in."""
-        return ops.merge.all_left_behind(self._store, name)
+        return ops.worktrees.all_left_behind(self._store, name)
 
     def undo(self, name: str) -> ops.changes.Undone:
         return ops.changes.undo(self._store, self._by(), name)
 
-    def merge(self, name: str) -> str | None:
-        return ops.merge.merge_work(self._store, self._by(), name)
+    def merge(self, names: Sequence[str], options: ops.merge.MergeOptions) -> Iterator[ops.merge.Merged]:
+        return ops.merge.merge_work(self._store, self._by(), names, options)
 
     # Panes
 

@@ -167,9 +167,9 @@ class World:
         lifecycle.reconcile_all(store)
         return member
 
-    def worktree(self, name, command="true", setup=None):
+    def worktree(self, name, command="true", **options):
         """The worktree of a stopped teammate, after a command has run in it. No agent is started."""
-        member = self.stopped_teammate(name, worktree=True, setup=setup)
+        member = self.stopped_teammate(name, worktree=True, **options)
         done = subprocess.run(["bash", "-c", command], cwd=member.cwd, env=self.env, capture_output=True)
         assert done.returncode == 0, done.stderr
         return Path(member.cwd)

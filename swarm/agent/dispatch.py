@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from swarm.agent.events import CallEnded, CallStarted, Sink
-from swarm.agent.markup import bounded
+from swarm.agent.markup import MAX_RESULT, bounded
 from swarm.agent.transcript import Decision, History, Result
 from swarm.permissions.access import Reads, Verdict
 from swarm.providers.base import Block, ToolCall, text_block
@@ -164,7 +164,7 @@ class Dispatcher(Generic[Context]):
         except Exception as error:  # whatever a tool raises is the model's to hear about
             output = Output(explain(error), is_error=True)
         text = f"{output.text}\n\n[{output.note}]" if output.note else output.text
-        text = bounded(storable(text), self.outputs) or "(no output)"
+        text = bounded(storable(text), self.outputs, output.limit or MAX_RESULT) or "(no output)"
         content = [*output.images, text_block(text)] if output.images else text
         self.history.add(Result(call=call.id, content=content, is_error=output.is_error, saw=output.saw))
         self.emit(CallEnded(title, text, output.is_error, output.diff))

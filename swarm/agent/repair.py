@@ -45,6 +45,10 @@ class Repairer:
         else:
             self._withdraw_newest(error)
 
+    def add_tool(self, tool: Block) -> None:
+        """A model can call only what its requests list. Thinking is bound to that list, so it has to go."""
+        self._start_anew(without_thinking(self._without_mail()), tools=[*self.history.tools, tool])
+
     def _remove_images(self, error: base.ImagesRefused) -> None:
         messages = copy.deepcopy(self._without_mail())
         images = dict(_images(messages))

@@ -19,6 +19,7 @@ from swarm.runtime.inbox import is_conversation
 from swarm.runtime.prompt import current_notices, start_record
 from swarm.state.mail import inbox_of
 from swarm.tools import PROMPTS, WORKING, read_prompt, role_of, tools_of
+from swarm.tools.messages import EXIT_PLAN_MODE
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import derived_id
@@ -84,7 +85,23 @@ class NativeBackend(Backend):
 
     def _start_record(self) -> Start:
         extra = self.toolset.instructions() if self.toolset else []
-        return start_record(self.context, read_prompt(*PROMPTS[self._role]), self._tools(), extra)
+        offered = [tool for tool in self._tools() if tool is not EXIT_PLAN_MODE or self._is_planning()]
+        return start_record(self.context, read_prompt(*PROMPTS[self._role]), offered, extra)
+
+    def _is_planning(self) -> bool:
+        return self.context.store.read().mode_of(self.context.member) == "plan"
+
+    def _offer_plan_tool(self) -> None:
+        """To an agent that the person has put in plan mode since its start."""
+        history = self.context.history
+        is_offered = any(tool["name"] == EXIT_PLAN_MODE.name for tool in history.tools)
+        if (
+            not is_offered
+            and self._is_planning()
+            and EXIT_PLAN_MODE in self._tools()
+            and history.messages[-1]["role"] == "user"
+        ):
+            self._agent.repairer.add_tool(EXIT_PLAN_MODE.definition)
 
     def _notices(self) -> dict[str, str]:
         notices = current_notices(self.context, self._tools, was_restarted=self._was_restarted)
@@ -95,6 +112,7 @@ class NativeBackend(Backend):
     def _take_mail_between_rounds(self, room: MailRoom) -> None:
         self.context.inbox.refresh()
         if not _is_cancelled():  # by an interrupt or a shutdown that has just arrived
+            self._offer_plan_tool()
             self.take_mail(room, self._notices())
 
     async def _before_model_call(self) -> None:

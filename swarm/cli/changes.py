@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
+from swarm import MergeOptions
 from swarm.cli.options import Json, TeamName, complete_members, open_team
-from swarm.cli.output import paint, report, say, say_json, table, warn
+from swarm.cli.output import paint, report, say, say_json, table, wait_line, warn
 from swarm.tui.labels import DIFF_COLORS
 from swarm_teamfiles.errors import SwarmError
 
@@ -29,10 +30,10 @@ def changes(
         warn(note)
     if as_json:
         return say_json([{key: value for key, value in change.items() if diff or key != "diff"} for change in found])
-    rows = [
-        [str(c["agent"]), f"+{c['added']} -{c['removed']}", str(c["path"]), "in its worktree" if c["worktree"] else ""]
-        for c in found
-    ]
+    rows = []
+    for change in found:
+        where = "landed" if change["landed"] else "in its worktree" if change["worktree"] else ""
+        rows.append([str(change["agent"]), f"+{change['added']} -{change['removed']}", str(change["path"]), where])
     print(table([["AGENT", "LINES", "FILE", ""], *rows]) or "No changes.")
     for change in found if diff else ():
         say(f"\nBy {change['agent']}:")
@@ -54,11 +55,31 @@ def undo(name: Name, team_name: TeamName = None, as_json: Json = False) -> None:
         raise SwarmError(f"These could not be restored, and are as they were: {'; '.join(undone.failed)}")
 
 
-def merge(name: Name, team_name: TeamName = None, as_json: Json = False) -> None:
-    """Bring an agent's worktree into your checkout, uncommitted work included."""
-    team = open_team(team_name)
-    commit = team.merge(name)
-    said = f"Merged the work of {name} as {commit[:12]}." if commit else "Nothing to merge."
-    report(as_json, {"commit": commit}, said)
-    for note in team.left_behind(name):
+def merge(
+    names: Annotated[list[str], Argument(metavar="NAME...", help="Agents, in order.", autocompletion=complete_members)],
+    message: Annotated[
+        str | None, Option("--message", "-m", metavar="TEXT", help="For uncommitted work, or for a squash.")
+    ] = None,
+    squash: Annotated[bool, Option("--squash", help="Make one commit of each agent's work.")] = False,
+    into: Annotated[str | None, Option(metavar="BRANCH", help="Land there, and leave your checkout alone.")] = None,
+    check: Annotated[str | None, Option(metavar="COMMAND", help="In place of the team's check; '' for none.")] = None,
+    no_verify: Annotated[bool, Option("--no-verify", help="Skip your commit hooks.")] = False,
+    team_name: TeamName = None,
+    as_json: Json = False,
+) -> None:
+    """Land agents' work on your branch, if the check passes on the result. Exit 1 if any did not land."""
+    team, results = open_team(team_name), []
+    with wait_line() as show:
+        options = MergeOptions(message, squash, into, check, hooks=not no_verify, on_wait=show)
+        for merged in team.merge(names, options):
+            results.append(merged)
+            if merged.error:
+                warn(merged.error)
+            elif not as_json:
+                say(str(merged))
+    if as_json:
+        say_json([merged.public for merged in results] if len(names) > 1 else results[0].public)
+    for note in (note for merged in results if not merged.error for note in team.left_behind(merged.agent)):
         warn(note)
+    if any(merged.error for merged in results):
+        raise Exit(1)

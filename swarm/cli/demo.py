@@ -11,12 +11,12 @@ from swarm import Team
 from swarm.cli.mail import message_text
 from swarm.cli.output import has_terminal, say
 from swarm.cli.start import attach_terminal, terminal_size
-from swarm.demo import demo_team, is_over, tests_pass
+from swarm.demo import demo_team, history, is_over, tests_pass
 from swarm_teamfiles.clock import poll
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 
-_SCRIPTED = "The model in this demo is scripted: no key, no cost. The panes, mail, edits and tests are real."
+_SCRIPTED = "The model in this demo is scripted: no key, no cost. The panes, mail, edits, tests and merges are real."
 
 
 def demo() -> None:
@@ -27,7 +27,7 @@ def demo() -> None:
     watched = has_terminal()
     say(_SCRIPTED)
     with demo_team(pause=0.06 if watched else 0) as team:
-        say(f"Before: the sample project's tests {'pass' if tests_pass(team) else 'fail'}.\n")
+        say("Before: the sample project has one commit, and two faults that no test finds.\n")
         log = team.mail_log()
 
         def print_new_mail() -> None:
@@ -41,10 +41,12 @@ def demo() -> None:
         elif not poll(partial(_answer_for_person, team, print_new_mail), 120):
             raise SwarmError("The demo did not finish. `swarm doctor` may say why.")
         print_new_mail()
-        passing = tests_pass(team)
-        say(f"\nAfter: the tests {'pass' if passing else 'still fail'}. The team is shut down and removed.")
-    if not passing and not watched:
-        raise SwarmError("The demo's team did not fix the tests.")
+        passing, commits = tests_pass(team), history(team)
+        say(f"\nAfter: the tests {'pass' if passing else 'fail'}, and this is the history:")
+        say("\n".join(f"  {subject}" for subject in commits))
+        say("The team is shut down and removed.")
+    if not (watched or (passing and len(commits) == 3)):
+        raise SwarmError("The demo's team did not land its fixes.")
     say('For a real team: export ANTHROPIC_API_KEY, then `swarm start "your goal"`.')
 
 

@@ -33,7 +33,13 @@ def spawn(
     mode: options.ModeName = None,
     agent: Annotated[str | None, Option(metavar="DEFINITION", help="A name in .claude/agents/, or a file.")] = None,
     worktree: Annotated[bool, Option("--worktree", help="Give it a git worktree and a branch of its own.")] = False,
-    setup: Annotated[str | None, Option(metavar="COMMAND", help="Run this in the new worktree first.")] = None,
+    setup: Annotated[
+        str | None, Option(metavar="COMMAND", help="Set the worktree up with this, in place of copying environments.")
+    ] = None,
+    base: Annotated[
+        str | None, Option(metavar="REF", help="Start the worktree there. Else at your last commit.")
+    ] = None,
+    cwd: Annotated[Path | None, Option(metavar="DIR", help="Work in that folder, or in a worktree of it.")] = None,
     on: Annotated[
         str | None, Option(metavar="HOST[:DIR]", help="Run its file and shell tools on that machine.")
     ] = None,
@@ -49,19 +55,17 @@ def spawn(
     if len(program) > len(words) or len(words) - len(program) > 1:
         raise UsageError("Give the name, then the prompt as one quoted argument, then `--` and any command.")
     prompt = text_or_stdin(words[0]) if len(words) > len(program) else None
-    if setup and not worktree:
-        raise UsageError("--setup is for a worktree. Add --worktree.")
     definition = find_definition(agent, Path(team.info.cwd), may_be_path=True) if agent else None
     spec = SpawnSpec(name, prompt, model=model, effort=effort, mode=mode, definition=definition, cli=cli)
-    spec = replace(spec, worktree=worktree, setup=setup, on=on, in_process=in_process, program=program or None)
+    spec = replace(spec, worktree=worktree, setup=setup, base=base, cwd=cwd and cwd.expanduser())
+    spec = replace(spec, on=on, in_process=in_process, program=program or None)
     if definition and definition.unapplied:
         warn(f"swarm does not apply this from {definition.name}: {', '.join(definition.unapplied)}.")
     member = team.spawn_with(spec)
     status = team.member_status(member.name)
-    where = (
-        f"\nIt works in {member.cwd}, on {member.worktree.branch}, from your last commit." if member.worktree else ""
-    )
-    report(as_json, status.public, f"{member.name} has started in team {team.name}, in mode {status.mode}.{where}")
+    started = f"{member.name} has started in team {team.name}, in mode {status.mode}."
+    worktree_fields = member.worktree and member.worktree.model_dump(include={"path", "branch", "port", "warnings"})
+    report(as_json, status.public | {"worktree": worktree_fields}, f"{started}\n{team.describe_place(member)}".strip())
 
 
 def join(name: Name, team_name: TeamName = None, as_json: Json = False) -> None:
@@ -126,6 +130,9 @@ def delete(
     ] = None,
     team_name: TeamName = None,
     force: Annotated[bool, Option("--force", help="Also kill live agents and discard unmerged work.")] = False,
+    keep_branches: Annotated[
+        bool, Option("--keep-branches", help="Commit the work that is not merged, and leave it as branches.")
+    ] = False,
 ) -> None:
     """Remove a team's mail, transcripts, scratch folder and worktrees. Of several in a folder, name which."""
     named = [name for name in (*(names or ()), team_name) if name is not None]
@@ -136,5 +143,5 @@ def delete(
         raise SwarmError(f"This folder has several teams: {known}. Say which: `swarm delete TEAM`.")
     chosen = [open_team(name) for name in named] or [open_team(None)]
     for team in {team.name: team for team in chosen}.values():
-        team.delete(force=force)
-        say(f"Deleted team {team.name}.")
+        kept = team.delete(force=force, keep_branches=keep_branches)
+        say("\n".join([f"Deleted team {team.name}.", *(f"Kept the branch {branch}." for branch in kept)]))

@@ -31,6 +31,7 @@ _OPTIONS = {
     "sandbox": Annotated[
         bool, Option("--sandbox", help="Run commands without asking, confined to the working folder.")
     ],
+    "check": Annotated[str | None, Option(metavar="COMMAND", help="What must pass before a worktree's work lands.")],
     "budget": Annotated[float | None, Option(metavar="USD", help="Pause and ask when this is spent (25).")],
     "max_agents": Annotated[int | None, Option(metavar="N", help="The most agents alive at once (32).")],
     "mcp_config": Annotated[Path | None, Option(metavar="FILE", help="Give agents the tools of these MCP servers.")],
@@ -98,6 +99,9 @@ def _announce(team: Team, as_json: bool) -> None:
     attach = f"swarm attach -t {team.name}"
     fields = {"team": team.name, "name": team.name, "mode": info.mode, "inboxes": str(inboxes), "attach": attach}
     heading = f"Team {team.name} is up, in mode {info.mode}{', sandboxed' if info.sandbox else ''}."
+    for agent in info.agents:
+        for warning in agent.worktree.warnings if agent.worktree else ():
+            warn(f"The worktree of {agent.name}: {warning}")
     lines = f"{heading}\nInboxes: {inboxes}\nWatch it: {attach}"
     report(as_json, fields, lines + _mention_resumable(team))
 

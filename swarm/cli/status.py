@@ -18,6 +18,7 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import headline, visible
 
 _LEVEL_COLORS = {"ok": "green", "warning": "yellow", "problem": "red"}
+_MERGE_COLORS = {"merging": "green", "checking": "green", "conflict": "red", "failed": "red", "interrupted": "yellow"}
 
 
 def _status_text(now: Status) -> str:
@@ -45,7 +46,10 @@ def _status_text(now: Status) -> str:
     ]
     if waiting:
         waiting.append("See `swarm requests`.")
-    return "\n".join([visible(heading), *paused, table(rows), *waiting])
+    queue: list[list[Cell]] = [["MERGE OF", "INTO", "STATE", ""]]
+    queue += [[m.agent, m.branch, (m.state, _MERGE_COLORS.get(m.state)), m.detail] for m in now.merges]
+    merges = ["", table(queue)] if now.merges else []
+    return "\n".join([visible(heading), *paused, table(rows), *merges, *waiting])
 
 
 def status(

@@ -64,6 +64,7 @@ class Config(ConfigModel):
     max_agents: int = Field(default=DEFAULT_MAX_AGENTS, gt=0)
     dream_after: float = Field(default=300, ge=0)
     worktree_setup: str | None = None
+    check: str | None = None
     hooks: Hooks = Field(default_factory=Hooks)
     hostname: str | None = None  # how other machines reach this one
     hosts: dict[str, HostConfig] = Field(default_factory=dict)

@@ -62,6 +62,7 @@ class Template(ConfigModel):
     ask: list[str] = Field(default_factory=list)
     deny: list[str] = Field(default_factory=list)
     worktree_setup: str | None = None
+    check: str | None = None
     hooks: Hooks = Field(default_factory=Hooks)
     members: list[TemplateMember] = Field(default_factory=list)
     board: list[TemplateItem] = Field(default_factory=list)

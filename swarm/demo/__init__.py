@@ -19,7 +19,9 @@ from swarm.testing import Reply, Request, ScriptedServer, call, say
 from swarm_teamfiles.names import LEAD, USER
 from swarm_teamfiles.schema import DEFAULT_MODEL
 
-GOAL = "The shop's tests fail. Get them passing."
+GOAL = "The shop gets discounts and totals wrong. Fix both, with tests."
+ALICES_FIX, BOBS_FIX = "Make a discount a percentage", "Count quantities in a total"
+BOBS_SECOND_FIX = "My test now expects a percentage, and all pass."
 TESTS = f"{Path(sys.executable).name} -m unittest"
 THE_END = "That is the end of the demo."
 Part = Generator[Reply, Request, None]
@@ -37,7 +39,11 @@ def _tell(to: str, text: str) -> Reply:
 
 
 def _hire(name: str, job: str, prompt: str, **more: str) -> Reply:
-    return call("Agent", name=name, description=job, prompt=prompt, **more)
+    return call("Agent", name=name, description=job, prompt=prompt, isolation="worktree", **more)
+
+
+def _has_landed(request: Request) -> bool:
+    return not request.results[-1].get("is_error")
 
 
 def lead(request: Request) -> Part:
@@ -47,32 +53,50 @@ def lead(request: Request) -> Part:
         + call("Glob", pattern="*.py")
     )
     request = yield (
-        say("There are two separate faults, so I am hiring two teammates to fix them and one to check.")
-        + _hire("alice", "discounts", "Fix discounted() in prices.py. Tell bob what it returns, and carol when done.")
-        + _hire("bob", "the cart", "Fix total() in cart.py. Show me a plan first. Tell carol when done.", mode="plan")
-        + _hire("carol", "testing", "When alice and bob have both written to you, run the tests and report.")
+        say("There are two separate faults. Each teammate gets a worktree of its own.")
+        + _hire("alice", "discounts", "Fix discounted() in prices.py, with a test. Tell bob what it returns.")
+        + _hire("bob", "the cart", "Fix total() in cart.py, with a test. Show me a plan first.", mode="plan")
     )
     request = yield from _until(request, 'type="plan_approval_request"', remark="The team is at work.")
     verdict = {"type": "plan_approval_response", "request_id": request.request_id, "approve": True}
     request = yield say("Bob's plan is small and right.") + call("SendMessage", to="bob", message=verdict)
-    request = yield from _until(request, "Test report:", remark="Waiting for the tests.")
-    goodbyes = say("Carol has reported, so the team can go.")
-    for name in ("alice", "bob", "carol"):
+    request = yield from _until(request, ALICES_FIX, BOBS_FIX, remark="Waiting for their reports.")
+    request = yield say("Both have reported. Work lands only if the tests pass with it.") + call("Merge", name="alice")
+    if _has_landed(request):
+        request = yield call("Merge", name="bob")
+    if "has been sent the output" in request.new:
+        request = yield from _until(request, BOBS_SECOND_FIX, remark="Each passed alone, but they fail together.")
+        request = yield call("Merge", name="bob")
+    ending = "**Both fixes have landed, and all four tests pass.**" if _has_landed(request) else "Not all has landed."
+    goodbyes = say("The team can go.")
+    for name in ("alice", "bob"):
         goodbyes += call("SendMessage", to=name, message={"type": "shutdown_request", "reason": "The work is done."})
     request = yield goodbyes
-    request = yield from _until(
-        request, *(f"{name} has shut down" for name in ("alice", "bob", "carol")), remark="Waiting for them to leave."
+    yield from _until(request, "alice has shut down", "bob has shut down", remark="Waiting for them to leave.")
+    yield say(f"{ending} {THE_END}")
+
+
+def _edit(file: str, old: str, new: str) -> Reply:
+    return call("Edit", file_path=file, old_string=old, new_string=new)
+
+
+def _add_test(before: str, name: str, assertion: str) -> Reply:
+    following = f"    def {before}("
+    return _edit(
+        "test_shop.py", following, f"    def {name}(self):\n        self.assertEqual({assertion})\n\n{following}"
     )
-    checked = "All three tests pass." if "Test report: all" in request.text else "The tests were not seen to pass."
-    yield say(f"**{checked}** Alice made discounts a percentage, and Bob made totals count quantities. {THE_END}")
 
 
 def alice(request: Request) -> Part:
     yield call("Read", file_path="prices.py")
-    fix = {"old_string": "cents - percent", "new_string": "cents * (100 - percent) // 100"}
-    yield say("It subtracts the percentage as if it were cents.") + call("Edit", file_path="prices.py", **fix)
-    yield _tell("bob", "discounted() returns whole cents, rounded down.") + _tell("carol", "prices.py is ready.")
-    yield say("Fixed `discounted()` in prices.py.")
+    yield (
+        say("It subtracts the percentage as if it were cents.")
+        + _edit("prices.py", "cents - percent", "cents * (100 - percent) // 100")
+        + _add_test("test_a_price", "test_a_discount", "prices.discounted(2000, 10), 1800")
+        + call("Bash", command=TESTS)
+    )
+    yield _tell("bob", "discounted() returns whole cents, rounded down.")
+    yield say(f"{ALICES_FIX}\n\nThe tests pass in my worktree.")
 
 
 def bob(request: Request) -> Part:
@@ -80,17 +104,15 @@ def bob(request: Request) -> Part:
     plan = "1. In cart.py, multiply each price by its quantity.\n2. Leave discounts to alice."
     request = yield say("The sum ignores quantities.") + call("ExitPlanMode", plan=plan)
     request = yield from _until(request, "whole cents")
-    yield call("Edit", file_path="cart.py", old_string="sum(price for", new_string="sum(price * quantity for")
-    yield _tell("carol", "cart.py is ready.")
-    yield say("Fixed `total()` in cart.py.")
-
-
-def carol(request: Request) -> Part:
-    request = yield from _until(request, "prices.py is ready", "cart.py is ready")
-    request = yield say("Both are ready. Running the tests needs your permission.") + call("Bash", command=TESTS)
-    result = request.results[0]
-    passed = not result.get("is_error") and "OK" in result["content"]
-    yield say("Test report: all 3 pass." if passed else f"Test report: no pass. {result['content'][-200:]}")
+    yield (
+        _edit("cart.py", "sum(price for", "sum(price * quantity for")
+        + _add_test("test_an_empty_cart", "test_quantities", "cart.total([(500, 3)], 20), 1480")
+        + call("Bash", command=TESTS)
+    )
+    request = yield say(f"{BOBS_FIX}\n\nThe tests pass in my worktree.")
+    yield from _until(request, "was not merged")
+    yield say("My test expects the old discount.") + _edit("test_shop.py", "1480", "1200") + call("Bash", command=TESTS)
+    yield say(BOBS_SECOND_FIX)
 
 
 class Story:
@@ -99,7 +121,7 @@ class Story:
         self._parts: dict[str, Part] = {}
 
     def __call__(self, request: Request) -> Reply:
-        cast = {"lead": lead, "alice": alice, "bob": bob, "carol": carol}
+        cast = {"lead": lead, "alice": alice, "bob": bob}
         name = request.agent
         try:
             if name in self._parts:
@@ -119,20 +141,35 @@ def demo_team(pause: float) -> Iterator[Team]:
         project.mkdir()
         for file in files(__package__).joinpath("sample").iterdir():
             (project / file.name.removesuffix(".txt")).write_bytes(file.read_bytes())
-        env = without_credentials(os.environ) | server.env  # the person's own key is never sent, even to us
+        own = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        env = without_credentials(own) | server.env  # the person's own key is never sent, even to us
         env |= {
             "PATH": f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}",
             "PYTHONDONTWRITEBYTECODE": "1",
+            "GIT_CONFIG_GLOBAL": os.devnull,  # so that it meets none of the person's hooks, and signs nothing
+            **{f"GIT_{who}_NAME": "swarm demo" for who in ("AUTHOR", "COMMITTER")},
+            **{f"GIT_{who}_EMAIL": "swarm@localhost" for who in ("AUTHOR", "COMMITTER")},
         }
         os.environ.clear()
         os.environ.update(env)
-        settings = Settings(model=DEFAULT_MODEL, mode="acceptEdits")
+        for arguments in (("init", "--initial-branch=main"), ("add", "--all"), ("commit", "--message=Open the shop")):
+            _git(project, *arguments)
+        settings = Settings(model=DEFAULT_MODEL, mode="acceptEdits", allow=[f"Bash({TESTS})"], check=TESTS)
         team = Team.create_with(settings, None, LeadSpec(GOAL), cwd=project, kind="demo").acting_as(USER)
         try:
             yield team
         finally:
             if team.path.exists():
                 team.delete(force=True)
+
+
+def _git(project: str | Path, *arguments: str) -> str:
+    return subprocess.run(["git", *arguments], cwd=project, capture_output=True, text=True, check=True).stdout
+
+
+def history(team: Team) -> list[str]:
+    """The subjects of the sample project's commits, newest first."""
+    return _git(team.info.cwd, "log", "--format=%s").splitlines()
 
 
 def tests_pass(team: Team) -> bool:

@@ -3,15 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 
+from swarm.backends import backend_of
 from swarm.ops import hooks, limits
 from swarm.state.board import Board, Item, ItemStatus, board_lock, edit_board, read_board
 from swarm.state.mail import inbox_of, post
 from swarm.state.members import state_of
-from swarm_mailbox.message import Message, check_text
+from swarm_mailbox.message import Message, check_text, fit
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, derived_id
 from swarm_teamfiles.schema import MAX_SUBJECT, Member
 from swarm_teamfiles.store import Store
+
+SENDER = "board"  # of its mail, so that no item is taken for the person speaking
 
 
 def _subject(text: str) -> str:
@@ -84,10 +87,29 @@ def update(
         _pass_hook(store, by, change(read_board(store).model_copy(deep=True)), env)
     with edit_board(store) as board:
         item = change(board)
+        if status == "completed" and _is_in_turn(store, by):
+            item.report_due_from = by.name
         _offer_items(store, board, by.name)
     if status == "completed":
         limits.note_progress(store)
     return item
+
+
+def _is_in_turn(store: Store, member: Member) -> bool:
+    """Whether it is a teammate that will soon report to the lead."""
+    if not (member.is_agent and member.role == "teammate" and backend_of(member).takes_turns):
+        return False
+    return state_of(store, member).state in ("working", "waiting")
+
+
+def note_report(store: Store, name: str) -> None:
+    """A teammate has reported or left, so the lead may now hear of the items that waited for its work."""
+    if any(item.report_due_from == name for item in read_board(store).items):
+        with edit_board(store) as board:
+            for item in board.items:
+                if item.report_due_from == name:
+                    item.report_due_from = None
+            _offer_items(store, board, name)
 
 
 def _pass_hook(store: Store, by: Member, item: Item, env: Mapping[str, str]) -> None:
@@ -134,16 +156,19 @@ def _offer_items(store: Store, board: Board, by: str | None, idle: str | None = 
     team = store.read()
     ready = [item for item in board.items if item.status != "completed" and not board.blockers(item)]
 
-    def tell(item: Item, to: str, text: str) -> None:
+    def tell(item: Item, to: str, news: str, how: str = "") -> None:
+        lines = [f"Board item #{item.id} {news}: {item.subject}", item.description, f"(Added by {item.author}.)", how]
+        text = fit("\n".join(filter(None, lines)))
         item.announcements += 1
         id = derived_id("m", team.id, item.id, item.subject, to, item.announcements)
-        post(store, Message(id=id, sender=item.author, to=to, type="board_item", text=text), team)
+        post(store, Message(id=id, sender=SENDER, to=to, type="board_item", text=text), team)
 
     for item in ready:
-        if item.owner and item.announced_to != item.owner:
+        awaits_report = item.owner == team.lead.name and any(board.item(id).report_due_from for id in item.after)
+        if item.owner and item.announced_to != item.owner and not awaits_report:
             item.announced_to = item.owner
             if item.owner != by or (item.after and item.status == "pending"):
-                tell(item, item.owner, f"Board item #{item.id} is yours, and ready to start: {item.subject}")
+                tell(item, item.owner, "is yours, and ready to start")
     if team.closed or all(item.owner for item in ready):
         return
     states = {agent.name: state_of(store, agent) for agent in team.agents if agent.role == "teammate"}
@@ -163,4 +188,4 @@ def _offer_items(store: Store, board: Board, by: str | None, idle: str | None = 
             free.remove(taker)
             item.offered_to += (taker,)
             how = "To take it, set it to in_progress with TaskUpdate. To pass, end your turn with no text."
-            tell(item, taker, f"Board item #{item.id} is ready and has no owner: {item.subject}\n{how}")
+            tell(item, taker, "is ready and has no owner", how)

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from swarm.ops.authority import require_person
-from swarm.ops.merge import edit_log
+from swarm.ops.worktrees import edit_log
 from swarm.state.members import all_agents, get_member, state_of
+from swarm.state.merges import UNDER_WAY, find_merge, forget_merge
 from swarm.workspace import diffs, worktree
 from swarm.workspace.edits import DamagedSnapshot, Edit, EditLog
+from swarm.workspace.submodules import stray_files
+from swarm.workspace.work import changed_files, has_landed, landed_files, read_work
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.schema import Member
+from swarm_teamfiles.schema import Member, Worktree
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import storable
 
@@ -21,6 +24,7 @@ class Change:
     path: str
     diff: str
     worktree: str | None = None
+    landed: bool = False  # it was made in a worktree, and the branch has it now
 
     @property
     def public(self) -> dict[str, object]:
@@ -75,19 +79,31 @@ def changes(store: Store, name: str | None = None) -> list[Change]:
                 found.append(Change(run.agent, _shown(store, path), _diff_of(log, run, _shown(store, path))))
     for member in all_agents(store):
         if (tree := member.worktree) and who in (None, member.name) and Path(tree.path).is_dir():
-            changed = worktree.changed_files(tree)
-            found += [Change(member.name, storable(path), diff, tree.path) for path, diff in changed.items()]
+            found += _in_worktree(member.name, tree)
     return found
+
+
+def _in_worktree(name: str, tree: Worktree) -> list[Change]:
+    work = read_work(tree)
+    found = [Change(name, storable(path), diff, tree.path, landed=True) for path, diff in landed_files(tree, work)]
+    changed = changed_files(work)
+    is_landed = (
+        bool(changed) and has_landed(work) and not worktree.has_unmerged_work(tree) and not stray_files(work.folder)
+    )
+    return found + [Change(name, storable(path), diff, tree.path, is_landed) for path, diff in changed.items()]
 
 
 def undo(store: Store, by: Member, name: str) -> Undone:
     require_person(by, "undo an agent's changes")
     member, log, undone = _local(store, name), edit_log(store), Undone()
     tree = member.worktree if member.is_agent else None
-    if tree and Path(tree.path).is_dir() and (changed := worktree.changed_files(tree)):
+    if tree and Path(tree.path).is_dir() and (changed := changed_files(read_work(tree))):
+        if (queued := find_merge(store, member.name)) and queued.state in UNDER_WAY:
+            raise SwarmError(f"The work of {member.name} is being merged. Wait for that, or interrupt it.")
         if state_of(store, member).state in ("starting", "working"):
             raise SwarmError(f"{member.name} is at work in its worktree. Wait for it, or shut it down first.")
-        undone.kept_in, remaining = worktree.discard_work(tree), worktree.changed_files(tree)
+        undone.kept_in, remaining = worktree.discard_work(tree), changed_files(read_work(tree))
+        forget_merge(store, member.name)
         for path in changed:
             (undone.left_alone if path in remaining else undone.restored).append(storable(path))
     for path, edits in _edits_in_place(store):

@@ -50,6 +50,7 @@ class Settings:
     dream: bool = False
     layout: Layout | None = None
     ask: Sequence[str] | None = None
+    check: str | None = None
 
     def apply(self, team: TeamFile) -> None:
         if self.budget is not None:
@@ -65,6 +66,7 @@ class Settings:
         team.sandbox |= self.sandbox
         team.dream |= self.dream
         team.layout = self.layout or team.layout
+        team.check = team.check if self.check is None else self.check
         for agent in team.agents:
             check_options(
                 agent, sandbox=team.sandbox, budget=self.budget, dream=team.dream, coordinator=agent.coordinates
@@ -186,6 +188,7 @@ def create_from(source: str, name: str | None, settings: Settings, lead: LeadSpe
         checkout_of(Path.cwd())
     chosen = {key: getattr(settings, key) or getattr(template, key) for key in ("model", "effort", "mode", "budget")}
     chosen |= {key: [*getattr(template, key), *(getattr(settings, key) or ())] for key in ("allow", "ask", "deny")}
+    chosen["check"] = template.check if settings.check is None else settings.check
     names = ", ".join(member.name for member in template.members)
     preface = f"These teammates are already running, and have the goal and their parts: {names}.\n" if names else ""
     store = create_team(name, replace(settings, **chosen), lead=replace(lead, instructions=preface + template.lead))

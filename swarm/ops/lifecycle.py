@@ -8,9 +8,9 @@ from pathlib import Path
 from swarm.agent.transcript import AgentState, History
 from swarm.backends import check_credentials
 from swarm.ops import approvals, board, hooks
-from swarm.ops.merge import edit_log
 from swarm.ops.notifications import abandon_tasks, end_task
 from swarm.ops.restart import needs_restart, restart_offset
+from swarm.ops.worktrees import edit_log
 from swarm.state import members
 from swarm.state.mail import SendFunction, inbox_of, post
 from swarm.state.members import ENDED, MemberState, is_alive, state_of, store_state, stored_state
@@ -168,6 +168,8 @@ def end_run(
     for request in reason.requests or (None,):
         for message in _exit_messages(store, member, last.run_id, how, request):
             send(store, message)
+    if not reason.restarts:
+        board.note_report(store, name)
     ended = last.but(activity="", pid=None, pane=None)
     if reason.crash:
         ended = ended.but(state="crashed", error=reason.crash, restart=reason.restarts)

@@ -93,7 +93,9 @@ def is_outside(to: str) -> bool:
 
 
 def _audience(team: TeamFile, sender: Member) -> list[Member]:
-    return [m for m in team.members if m.name != sender.name and m.is_listed]
+    """An agent that means the person to read something writes to them by name."""
+    left_out = (sender.name, USER) if sender.is_agent else (sender.name,)
+    return [m for m in team.members if m.name not in left_out and m.is_listed]
 
 
 def check_mail(text: str, summary: str | None, id: str | None) -> None:

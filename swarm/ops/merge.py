@@ -1,83 +1,97 @@
-"""Giving a member a worktree, and merging its work."""
+"""The merge queue: landing agents' work one at a time, and sending back what conflicts or fails the check."""
 
-import os
-from contextlib import AbstractContextManager
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from swarm.config.settings import load_config
-from swarm.ops.authority import require_power_over
+from swarm.agent.markup import abridge
+from swarm.agent.transcript import History
+from swarm.ops import check, limits, worktrees
+from swarm.ops.authority import require_person, require_power_over
 from swarm.ops.mail import deliver
-from swarm.providers import without_credentials
+from swarm.state import merges
 from swarm.state.mail import inbox_of
-from swarm.state.members import all_agents, get_member, state_of
-from swarm.workspace import submodules, worktree
-from swarm.workspace.edits import EditLog
-from swarm.workspace.git import checkout_of
-from swarm.workspace.merge import Conflict, is_resolving, merge
-from swarm.workspace.processes import end_descendants, run_script
-from swarm_mailbox.message import Message
-from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import locked, make_private_folder, with_room
-from swarm_teamfiles.names import derived_id
-from swarm_teamfiles.schema import Member, Worktree
+from swarm.state.members import get_member, state_of
+from swarm.state.merges import QueuedMerge
+from swarm.workspace import checkouts, submodules
+from swarm.workspace.check import CheckFailed
+from swarm.workspace.git import git, has_commit
+from swarm.workspace.merge import Branch, Conflict, Merge, check_can_move, is_resolving, target_branch, unresolved_files
+from swarm.workspace.replay import Commit, message_from_report
+from swarm.workspace.trees import FileChange, diffstat, show_diffstat
+from swarm.workspace.work import Work, changed_files, changed_lines, has_landed
+from swarm_mailbox.message import Message, check_text
+from swarm_teamfiles.clock import poll
+from swarm_teamfiles.errors import SwarmError, UsageError, explain
+from swarm_teamfiles.names import derived_id, new_id
+from swarm_teamfiles.schema import AgentMember, Member, Worktree
 from swarm_teamfiles.store import Store
-from swarm_teamfiles.text import headline, some_of
+from swarm_teamfiles.text import headline, some_of, storable
 
-SETUP_TIMEOUT = 1800
-
-
-def edit_log(store: Store) -> EditLog:
-    return EditLog(store.paths.root / "history", store.paths.home / "edits.lock")
-
-
-def _git_lock(store: Store) -> AbstractContextManager[int]:
-    return locked(store.paths.home / "git.lock", 600)
+MAX_TRIES = 5  # when the branch keeps moving while the check runs
+_SHOWN_OUTPUT = 8000
+_HOW_TO_RESOLVE = (
+    "Edit those files so that both changes hold and no marker is left. For a binary or deleted file, write the "
+    "version that should stand, or delete it. No git command is needed."
+)
 
 
-def create_worktree(store: Store, name: str, folder: Path, setup: str | None) -> tuple[Worktree, Path]:
-    """A worktree of the commit that a folder is at, set up, and the same folder within it."""
-    checkout = checkout_of(folder)
-    make_private_folder(store.paths.worktrees)
-
-    def add() -> Worktree:
-        with _git_lock(store):
-            return worktree.add_worktree(checkout, store.paths.worktrees / name, f"swarm/{store.name}/{name}")
-
-    tree = with_room(store.paths.worktrees / name, add)
-    cwd = Path(tree.path) / folder.relative_to(checkout)
-    cwd.mkdir(parents=True, exist_ok=True)
-    try:
-        submodules.check_out(Path(tree.path), checkout)
-        if setup := setup or store.read().worktree_setup or load_config(store.paths.home).worktree_setup:
-            _set_up(setup, cwd, tree)
-            worktree.note_set_up(tree)
-    except BaseException:
-        remove(tree)
-        raise
-    return tree, cwd
+@dataclass(frozen=True)
+class MergeOptions:
+    message: str | None = None
+    squash: bool = False
+    into: str | None = None
+    check: str | None = None  # in place of the team's
+    hooks: bool = True
+    resolve_myself: bool = False  # a conflict is not sent to the author
+    approved: Mapping[str, str] | None = None  # from `digests`. The merge fails if the work is no longer that
+    on_wait: Callable[[list[str]], None] = lambda _: None
+    is_cancelled: Callable[[], bool] = lambda: False
 
 
-def remove(tree: Worktree) -> None:
-    end_descendants(_owner_of_set_up(tree))
-    worktree.remove_worktree(tree)
+@dataclass
+class Merged:
+    """What became of one agent's work."""
+
+    agent: str
+    branch: str
+    commits: dict[str, str] = field(default_factory=dict)  # the subject of each
+    files: list[FileChange] = field(default_factory=list)
+    passed: list[str] = field(default_factory=list)
+    note: str = ""
+    error: str | None = None
+
+    @property
+    def public(self) -> dict[str, object]:
+        commits = [{"id": id, "subject": subject} for id, subject in self.commits.items()]
+        listed = {"commits": commits, "files": [file._asdict() for file in self.files]}
+        return {"commit": next(reversed(self.commits), None)} | vars(self) | listed
+
+    def __str__(self) -> str:
+        if self.error:
+            return self.error
+        if not self.commits:
+            return f"Nothing to merge: {self.agent} has no work that has not landed. {self.note}".strip()
+        passed = f" It passed {' and '.join(self.passed)}." if self.passed else ""
+        lines = [f"Merged the work of {self.agent} into {self.branch}.{passed}"]
+        lines += [f"  {id[:7]} {subject}" for id, subject in self.commits.items()]
+        return "\n".join([*lines, show_diffstat(self.files), self.note]).strip()
 
 
-def _owner_of_set_up(tree: Worktree) -> str:
-    """What a set-up leaves running lasts as long as the worktree."""
-    return derived_id("w", tree.path)
+def digests(patches: Mapping[str, str]) -> dict[str, str]:
+    """What an approval covers of each file: its mode and its changed lines, wherever a rebase has moved them."""
+
+    def digest(patch: str) -> str:
+        heading, has_lines, _ = patch.partition("\n@@")
+        facts = [line for line in heading.split("\n") if not (has_lines and line.startswith("index "))]
+        return derived_id("", facts, sorted(changed_lines(patch).items()), length=24)
+
+    return {storable(name): digest(patch) for name, patch in patches.items()}
 
 
-def _set_up(command: str, cwd: Path, tree: Worktree) -> None:
-    env = without_credentials(os.environ) | {"SWARM_CHECKOUT": tree.checkout}
-    status, printed = run_script(command, SETUP_TIMEOUT, "", str(cwd), env, _owner_of_set_up(tree))
-    if status != 0:
-        how = "did not end within 30 minutes" if status is None else f"exited with status {status}"
-        lines = printed.split("\n")
-        shown = lines if len(lines) <= 20 else [*lines[:10], "…", *lines[-10:]]
-        raise SwarmError("\n".join([f"The worktree's set-up command, `{command}`, {how}.", *shown]).strip())
-
-
-def owner_of_worktree(store: Store, by: Member, name: str) -> tuple[Member, Worktree]:
+def author_of(store: Store, by: Member, name: str) -> tuple[AgentMember, Worktree]:
     team = store.read()
     member = get_member(store, team, name)
     if not (member.is_agent and member.worktree):
@@ -85,76 +99,207 @@ def owner_of_worktree(store: Store, by: Member, name: str) -> tuple[Member, Work
     require_power_over(team, by, member, "merge the work of")
     if not Path(member.worktree.path).is_dir():
         raise SwarmError(f"The worktree {member.worktree.path} is gone. Its commits are on {member.worktree.branch}.")
-    edit_log(store).recover()  # or what a killed edit left would count as work
+    worktrees.edit_log(store).recover()  # or what a killed edit left would count as work
     return member, member.worktree
 
 
-def merge_work(store: Store, by: Member, name: str) -> str | None:
-    """Gives the merge commit, or None if there was nothing to merge."""
-    member, tree = owner_of_worktree(store, by, name)
-    current = state_of(store, member)
-    inbox = inbox_of(store, member.name)
-    has_mail = current.state == "idle" and inbox.count(inbox.locate(current.bookmark).offset)
-    if is_resolving(tree) and (current.state in ("starting", "working", "waiting") or has_mail):
+def _is_at_work(store: Store, member: AgentMember) -> bool:
+    current, inbox = state_of(store, member), inbox_of(store, member.name)
+    if current.state == "idle":
+        return bool(inbox.count(inbox.locate(current.bookmark).offset))
+    return current.state in ("starting", "working", "waiting")
+
+
+def require_resolved(store: Store, member: AgentMember, tree: Worktree) -> None:
+    """So that nobody is asked to approve conflict markers, and no resolution lands before it has been tested."""
+    earlier = merges.find_merge(store, member.name)
+    conflicted, is_merging = earlier.conflicts if earlier else [], is_resolving(tree)
+    if is_merging and _is_at_work(store, member):
         raise SwarmError(f"{member.name} is still resolving a conflict. Merge when it has reported.")
-    subject = headline(member.description or f"Work of {member.name}", 60)
-    try:
-        with _git_lock(store):
-            return merge(tree, subject, f"Swarm-Agent: {member.name} (team {store.name})")
-    except Conflict as conflict:
-        text = (
-            f"Your work could not be merged. {conflict} The other side's changes are now in your worktree, with "
-            "conflict markers. Edit those files so that both changes hold, run the tests, and report. Do not commit. "
-            "For a binary or deleted file, write the version that should stand, or delete it."
+    if (is_merging or conflicted) and (files := unresolved_files(tree, conflicted)):
+        raise SwarmError(f"Nothing was merged. {Conflict(files)} They are in {tree.path}. {_HOW_TO_RESOLVE}")
+
+
+def _steps(store: Store, member: AgentMember, tree: Worktree, message: str | None) -> Merge:
+    if report := merges.find_report(store, member.name):
+        reported = report.message
+    else:
+        reported = message_from_report(History(store.paths.of(member.name).transcript).state.answer)
+    return Merge(tree, f"Swarm-Agent: {member.name} (team {store.name})", message, reported)
+
+
+def merge_work(store: Store, by: Member, names: Sequence[str], options: MergeOptions) -> Iterator[Merged]:
+    """All join the queue at once. One that does not land has an `error`, and does not stop the others."""
+    check_text(options.message)
+    if options.message is not None and (not options.message.strip() or "\0" in options.message):
+        raise UsageError("The commit message is empty, or holds a NUL character.")
+    if options.check is not None or not options.hooks:
+        require_person(by, "change what must pass before work lands")
+    authors = {member.name: (member, tree) for member, tree in (author_of(store, by, name) for name in names)}
+    with ExitStack() as stack:
+        landings = []
+        for member, tree in authors.values():
+            branch = target_branch(tree, options.into)
+            check_can_move(branch)
+            queued, place = QueuedMerge(agent=member.name, by=by.name, branch=str(branch)), ExitStack()
+            stack.enter_context(place).enter_context(merges.in_queue(store, queued))
+            landings.append((_Landing(store, by, member, tree, branch, queued, options), place))
+        for landing, place in landings:
+            with place:
+                result = landing.run()
+            yield result
+
+
+@dataclass
+class _Landing:
+    store: Store
+    by: Member
+    member: AgentMember
+    tree: Worktree
+    branch: Branch
+    queued: QueuedMerge
+    options: MergeOptions
+
+    def __post_init__(self) -> None:
+        self._result = Merged(self.member.name, str(self.branch))
+        self._log = self.store.paths.outputs / f"{new_id('check-')}.txt"
+
+    def run(self) -> Merged:
+        try:
+            self._wait_for_turn()
+            require_resolved(self.store, self.member, self.tree)
+            self.queued.conflicts = []
+            if not any(self._try_to_land() for _ in range(MAX_TRIES)):
+                raise SwarmError(
+                    f"{self.branch} moved during each of {MAX_TRIES} checks. Merge again when it is quiet."
+                )
+            merges.forget_merge(self.store, self.member.name)
+        except Conflict as conflict:
+            self.queued.conflicts = list(map(storable, conflict.files))
+            merges.set_state(self.store, self.queued, "conflict", some_of(conflict.files))
+            self._result.error = self._send_back_conflict(conflict)
+        except CheckFailed as failure:
+            merges.set_state(self.store, self.queued, "failed", storable(str(failure)))
+            self._result.error = self._send_back_failure(failure)
+        except (SwarmError, OSError) as error:
+            self._result.error = explain(error)
+            state: merges.MergeState = "conflict" if self.queued.conflicts else "failed"
+            merges.set_state(self.store, self.queued, state, storable(headline(explain(error), 300)))
+        return self._result
+
+    def _wait_for_turn(self) -> None:
+        def is_first() -> bool:
+            if self.options.is_cancelled():
+                raise SwarmError("The merge was interrupted, and nothing has landed.")
+            ahead = merges.ahead_of(self.store, self.queued)
+            self.options.on_wait([f"the merge of {name}" for name in ahead])
+            return not ahead
+
+        poll(is_first, math.inf)
+
+    def _try_to_land(self) -> bool:
+        """False if the branch has moved on since the work was put on top of it."""
+        options, result, onto = self.options, self._result, self.branch.tip()
+        merges.set_state(self.store, self.queued, "merging")
+        checkouts.recover(self.branch.checkout)
+        steps = _steps(self.store, self.member, self.tree, options.message and options.message.strip())
+        work = steps.commit_work()
+        if has_landed(work):
+            if not (work.commits or _is_at_work(self.store, self.member)) and steps.catch_up(work, onto):
+                result.note = f"Its worktree is now up to date with {self.branch}."
+            return True
+        self._note_approval(work)
+        line = steps.rebase(work, onto, squash=options.squash)
+        ids = steps.write(line, onto)
+        if not ids:
+            return True
+        if (checked := self._check(line, onto, ids[-1])) != line:
+            line, ids = checked, steps.write(checked, onto)
+        with worktrees.git_lock(self.store):
+            if self.branch.tip() != onto:
+                return False
+            steps.land(self.branch, onto, ids[-1])
+        result.commits = {id: storable(commit.subject) for id, commit in zip(ids, line, strict=True)}
+        result.files = diffstat(self.branch.checkout, onto, ids[-1])
+        if options.message and not any(commit.is_draft for commit in line):
+            result.note = "The message was not used: all the work was committed, with messages of its own."
+        limits.note_progress(self.store)
+        return True
+
+    def _note_approval(self, work: Work) -> None:
+        now = digests(changed_files(work))
+        if self.options.approved is not None and not now.items() <= self.options.approved.items():
+            raise SwarmError(f"{self.member.name} has changed more since this was asked. Ask again.")
+        self.queued.approved = now
+
+    def _check(self, line: list[Commit], onto: str, commit: str) -> list[Commit]:
+        """Gives the commits with their messages as the hooks left them."""
+        store, options = self.store, self.options
+        required = check.requirements(store, self.tree, options.into, options.check, hooks=options.hooks)
+        if not required.names:
+            return line
+        merges.set_state(store, self.queued, "checking", " and ".join(required.names))
+        options.on_wait([f"the check of {self.member.name}'s work"])
+        with check.checker_at(store, self.member, self.tree, commit, self._log, options.is_cancelled) as checker:
+            if required.hooks:
+                line = checker.run_hooks(required.hooks, line, onto, commit)
+            if required.command:
+                checker.run_check(required.command)
+        self._result.passed = required.names
+        return line
+
+    def _tell_author(self, text: str) -> str:
+        """Gives why it cannot act on that, if it cannot."""
+        return deliver(self.store, Message(sender=self.by.name, to=self.member.name, text=storable(text))).note
+
+    def _send_back_conflict(self, conflict: Conflict) -> str:
+        name, path = self.member.name, self.tree.path
+        yourself = f"The markers are in {path}. {_HOW_TO_RESOLVE} Then merge again."
+        told = (
+            f"Your work could not be merged into {self.branch}. {conflict} The changes of {self.branch} are now in "
+            f"your worktree, with conflict markers. {_HOW_TO_RESOLVE} Then run the tests, and report."
         )
-        receipt = deliver(store, Message(sender=by.name, to=member.name, text=text))
-        told = f"{member.name} has been told to resolve them; then merge again."
-        if receipt.note:
-            told = f"Resolve the markers in {tree.path} and merge again. {member.name} cannot now: {receipt.note}."
-        raise SwarmError(f"Nothing was merged, and the checkout is as it was. {conflict} {told}") from None
+        if self.options.resolve_myself:
+            sequel = yourself
+        elif why_not := self._tell_author(told):
+            sequel = f"{yourself} {name} cannot now: {why_not}."
+        else:
+            sequel = f"{name} has been told to resolve them, in {path}. Merge again when it has reported."
+        return f"The work of {name} was not merged, and the checkout is as it was. {conflict} {sequel}"
 
-
-def left_behind(store: Store, tree: Worktree) -> str:
-    """What a worktree holds that no merge brings in, in sentences. Empty if nothing."""
-    if not (Path(tree.path).is_dir() and Path(tree.checkout).is_dir()):
-        return ""
-    written = [path for path, edits in edit_log(store).in_effect().items() if edits and path.startswith(tree.path)]
-    sentences = []
-    if files := worktree.leftover_files(tree, written):
-        sentences.append(
-            f"{tree.path} has files that git ignores or does not see, so no merge brings them in: {some_of(files)}. "
-            "Move out those that you want."
+    def _send_back_failure(self, failure: CheckFailed) -> str:
+        name, output = self.member.name, _excerpt(self._log)
+        told = (
+            f"Your work was not merged into {self.branch}. {failure} That was on a fresh checkout of {self.branch} "
+            "with your work on top, without the files that git ignores. Your worktree now has the same commits. Mend "
+            f"the cause, and report. If it is not in your work, change nothing, and say so.\n\n{output}"
         )
-    if commits := worktree.leftover_commits(tree):
-        sentences.append(
-            f"{tree.path} has commits that are on none of your branches: {some_of(commits)}. "
-            "Merge them there, or keep them with `git branch NAME COMMIT` (from a submodule, push that to origin)."
-        )
-    return " ".join(sentences)
+        sequel = f"{name} has been sent the output. Merge again when it has reported."
+        if why_not := self._tell_author(told):
+            sequel = f"Mend it in {self.tree.path}, and merge again. {name} cannot now: {why_not}."
+        return f"The work of {name} was not merged, and the checkout is as it was. {failure} {sequel}\n\n{output}"
 
 
-def all_left_behind(store: Store, name: str | None) -> list[str]:
-    members = [get_member(store, store.read(), name)] if name else all_agents(store)
-    trees = [member.worktree for member in members if member.is_agent and member.worktree]
-    return [text for tree in trees if (text := left_behind(store, tree))]
+def _excerpt(log: Path) -> str:
+    with open(log, "rb") as file:
+        start = file.read(2 * _SHOWN_OUTPUT)
+        file.seek(max(file.tell(), log.stat().st_size - 2 * _SHOWN_OUTPUT))
+        text = (start + file.read()).decode(errors="replace").strip()
+    return abridge(text, log, _SHOWN_OUTPUT) if len(text) > _SHOWN_OUTPUT else text or "It printed nothing."
 
 
-def check_merged(store: Store) -> None:
-    trees = {member.name: member.worktree for member in all_agents(store) if member.worktree}
-    errors = []
-    edit_log(store).recover()
-    if unmerged := [name for name, tree in trees.items() if worktree.has_unmerged_work(tree)]:
-        errors.append(
-            f"The worktree of {', '.join(unmerged)} holds work that is not merged. Bring it in with `swarm merge NAME`."
-        )
-    errors += all_left_behind(store, None)
-    if errors:
-        raise SwarmError("\n".join([*errors, "`swarm delete --force` discards all that."]))
-
-
-def remove_all(store: Store) -> None:
-    trees = [member.worktree for member in all_agents(store) if member.worktree]
-    for tree in sorted(trees, key=lambda tree: not Path(tree.checkout).is_relative_to(store.paths.worktrees)):
-        remove(tree)
-    if store.paths.worktrees.is_dir() and not any(store.paths.worktrees.iterdir()):
-        store.paths.worktrees.rmdir()
+def keep_branches(store: Store) -> list[str]:
+    """Commit all work that has not landed on its own branch, and give those branches."""
+    kept = []
+    for name, tree in worktrees.with_unmerged_work(store).items():
+        folder, checkout = Path(tree.path), Path(tree.checkout)
+        if not checkout.is_dir():
+            raise SwarmError(f"The repository {checkout} is gone, so no branch can keep the work in {folder}.")
+        if folder.is_dir():
+            member = get_member(store, store.read(), name)
+            assert member.is_agent
+            work = _steps(store, member, tree, None).commit_work(allow_markers=True)
+            submodules.hand_over(folder, checkout, work.base, git(folder, "rev-parse", "HEAD"), tree.branch)
+        if has_commit(checkout, f"refs/heads/{tree.branch}"):
+            kept.append(tree.branch)
+    return kept

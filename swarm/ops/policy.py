@@ -10,6 +10,8 @@ from swarm.config.settings import Config, load_config
 from swarm.ops.authority import require_person
 from swarm.permissions.access import Policy, is_wider, narrowest
 from swarm.permissions.rules import check_rule
+from swarm.state.members import find_member
+from swarm.state.merges import all_merges
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Member, Mode, Rules, TeamFile
 from swarm_teamfiles.store import Store
@@ -67,10 +69,34 @@ def with_rules(policy: Policy, rules: list[SourcedRule]) -> Policy:
 def policy_of(store: Store, name: str) -> Policy:
     team = store.read()
     member = team.member(name)
-    own = Policy(team.mode_of(member), sandbox=team.sandbox)
+    own, folder = Policy(team.mode_of(member), sandbox=team.sandbox), team.cwd
     if member.is_agent:
         own = replace(own, deny=tuple(member.deny), limits=tuple(map(tuple, member.limits)))
-    return with_rules(own, rules_in_force(team, store.paths.home))
+        folder = member.project or team.cwd
+    if member.role == "lead":
+        own = replace(own, conflicts=_conflicts(store, team))
+    return with_rules(own, _rules_for(store, team, Path(folder)))
+
+
+def team_policy(store: Store, folder: Path) -> Policy:
+    """For what swarm does in a folder on no one member's account."""
+    team = store.read()
+    return with_rules(Policy(team.mode, sandbox=team.sandbox), _rules_for(store, team, folder))
+
+
+def _rules_for(store: Store, team: TeamFile, folder: Path) -> list[SourcedRule]:
+    """Another project's restrictions hold for whoever works in it."""
+    rules = rules_in_force(team, store.paths.home)
+    return rules if folder == Path(team.cwd) else rules + claude_rules(folder, with_persons=False)
+
+
+def _conflicts(store: Store, team: TeamFile) -> tuple[tuple[str, str], ...]:
+    found = []
+    for merge in all_merges(store):
+        author = find_member(store, team, merge.agent)
+        if author and author.is_agent and author.worktree:
+            found += [(author.worktree.path, name) for name in merge.conflicts]
+    return tuple(found)
 
 
 def add_rules(team: TeamFile, effect: Effect, rules: Sequence[str]) -> None:

@@ -13,12 +13,13 @@ import psutil
 from swarm.agent.transcript import History
 from swarm.launcher.client import SocketRequest, address, peer_address, require_this_machine, tell_if_running
 from swarm.launcher.daemon import ENTRY
-from swarm.ops import lifecycle, merge
+from swarm.ops import lifecycle, merge, worktrees
 from swarm.ops.authority import require_person, require_power_over
 from swarm.ops.mail import deliver
 from swarm.ops.panes import close_panes
 from swarm.state.mail import inbox_of, post
 from swarm.state.members import get_member, is_alive, stored_state
+from swarm.state.merges import UNDER_WAY, all_merges
 from swarm.workspace.processes import await_end, end_descendants, send_to_all
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import poll
@@ -239,31 +240,40 @@ def _clear_up(
         lifecycle.mark_stopped(store, member, by=by.name, by_name=not whole_team)
 
 
-def _close_if_done(store: Store) -> None:
-    """Under the team's lock, so that nobody starts between the checks and the closing."""
-    has_passed = False
+def _close_if_done(store: Store, keep_branches: bool) -> list[str]:
+    """Under the team's lock, so that nobody starts between the checks and the closing. Gives the branches to keep."""
+    has_passed, kept = False, []
     try:
         with store.edit() as team:
             if living := [agent.name for agent in team.agents if is_alive(store, agent.name)]:
                 raise SwarmError(
                     f"Team {team.name} still has live agents: {', '.join(living)}. Run `swarm shutdown` first."
                 )
-            merge.check_merged(store)
+            if merging := [queued.agent for queued in all_merges(store) if queued.state in UNDER_WAY]:
+                raise SwarmError(f"The work of {', '.join(merging)} is being merged. Wait for that, or interrupt it.")
+            kept = merge.keep_branches(store) if keep_branches else []
+            worktrees.check_nothing_is_lost(store, kept)
             team.closed, has_passed = "by_force", True
     except DiskFull:
         if not has_passed:
             raise
+    return kept
 
 
-def delete(store: Store, by: Member, *, force: bool = False) -> None:
-    """With `force`, live agents are killed and unmerged work is discarded. It needs no room on the disk."""
+def delete(store: Store, by: Member, *, force: bool = False, keep_branches: bool = False) -> list[str]:
+    """With `force`, live agents are killed and unmerged work is discarded. It needs no room on the disk.
+
+    Gives the branches on which unmerged work was kept.
+    """
     require_person(by, "delete a team")
-    if not force:
-        _close_if_done(store)
+    kept = [] if force else _close_if_done(store, keep_branches)
     shut_down(store, by, [], timeout=0, force=True)
-    merge.remove_all(store)
+    if force and keep_branches:
+        kept = merge.keep_branches(store)
+    worktrees.remove_all(store, kept)
     store.remove()
     keep_reserve(store.paths.home)
+    return kept
 
 
 def _holders(store: Store, leases: list[Path]) -> list[psutil.Process]:

@@ -8,9 +8,10 @@ from swarm.agent.transcript import History, Start
 from swarm.backends import backend_of, check_options, inherit_backend
 from swarm.config.agents import Definition
 from swarm.launcher.client import require_this_machine
-from swarm.ops import limits, merge, restart
+from swarm.ops import limits, restart, worktrees
 from swarm.ops.authority import actor, in_agents_command, require_person
 from swarm.ops.lifecycle import check_capacity, kind_of, new_task
+from swarm.ops.policy import team_policy
 from swarm.permissions.access import is_wider, narrowest
 from swarm.providers.models import resolve_model
 from swarm.state.mail import post
@@ -18,7 +19,7 @@ from swarm.state.members import ENDED, find_member, is_alive, state_of
 from swarm.state.tasks import LETTERS, task_store
 from swarm.workspace import hosts
 from swarm_mailbox.message import Message, check_text
-from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.errors import SwarmError, UsageError
 from swarm_teamfiles.names import USER, check_member_name, new_id
 from swarm_teamfiles.schema import AgentMember, Effort, Member, Mode, Remote, Script, TeamFile
 from swarm_teamfiles.store import Store
@@ -43,6 +44,8 @@ class SpawnSpec:
     definition: Definition | None = None
     worktree: bool = False
     setup: str | None = None  # a command to run in the new worktree
+    base: str | None = None  # where the worktree starts
+    cwd: Path | None = None  # a folder to work in, or to make the worktree of, in place of its parent's
     on: str | None = None  # HOST or HOST:DIR
     program: list[str] | None = None
     cli: str | None = None
@@ -55,6 +58,14 @@ class SpawnSpec:
 def _check_placement(team: TeamFile, by: Member, spec: SpawnSpec, member: AgentMember) -> None:
     if spec.program or spec.on:
         require_person(by, "run a program as a member, or place one on another machine")
+    if spec.cwd:
+        require_person(by, "place a member in another folder")
+        if spec.on:
+            raise SwarmError("--cwd is for a folder on this machine. Name the other's with --on HOST:DIR.")
+        if not spec.cwd.is_dir():
+            raise SwarmError(f"There is no folder {spec.cwd}.")
+    if (spec.setup or spec.base is not None) and not spec.worktree:
+        raise UsageError(f"{'--setup' if spec.setup else '--base'} is for a worktree. Add --worktree.")
     if backend_of(member).own_screen and team.kind == "run":
         raise SwarmError("Another program needs a pane, and `swarm run` has none.")
     check_options(member, sandbox=team.sandbox, agent=spec.definition, **vars(spec))
@@ -117,7 +128,8 @@ def _new_member(team: TeamFile, by: Member, spec: SpawnSpec) -> AgentMember:
         deny=parent.deny + definition.deny,
         limits=parent.limits + definition.limits,
         instructions=definition.instructions,
-        cwd=parent.cwd,
+        cwd=str(spec.cwd.resolve()) if spec.cwd else parent.cwd,
+        project=str(spec.cwd.resolve()) if spec.cwd else parent.project,
         remote=parent.remote or (Remote(host=spec.on, dir="") if spec.on else None),
         program=spec.program,
         cli=spec.cli,
@@ -189,11 +201,14 @@ def add_member(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
     team = store.read()
     member = _new_member(team, by, spec := with_definition(team, by, spec))
     _check_placement(team, by, spec, member)
+    if spec.cwd:
+        team_policy(store, spec.cwd.resolve())  # which fails if that project's rules are malformed
     if spec.on:
         place_remotely(store, team, member, spec.on)
     if spec.worktree:  # before it is a member, since a set-up may take minutes
         _check_free(store, team, member.name)
-        member.worktree, cwd = merge.create_worktree(store, member.name, Path(team.cwd_of(by)), spec.setup)
+        folder = Path(team.cwd_of(member))
+        member.worktree, cwd = worktrees.create_worktree(store, member.name, folder, spec.setup, spec.base)
         member.cwd = str(cwd)
     try:
         with store.edit() as team:
@@ -202,7 +217,7 @@ def add_member(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
             team.add(member)
     except SwarmError:
         if member.worktree:
-            merge.remove(member.worktree)
+            worktrees.remove(member.worktree)
         raise
     try:
         task = new_task(member, str(member.task), member.description or headline(spec.prompt or member.name, 80))
@@ -224,7 +239,7 @@ def _remove_member(store: Store, member: AgentMember) -> None:
         store.paths.of(member.name).remove()
         task_store(store).discard(str(member.task))
     if member.worktree:
-        merge.remove(member.worktree)
+        worktrees.remove(member.worktree)
 
 
 def _check_free(store: Store, team: TeamFile, name: str) -> None:

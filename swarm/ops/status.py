@@ -11,6 +11,7 @@ from swarm.providers.usage import Usage
 from swarm.state.board import read_board
 from swarm.state.mail import inbox_of, start_of_unread
 from swarm.state.members import ENDED, MemberState, StateName, is_alive, state_of, stored_state
+from swarm.state.merges import QueuedMerge, all_merges
 from swarm.state.requests import Request, open_requests
 from swarm.state.tasks import TaskStore
 from swarm.state.usage import usage_by_agent
@@ -52,6 +53,7 @@ class Status:
     requests: list[Request]
     spend: Usage
     disk_full: str  # what is said while someone waits for room
+    merges: list[QueuedMerge]
 
     @property
     def public(self) -> dict[str, object]:
@@ -65,6 +67,7 @@ class Status:
             "budget_usd": self.team.granted_usd,
             "members": [member.public for member in self.members],
             "requests": [request.public for request in self.requests],
+            "merges": [merge.public for merge in self.merges],
         }
 
 
@@ -108,7 +111,7 @@ def status(store: Store) -> Status:
     in_progress = {item.owner: item.id for item in read_board(store).items if item.status == "in_progress"}
     members = [member_status(store, team, member, in_progress) for member in team.members]
     spend = sum(usage_by_agent(store).values(), Usage())
-    return Status(team, members, open_requests(store), spend, disk_pause(store))
+    return Status(team, members, open_requests(store), spend, disk_pause(store), all_merges(store))
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,9 @@ class Policy:
     sandbox: bool = False
     ask: tuple[str, ...] = ()
     limits: tuple[tuple[str, ...], ...] = ()  # from each agent definition: the only calls of some tools that it gives
+    conflicts: tuple[
+        tuple[str, str], ...
+    ] = ()  # a worktree and a file in it, which a merge left for this agent to edit
 
 
 @dataclass(frozen=True)

@@ -163,6 +163,10 @@ class PathJudge:
 
     def write(self, tool: str, target: Target) -> Verdict:
         path, cwd = target.real, self.roots.cwd
+        for worktree, name in self.policy.conflicts:
+            if path == Path(worktree, name):
+                as_its_owner = PathJudge(replace(self.policy, conflicts=()), replace(self.roots, cwd=Path(worktree)))
+                return as_its_owner.write(tool, target)
         if self.is_swarms(path):
             return Verdict("deny", "swarm", f"The team's own files are not for editing. Use {self.roots.scratch}.")
         if denial := self.write_denial(tool, target):

@@ -4,18 +4,20 @@ import platform
 import time
 from collections.abc import Callable
 from datetime import date
+from pathlib import Path
 
 from swarm.agent.dispatch import Tool
 from swarm.agent.markup import escape, tagged
 from swarm.agent.transcript import Start
 from swarm.config.agents import definitions
 from swarm.ops.board import items_of
+from swarm.ops.check import team_check
 from swarm.providers.base import text_block
 from swarm.runtime.context import ToolContext
 from swarm.state.requests import open_requests
 from swarm_mailbox.message import Message
 from swarm_teamfiles.schema import Member, Mode
-from swarm_teamfiles.text import headline, storable
+from swarm_teamfiles.text import headline, some_of, storable
 
 _MODES: dict[Mode, str] = {
     "plan": "Read and think, but change nothing. When you know what to do, submit the plan with ExitPlanMode.",
@@ -25,13 +27,32 @@ _MODES: dict[Mode, str] = {
     "bypassPermissions": "Everything runs without asking, unless a rule denies it. Take care accordingly.",
 }
 _SANDBOX = (
-    " Commands run at once in a sandbox with no network, where only the working folder (but not .git) and scratch"
-    " can be written. If a command needs more, set dangerouslyDisableSandbox, and the person is asked."
+    "Commands run at once, in a sandbox. It has no network, and only the working folder and scratch can be written, "
+    "without .git. So git can show things, but cannot add, commit or stash."
 )
-_WORKTREE = (
-    "The working folder is a git worktree and branch of your own, so nobody sees your changes until they are "
-    "merged for you. You need not commit.\n\n"
+_EDITS_IN_SANDBOX = (
+    "Reading and editing the working folder run at once too. If a command needs more, set dangerouslyDisableSandbox, "
+    "and it waits for the person's approval."
 )
+_NO_WAY_OUT = "Reading and editing the working folder run at once too. Anything else is denied without asking."
+_SHARED_FOLDER = (
+    "Others may work in the same folder at the same time, so change only the files that are yours. If you need a "
+    "change elsewhere, ask for it. Changes that you did not make, and tests that fail in someone else's area, are "
+    "probably work in progress: do not revert or fix them. Do not run commands that affect everyone, such as "
+    "`git stash`, `git reset`, `git checkout` or formatting the whole tree, and commit only if you were asked to."
+)
+_OWN_WORKTREE = (
+    "The working folder is a git worktree of your own, on the branch {tree.branch}, made from {tree.checkout}. Nobody "
+    "else changes it, and you see no one else's work until swarm brings it in. Run the project's usual commands in it, "
+    "with relative paths. Stay on your branch, do not push, and do not use `git stash`, which all worktrees share."
+)
+_LANDING = (
+    "Your work is merged for you after you report{check}. A conflict or a failure comes back to you as mail. "
+    "Whatever you leave uncommitted lands as one commit, whose message is the first paragraph of your report. So "
+    "begin your report with a line that would do as the commit's subject, in the project's style and under 72 "
+    "characters, and then leave a blank line. Remove any file that should not land."
+)
+_OWN_COMMITS = " If the work should be several commits, make them yourself: they land as they are."
 NO_ANSWER = "You stopped without an answer. If work is left, go on with it. Then give your result."
 
 _TASK_TAGS = ("task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage")
@@ -58,9 +79,26 @@ def identity(context: ToolContext) -> str:
         f"You are {context.name}, in team {context.store.name}. You started on {date.today()}.",
         f"Working folder: {where}",
         f"Scratch folder, which the whole team's file tools can read and write: {roots.scratch}",
-        f"\n{_WORKTREE if member.worktree else ''}{member.instructions}",
     ]
-    return storable("\n".join(lines).strip())
+    return storable("\n\n".join(filter(None, ["\n".join(lines), *_about_folder(context), member.instructions])).strip())
+
+
+def _about_folder(context: ToolContext) -> list[str]:
+    member, tree = context.member, context.member.worktree
+    if tree is None:
+        return [_SHARED_FOLDER] if member.role in ("teammate", "subagent", "worker") else []
+    facts = [_OWN_WORKTREE.format(tree=tree)]
+    if tree.environments:
+        facts.append(f"It has its own copy of {some_of(tree.environments)}, which uses the code in this folder.")
+    if tree.environments and Path(tree.path, "uv.lock").exists():
+        facts.append("`uv run` installs nothing here, so run `uv sync` after changing the dependencies.")
+    if tree.port:
+        facts.append(f"For a server, use the port in $SWARM_PORT ({tree.port}).")
+    command = team_check(context.store)
+    landing = _LANDING.format(check=f", if `{command}` passes with it on top of the branch" if command else "")
+    if not context.store.read().sandbox:
+        landing += _OWN_COMMITS
+    return [" ".join(facts), *(f"Warning: {warning}" for warning in tree.warnings), landing]
 
 
 def envelope(message: Message) -> str:
@@ -86,8 +124,10 @@ def current_notices(
     mode = team.mode_of(member)
     meaning = "Read and think, but change nothing." if mode == "plan" and member.is_temporary else _MODES[mode]
     if team.sandbox and mode != "plan":
-        meaning += _SANDBOX
+        meaning = f"{_SANDBOX} {_NO_WAY_OUT if mode == 'dontAsk' or not member.may_ask else _EDITS_IN_SANDBOX}"
     topics = {"mode": f"Your permission mode is {mode}. {meaning}"}
+    if member.role == "lead" and not member.coordinates and (command := team_check(context.store)):
+        topics["check"] = f"The team's check is `{command}`. Merge lands work only if that passes on the result."
     if not member.is_temporary:
         others = [_introduce(m, team.lead) for m in team.members if m.name != member.name and not m.is_temporary]
         topics["roster"] = "\n".join(["The other members of the team:", *others])
@@ -125,4 +165,8 @@ def _introduce(member: Member, lead: Member) -> str:
     what = {"person": "the person", "script": "a program", "lead": "the lead"}.get(member.role, member.role)
     if member.role == "person" and member is lead:
         what += ', who leads; "lead" reaches them too'
+    if member.is_agent and member.worktree:
+        what += f", in the worktree {member.worktree.path}"
+    elif member.is_agent and member.project:
+        what += f", in {member.project}"
     return f"- {member.name} ({what})" + (f": {member.description}" if member.description else "")

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,11 @@ from swarm.backends import backend_of
 from swarm.ops import approvals, board, hooks, lifecycle, limits
 from swarm.ops.lifecycle import ExitReason
 from swarm.ops.mail import deliver
-from swarm.ops.merge import edit_log
 from swarm.ops.notifications import abandon_tasks
 from swarm.ops.policy import policy_of
+from swarm.ops.reports import describe_work
 from swarm.ops.shutdown import request_shutdown
+from swarm.ops.worktrees import edit_log, worktree_around
 from swarm.permissions.access import Roots
 from swarm.providers.base import text_block
 from swarm.runtime.backend import Backend
@@ -28,6 +30,7 @@ from swarm.runtime.reporter import StateReporter
 from swarm.runtime.tasks import TaskRunner
 from swarm.state.mail import inbox_of
 from swarm.state.requests import open_requests
+from swarm.workspace import environments
 from swarm.workspace.base import LocalWorkspace, Workspace
 from swarm.workspace.processes import MARKER
 from swarm.workspace.ssh import SshConnection, SshWorkspace
@@ -51,17 +54,23 @@ def _workspace(store: Store, name: str, run_id: str, seen: Callable[[], Mapping[
         if not (parent and parent.is_agent):
             break
         principal = parent
-    readable = (paths.outputs, paths.tasks, paths.of(name).transcript, paths.worktrees)
+    readable = [paths.outputs, paths.tasks, paths.of(name).transcript, paths.worktrees]
+    variables = {"SWARM_HOME": str(paths.home), "SWARM_TEAM": store.name, "SWARM_MEMBER": name, MARKER: run_id}
+    if tree := member.worktree or worktree_around(store, team.cwd_of(member)):
+        readable += map(Path, tree.needs)
+        variables |= environments.variables(tree, os.environ)
     make: Callable[..., Workspace] = LocalWorkspace
     if member.remote:
         make = partial(SshWorkspace, connection=SshConnection(paths.home, member.remote))
     return make(
         agent=name,
-        roots=Roots(Path(team.cwd_of(member)), paths.home, paths.scratch, readable, Path(team.cwd)),
+        roots=Roots(
+            Path(team.cwd_of(member)), paths.home, paths.scratch, tuple(readable), Path(member.project or team.cwd)
+        ),
         policy=partial(policy_of, store, name),
         seen=seen,
         log=edit_log(store),
-        variables={"SWARM_HOME": str(paths.home), "SWARM_TEAM": store.name, "SWARM_MEMBER": name, MARKER: run_id},
+        variables=variables,
         on_behalf_of=None if principal is member else principal.name,
         on_change=partial(limits.note_progress, store),
     )
@@ -133,6 +142,9 @@ class MemberRunner:
             abandon_tasks(store, deliver, member.name, context.run_id, "stopped")
         if member.role == "dream" and reason.finished and agent.answer.strip() and not agent.error:
             replace_file(store.paths.notes, agent.answer)
+        if member.worktree and reason.finished:
+            result = f"{agent.answer}\n\n{await self._describe_work(agent.answer)}"
+            agent = agent.model_copy(update={"answer": result.strip()})
         lifecycle.end_run(store, member, self.reporter.close(), reason, agent, deliver)
         if member.role == "lead" and not store.read().closed:
             self._escalate_plans(set(), remind_first=False)
@@ -213,7 +225,13 @@ class MemberRunner:
             self._end_turn("", str(error))
         else:
             if text is not None:
-                self._end_turn(text, None)
+                has_report = bool(text or history.state.acted) and not self.context.member.is_temporary
+                self._end_turn(text, None, await self._describe_work(text) if has_report else "")
+
+    async def _describe_work(self, report: str) -> str:
+        if not (member := self.context.member).worktree:
+            return ""
+        return await asyncio.to_thread(describe_work, self.context.store, member, report)
 
     async def _turn_until_accepted(self) -> str | None:
         """A turn goes on if a subagent gave no result, or for as long as the teammate_idle hook may object."""
@@ -245,7 +263,7 @@ class MemberRunner:
         facts: dict[str, object] = {"text": text}
         return await asyncio.to_thread(hooks.objection, context.store, "teammate_idle", context.member, facts, env)
 
-    def _end_turn(self, text: str, error: str | None) -> None:
+    def _end_turn(self, text: str, error: str | None, work: str = "") -> None:
         """The report goes first. Its id is derived, so after a crash in between it is not sent twice."""
         history = self.context.history
         result = text if text and history.final_text is None else None  # otherwise it is in the model's last reply
@@ -255,22 +273,25 @@ class MemberRunner:
             self.reporter.emit(Remark(error, is_error=True))
         self.reporter.show(error=error or "")
         if not self.context.member.is_temporary:
-            self._report(text, error)
+            self._report(text, error, work)
         history.add(TurnEnd(error=error, result=result))
 
-    def _report(self, text: str, error: str | None) -> None:
+    def _report(self, text: str, error: str | None, work: str) -> None:
         context, store, name = self.context, self.context.store, self.context.name
         lead = store.read().lead.name
         if error:
             text = f"{name}'s turn did not finish. {error} The next message starts it again."
         elif not text and context.history.state.acted:
             text = f"{name} finished its turn without a closing message."
+        if work:
+            text = f"{text}\n\n{work}"
         recipients = {USER if name == lead else lead}
         if error:
             recipients.add(USER)
         id, reason = context.id_for("m", "idle"), error and headline(error, 500)
         for to in recipients if text else ():
             deliver(store, Message(id=id, sender=name, to=to, type="idle_notification", text=fit(text), reason=reason))
+        board.note_report(store, name)
         if error:
             hooks.call_for_attention(store, name, "failed", text)
         if name == lead:

@@ -27,6 +27,7 @@ class Item(BaseModel):
     announced_to: str | None = None  # the owner who knows that it is ready
     announcements: int = 0
     objections: int = 0
+    report_due_from: str | None = None  # the teammate who has completed it, until that turn ends
 
 
 class Board(BaseModel):

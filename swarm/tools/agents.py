@@ -1,4 +1,4 @@
-"""Agent, Worker and Workflow, which hand a job to another agent, and Merge, which brings its work in."""
+"""Agent, Worker and Workflow, which hand a job to another agent."""
 
 import asyncio
 import math
@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.transcript import Start
 from swarm.config.agents import GENERAL_PURPOSE, find_definition
 from swarm.config.templates import load_workflow
-from swarm.ops import merge, shutdown, spawn
+from swarm.ops import shutdown, spawn, worktrees
 from swarm.ops.notifications import usage_of
 from swarm.ops.spawn import SpawnSpec
-from swarm.permissions.access import Target, Uses, Verdict
+from swarm.permissions.access import Uses, Verdict
 from swarm.providers.base import Turn, calls_of
 from swarm.runtime.context import ToolContext
 from swarm.state.tasks import Task
 from swarm.tools.files import target_of
 from swarm.tools.shell import in_background
-from swarm.workspace import worktree
 from swarm.workspace.base import Action, Output
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import AgentMember, Mode
@@ -39,7 +39,8 @@ class Delegation(Arguments):
     mode: Mode | None = Field(None, description="Yours if not given, and never wider.")
     run_in_background: bool = False
     isolation: Literal["worktree"] | None = Field(
-        None, description="It works on a branch of its own, from the last commit."
+        None,
+        description="It works on a branch of its own, from the last commit, in a copy with the project's environment.",
     )
 
 
@@ -50,11 +51,25 @@ class Agent(Delegation):
     or an investigation that would fill your own context. With run_in_background the answer comes later as a
     notification, and the subagent is denied whatever would need approval.
 
-    With `name`, which only the lead may give, it is a teammate: it stays, can be written to, and reports by mail.
+    With `name` it is a teammate: it stays, can be written to, and reports by mail.
     Several calls in one reply run side by side.
     """
 
     fork: bool = Field(False, description="A subagent starts with your whole conversation, and shares its cache.")
+
+
+class Subagent(Agent):
+    """Hand a job to a subagent, whose answer is this call's result. It works in your folder, and sees nothing of your
+    conversation, so the prompt must stand alone.
+
+    Use one for a search or an investigation that would fill your own context. With run_in_background the answer comes
+    later as a notification, and the subagent is denied whatever would need approval. Several calls in one reply run
+    side by side.
+    """
+
+    # Only the lead can hire a teammate or land a worktree, so nobody else is offered these.
+    name: SkipJsonSchema[str | None] = None
+    isolation: SkipJsonSchema[Literal["worktree"] | None] = None
 
 
 class Worker(Delegation):
@@ -96,6 +111,11 @@ def _title(arguments: Delegation) -> str:
     return f"Agent({': '.join(filter(None, [arguments.name, arguments.description or arguments.prompt]))})"
 
 
+def hired(member: AgentMember) -> str:
+    place = worktrees.describe_place(member) or "It works in your folder."
+    return f"{member.name} has started, as task {member.task}. Its report will come as mail.\n{place}"
+
+
 async def _agent(arguments: Agent, context: ToolContext, call_id: str) -> Action:
     spec = spec_from(arguments, context.store, call_id)
     if arguments.fork and (arguments.name or arguments.model or arguments.subagent_type or arguments.isolation):
@@ -104,7 +124,7 @@ async def _agent(arguments: Agent, context: ToolContext, call_id: str) -> Action
     async def perform(_: Verdict) -> Output:
         if spec.name is not None:
             member = await asyncio.to_thread(spawn.spawn, context.store, context.member, spec)
-            return Output(f"{member.name} has started, as task {member.task}. Its report will come as mail.")
+            return Output(hired(member))
         background, inherits = arguments.run_in_background, fork_of(context) if arguments.fork else None
         subagent = replace(spec, role="subagent", background=background, may_ask=not background, inherits=inherits)
         return await delegate(context, subagent)
@@ -170,8 +190,6 @@ async def delegate(context: ToolContext, spec: SpawnSpec) -> Output:
     tasks.end_reading(id, saw_end=task.is_over)
     if not task.is_over:
         return in_background(context, task)
-    if (tree := spawning.result().worktree) is not None:
-        task.result += f"\n\nIts work is in {tree.path}, and is not merged."
     ending = "" if task.status == "completed" else f"The subagent {task.status}: {task.summary}\n"
     return Output(f"{ending}{task.result}", is_error=bool(ending), note=f"task_id: {task.id}, {usage_of(task)}")
 
@@ -185,38 +203,10 @@ def _abandon(context: ToolContext, child: AgentMember) -> None:
         shutdown.request_shutdown(context.store, context.member, child, force=True)
 
 
-class Merge(Arguments):
-    """Bring the work of an agent that has a worktree into your checkout, as a commit. Uncommitted work comes too.
-
-    On a conflict nothing is merged, and that agent is told what to resolve. Merge again when it has reported.
-    """
-
-    name: str
-
-
-async def _merge(arguments: Merge, context: ToolContext, _: str) -> Action:
-    member, tree = merge.owner_of_worktree(context.store, context.member, arguments.name)
-    shown = await asyncio.to_thread(worktree.changed_files, tree)
-    paths = context.workspace.paths()
-    for file in shown:
-        if denial := paths.denial("Edit", Target.of(file, Path(tree.checkout)), by_path_only=True):
-            raise SwarmError(f"Permission denied by {denial.by}: the work changes {file}.")
-
-    async def perform(_: Verdict) -> Output:
-        if await asyncio.to_thread(worktree.changed_files, tree) != shown:
-            raise SwarmError(f"{member.name} has changed more since this was asked. Ask again.")
-        commit = await asyncio.to_thread(merge.merge_work, context.store, context.member, member.name)
-        left = await asyncio.to_thread(merge.left_behind, context.store, tree)
-        return Output(f"Merged as commit {commit}." if commit else "There was nothing to merge.", note=left)
-
-    return Action(f"Merge({member.name})", Uses("Merge", harmless=False), perform, lambda: "\n".join(shown.values()))
-
-
 AGENT = Tool(Agent, _agent, parallel=True)
+
+SUBAGENT = Tool(Subagent, _agent, parallel=True)
 
 WORKER = Tool(Worker, _worker, parallel=True)
 
 WORKFLOW = Tool(Workflow, _workflow)
-
-
-MERGE = Tool(Merge, _merge)

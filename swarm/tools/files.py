@@ -17,12 +17,14 @@ from swarm.workspace.edits import digest, digest_of_file
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import with_room
 
+MAX_WHOLE_FILE = 2 * MAX_RESULT  # characters. A second part would cost a model call, which is more than it saves
+
 
 class Read(Arguments):
     """Read a text file, with line numbers, or look at an image (PNG, JPEG, GIF, WebP).
 
-    A long file comes in parts, and the result says where to go on. Ask for several files in one reply:
-    they are read side by side.
+    A long file comes in parts, and the result gives its length and where to go on. Ask for several files in one
+    reply: they are read side by side.
     """
 
     file_path: str = Field(min_length=1, description="Absolute, or relative to the working folder.")
@@ -81,8 +83,9 @@ def _read(arguments: Read, workspace: LocalWorkspace) -> Action:
         saw = {str(target.real): digest_of_file(target.real)} if files.is_editable(target.real) else {}
         if image:
             return Output(f"The image {shown}. {image[1]}".strip(), images=[image[0]], saw=saw)
-        text = files.numbered_lines(target.real, max(arguments.offset, 1), arguments.limit, MAX_RESULT - 100)
-        return Output(text, saw=saw)
+        limit = MAX_WHOLE_FILE if files.fits(target.real, MAX_WHOLE_FILE - 200) else MAX_RESULT
+        text = files.numbered_lines(target.real, max(arguments.offset, 1), arguments.limit, limit - 200)
+        return Output(text, saw=saw, limit=limit)
 
     return Action(f"Read({shown})", Reads("Read", target), lambda _: asyncio.to_thread(read))
 

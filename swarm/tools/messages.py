@@ -43,7 +43,7 @@ class SendMessage(Arguments):
     """
 
     to: str = Field(
-        description="A name, a subagent's task id, or `*` for everyone, which costs each of them a model call. "
+        description="A name, a subagent's task id, or `*` for all other agents, which costs each a model call. "
         "Outside the team, with the person's consent: `uds:PATH` or `bridge:HOST/TEAM/NAME`."
     )
     message: str | ProtocolMessage
@@ -59,7 +59,8 @@ class SendMessage(Arguments):
             recipients = (find_member(store, store.read(), receipt.to) for receipt in receipts)
             if any(recipient is None or recipient.is_agent for recipient in recipients):
                 limits.note_text(store)
-            return "\n".join(f"Sent to {r.to}." if r.outcome == "duplicate" else str(r) for r in receipts)
+            said = "\n".join(f"Sent to {r.to}." if r.outcome == "duplicate" else str(r) for r in receipts)
+            return said or "There is no other agent in the team, so nothing was sent."
         if mail.is_outside(self.to):
             raise SwarmError("Only plain text can be sent outside the team.")
         if message.type == "plan_approval_response":

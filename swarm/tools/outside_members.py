@@ -14,7 +14,7 @@ from swarm.providers.base import Block
 from swarm.runtime.inbox import is_conversation
 from swarm.runtime.prompt import envelope
 from swarm.state.mail import inbox_of, post
-from swarm.tools.agents import Delegation, spec_from
+from swarm.tools.agents import Delegation, hired, spec_from
 from swarm.tools.board import BOARD_CALLS, BoardCall
 from swarm.tools.messages import ProtocolMessage, SendMessage
 from swarm_mailbox.inbox import take_unread
@@ -90,8 +90,7 @@ class OutsideMemberTools:
             case BoardCall():
                 return given.do(store, member, os.environ)
             case Teammate():
-                spawned = spawn.spawn(store, member, spec_from(given, store, None))
-                return f"{spawned.name} has started. Its report will come as mail."
+                return hired(spawn.spawn(store, member, spec_from(given, store, None)))
         return "\n".join(f"{m.name} ({m.role}): {m.state} {m.activity}".strip() for m in status.status(store).members)
 
     async def _read(self, wait: float) -> str:

@@ -34,10 +34,10 @@ _PAGE = MAX_RESULT - 2000
 class Bash(Arguments):
     """Run a bash command and get its output. It has no terminal and no input.
 
-    Each call starts afresh in the working folder: `cd` and variables do not carry over. Plain commands that
-    only read the project (ls, cat, grep, git diff, in pipes and lists) run at once. Variables,
-    substitutions and redirects to files usually make a command wait for approval, so keep commands simple, and
-    use Read, Edit, Glob and Grep for files. For a server or a long job, set run_in_background rather than using `&`.
+    Each call starts afresh in the working folder: `cd` and variables do not carry over. In a mode in which commands
+    need approval, plain ones that only read the project (ls, cat, grep, git diff, in pipes and lists) still run at
+    once, unless they have variables, substitutions or redirects to files. For a server or a long job, set
+    run_in_background rather than using `&`.
     """
 
     command: str = Field(min_length=1, max_length=MAX_COMMAND, pattern=r"^[^\x00]*$")

@@ -36,6 +36,7 @@ class Output:
     is_wait: bool = False  # it waited for something that is still under way, so a repeat is no loop
     note: str = ""  # for the model, after the text
     diff: str = ""  # for the person; the model does not get it
+    limit: int | None = None  # characters, if it is not the usual limit of a result
 
 
 @dataclass(frozen=True)

@@ -45,19 +45,34 @@ def read_image(path: Path) -> tuple[Block, str] | None:
 
 
 def numbered_lines(path: Path, first: int, count: int, budget: int) -> str:
-    """Up to `count` lines that fit in `budget` characters, and where to go on."""
+    """Up to `count` lines that fit in `budget` characters, how many the file has, and where to go on."""
     shown: list[str] = []
     with open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n") as file:
         for number, line in enumerate(islice(_cut_lines(file), first - 1, None), first):
             budget -= len(line) + 10
             if len(shown) == count or budget < 0:
-                shown.append(f"[There is more. Go on with offset={number}.]")
+                shown.append(f"[There is more: the file has {_length(path)}. Go on with offset={number}.]")
                 break
             shown.append(f"{number:6}\t{line}")
     text, undecoded = _UNDECODED.subn("\ufffd", "\n".join(shown))
     if undecoded:
         text += "\n[The file is not UTF-8. Each \ufffd stands for a byte that cannot be shown.]"
-    return text or ("The file is empty." if first == 1 else f"The file ends before line {first}.")
+    return text or (
+        "The file is empty." if first == 1 else f"The file ends before line {first}: it has {_length(path)}."
+    )
+
+
+def _length(path: Path) -> str:
+    if not is_editable(path):
+        return f"{_size(path) / 1e6:,.0f} MB"
+    data = path.read_bytes()
+    lines = data.count(b"\n") + bool(data.rpartition(b"\n")[2])
+    return "1 line" if lines == 1 else f"{lines} lines"
+
+
+def fits(path: Path, budget: int) -> bool:
+    """Whether all its lines do, with their numbers."""
+    return _size(path) <= budget and _size(path) + 10 * (path.read_bytes().count(b"\n") + 1) <= budget
 
 
 def _cut_lines(file: TextIO) -> Iterator[str]:

@@ -13,6 +13,10 @@ _SETTINGS = (
     *("submodule.recurse=false", "core.logAllRefUpdates=true", "protocol.version=2"),
     *("core.fsync=committed,reference", "core.fsyncMethod=batch"),  # a commit that was reported survives a power cut
 )
+SWARM_IDENTITY = {
+    **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "swarm"),
+    **dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), "swarm@localhost"),
+}
 _NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
@@ -42,7 +46,8 @@ def git(
 ) -> str:
     done = attempt(cwd, *arguments, env=env, stdin=stdin, detached=detached)
     if done.returncode:
-        raise SwarmError(storable(f"git {arguments[0]} failed: {' '.join((done.stderr or done.stdout).split())}"))
+        verb = next(word for word in arguments if not word.startswith("-") and "=" not in word)
+        raise SwarmError(storable(f"git {verb} failed: {' '.join((done.stderr or done.stdout).split())}"))
     return done.stdout.removesuffix("\n")
 
 
@@ -86,5 +91,13 @@ def common_folder(folder: Path) -> Path | None:
 def identity_for(cwd: str | Path) -> dict[str, str]:
     if succeeds(cwd, "var", "GIT_COMMITTER_IDENT") and succeeds(cwd, "var", "GIT_AUTHOR_IDENT"):
         return {}
-    parts = {"NAME": "swarm", "EMAIL": "swarm@localhost"}
-    return {f"GIT_{who}_{part}": value for who in ("AUTHOR", "COMMITTER") for part, value in parts.items()}
+    return SWARM_IDENTITY
+
+
+def current_branch(cwd: str | Path) -> str:
+    """Empty on a detached head."""
+    return git(cwd, "branch", "--show-current")
+
+
+def is_rebasing(cwd: str | Path) -> bool:
+    return any(git_path(cwd, name).exists() for name in ("rebase-merge", "rebase-apply"))

@@ -10,13 +10,14 @@ The children of such a process, and the others in a session that was made for a 
 """
 
 import hashlib
+import math
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from errno import ENOENT
 from functools import cache
@@ -35,6 +36,8 @@ MARKER = "SWARM_LIFE"
 GRACE = 1.0
 HAS_TAGS = sys.platform == "linux"
 MAX_OUTPUT = 20_000
+# Leaves a process that kills the whole group once the pipe on standard input is closed.
+_TETHER = 'exec 3<&0 </dev/null; ( (read -r -u 3; kill -KILL 0) >/dev/null 2>&1 & ); exec 3<&-; exec -- "$@"'
 # Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
 _DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
 
@@ -196,6 +199,27 @@ def end_descendants(owner: str) -> None:
         if not await_end(found):
             send_to_all(found, signal.SIGKILL)
     _notes(owner).unlink(missing_ok=True)
+
+
+def run_tethered(
+    argv: list[str], cwd: Path, env: Mapping[str, str], output: BinaryIO, must_stop: Callable[[], bool]
+) -> int | None:
+    """Run a command that ends with this process, even if that is killed. Gives its status, or None if it was stopped.
+
+    Whatever it leaves running is ended.
+    """
+    owner = env[MARKER]
+    argv = tagged([system_bash(), "-p", "-c", _TETHER, "swarm", *argv], owner)
+    process = subprocess.Popen(
+        argv, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True
+    )
+    note_started(process.pid, owner)
+    try:
+        poll(lambda: process.poll() is not None or must_stop(), math.inf)
+        return process.returncode
+    finally:
+        process.communicate()  # which closes the pipe
+        end_descendants(owner)
 
 
 def _unnamed_file() -> BinaryIO:

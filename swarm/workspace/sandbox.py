@@ -14,7 +14,7 @@ from swarm.permissions.rules import parse_rule
 from swarm.providers import profile_folder
 from swarm.workspace.git import common_folder
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.paths import folders_up_to_git_root
+from swarm_teamfiles.paths import folders_up_to_git_root, swarm_home
 
 _CONFINE = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all", "--cap-drop", "ALL"]
 _SHARED_FOLDERS = ("/tmp", "/var/tmp", "/run", "/home", "/root", "/mnt", "/media")
@@ -22,6 +22,7 @@ _SHARED_FOLDERS = ("/tmp", "/var/tmp", "/run", "/home", "/root", "/mnt", "/media
 _TOOLCHAINS = (
     *(".pyenv", ".nvm", ".cargo", ".rustup", ".rbenv", ".asdf", ".sdkman", ".volta", ".bun", ".m2/repository"),
     *("go/pkg", ".local/lib", ".local/pipx", ".local/share/uv", ".local/share/mise", ".gitconfig"),
+    *(".cache/pre-commit", ".config/git"),
 )
 _MAX_MASKS = 2000
 
@@ -51,7 +52,7 @@ def confine(argv: list[str], paths: PathJudge, env: Mapping[str, str]) -> list[s
     hidden = [folder for folder in hidden if folder != Path("/")]
     top = folders_up_to_git_root(roots.cwd)[-1]
     repository = [top, *filter(None, [common_folder(top) if (top / ".git").is_file() else None])]
-    tools = _existing([*_program_folders(env), *(home / name for name in _TOOLCHAINS), *repository])
+    tools = _existing([*_program_folders(env, roots.cwd), *(home / name for name in _TOOLCHAINS), *repository])
     tools = [path for path in tools if _under(path, hidden) and not any(h.is_relative_to(path) for h in hidden)]
     mounts = [("--tmpfs", folder) for folder in hidden] + [("--ro-bind", path) for path in tools]
     mounts += [("--bind", roots.cwd), ("--bind", roots.scratch)]
@@ -89,10 +90,12 @@ def _under(path: Path, folders: list[Path]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
 
 
-def _program_folders(env: Mapping[str, str]) -> Iterator[Path]:
+def _program_folders(env: Mapping[str, str], cwd: Path) -> Iterator[Path]:
     yield Path(sys.base_prefix)
     for entry in filter(os.path.isabs, os.get_exec_path(env)):
         folder = Path(entry)
+        if folder.is_relative_to(cwd) and not folder.resolve().is_relative_to(cwd) and cwd.is_relative_to(swarm_home()):
+            continue  # swarm put it on the PATH, and a command has made it a link to somewhere else
         yield folder
         if (folder.parent / "lib").is_dir() and folder.parent.name != ".local":
             yield folder.parent  # a whole installation, such as a virtualenv

@@ -1,10 +1,12 @@
 """A worktree's submodules. Each is a clone of the checkout's own, so it needs no network and shares no settings."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from swarm.workspace import checkouts
+from swarm.workspace.caches import files_but_caches
 from swarm.workspace.git import attempt, git, has_commit, listing
 from swarm_teamfiles.errors import SwarmError
 
@@ -18,8 +20,8 @@ def links(folder: Path, commit: str) -> dict[str, str]:
 
 
 def staged_links(folder: Path) -> dict[str, str]:
-    rows = (row.partition("\t") for row in listing(folder, "ls-files", "--stage", "-z") if row.startswith("160000"))
-    return {name: about.split()[1] for about, _, name in rows if about.endswith((" 0", " 2"))}
+    rows = "\0" + git(folder, "ls-files", "--stage", "-z")
+    return {name: commit for commit, name in re.findall(r"\x00160000 (\w+) [02]\t([^\x00]*)", rows)}
 
 
 def is_checked_out(folder: Path) -> bool:
@@ -32,6 +34,12 @@ def repositories(folder: Path, source: Path) -> Iterator[tuple[Path, Path]]:
     for name in staged_links(folder):
         if is_checked_out(folder / name):
             yield from repositories(folder / name, source / name)
+
+
+def stray_files(folder: Path) -> list[Path]:
+    """Those in the folder of a submodule that is not checked out, where git sees nothing."""
+    empty = [folder / name for name in staged_links(folder) if not is_checked_out(folder / name)]
+    return [file for path in empty if path.is_dir() for file in files_but_caches(path)]
 
 
 def check_out(folder: Path, source: Path) -> None:

@@ -1,87 +1,63 @@
-"""A worktree: making it, finding all the work in it (also what `git status` hides), and discarding that."""
+"""A worktree: making and removing it, finding what would be lost with it, and discarding its work."""
 
 import filecmp
 import json
 import os
 import re
 import shutil
-import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
-from swarm.workspace import checkouts, diffs, files, submodules
-from swarm.workspace.git import attempt, git, git_path, has_commit, identity_for, is_ancestor, listing, succeeds
+from swarm.workspace import checkouts, submodules
+from swarm.workspace.caches import files_but_caches
+from swarm.workspace.git import (
+    attempt,
+    current_branch,
+    git,
+    git_path,
+    has_commit,
+    identity_for,
+    is_ancestor,
+    is_rebasing,
+    listing,
+)
+from swarm.workspace.work import has_landed, read_work, snapshot, submodule_starts
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import DiskFull, replace_file
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.schema import Worktree
-from swarm_teamfiles.text import storable
 
-_LARGEST_DIFFED = "16m"  # git takes a larger file for a binary one
 _SET_UP = "swarm-set-up.json"  # in the worktree's git folder: the size and time of each file that the set-up made
-_CACHE_NAME = re.compile(
-    r"""__pycache__ | node_modules | \.DS_Store | \.coverage(\..*)? | .*\.(py[co]|egg-info|tsbuildinfo)
-    | \.(pytest|mypy|ruff|import_linter|grimp)_cache | \.(parcel|sass)-cache | \.(eslint|stylelint)cache
-    | \.(hypothesis|tox|nox|eggs|gradle|turbo|next|nuxt|svelte-kit|nyc_output|dart_tool)""",
-    re.VERBOSE,
-)
-_CACHE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")  # a virtualenv; a folder that says it is a cache, as cargo's target does
 
 
-def add_worktree(checkout: Path, path: Path, branch: str) -> Worktree:
-    if succeeds(checkout, "rev-parse", "--verify", f"refs/heads/{branch}"):
-        branch = f"{branch}-{new_id('')}"
+def add_worktree(tree: Worktree) -> None:
+    """At its start, on its branch, or on a detached head if it has none."""
+    checkout, path = tree.checkout, Path(tree.path)
+    head = ("--no-track", "-b", tree.branch) if tree.branch else ("--detach",)
     try:
-        git(checkout, "worktree", "add", "--quiet", "-b", branch, str(path), "HEAD")
+        git(checkout, "worktree", "add", "--quiet", *head, tree.path, tree.start)
     except SwarmError:
-        attempt(checkout, "branch", "-D", branch)
-        sizes = [row.split()[3] for row in listing(checkout, "ls-tree", "-r", "-l", "-z", "HEAD")]
+        attempt(checkout, "branch", "-D", tree.branch)
+        sizes = [row.split()[3] for row in listing(checkout, "ls-tree", "-r", "-l", "-z", tree.start)]
         if (needed := sum(int(size) + 4096 for size in sizes if size != "-")) > shutil.disk_usage(path.parent).free:
             raise DiskFull(f"The disk of {path} is too full: a worktree takes {needed / 1e6:.1f} MB.") from None
         raise
-    return Worktree(path=str(path), branch=branch, checkout=str(checkout), start=git(path, "rev-parse", "HEAD"))
 
 
-def remove_worktree(tree: Worktree) -> None:
+def remove_worktree(tree: Worktree, *, keep_branch: bool = False) -> None:
     shutil.rmtree(tree.path, ignore_errors=True)  # first, so that git has room for its own writes
     if Path(tree.checkout).is_dir():
         attempt(tree.checkout, "worktree", "remove", "--force", "--force", tree.path)
-        attempt(tree.checkout, "branch", "-D", tree.branch)
-
-
-def snapshot(folder: Path, also: Sequence[str] = ()) -> str:
-    """The git tree of all that is in a folder, committed or not, and of files that git would pass over.
-
-    The folder's own index is left alone.
-    """
-    index = git_path(folder, "index")
-    with tempfile.TemporaryDirectory() as draft:
-        env = {"GIT_INDEX_FILE": f"{draft}/index"}
-        if index.exists():
-            shutil.copy2(index, env["GIT_INDEX_FILE"])
-        added = attempt(folder, "add", "--all", "--ignore-errors", env=env)
-        if added.returncode:
-            missed = git(folder, "ls-files", "-z", "--others", "--exclude-standard", env=env).split("\0")[:-1]
-            is_stale = attempt(folder, "diff-files", "--quiet", "--ignore-submodules", env=env).returncode
-            if is_stale or not all(name.endswith("/") for name in missed):  # which is a repository with no commit
-                raise SwarmError(storable(f"git cannot store the work in {folder}: {' '.join(added.stderr.split())}"))
-        for action in ("--force-remove", "--add") if also else ():
-            git(folder, "update-index", action, "-z", "--stdin", stdin="\0".join(also) + "\0", env=env)
-        return git(folder, "write-tree", env=env)
-
-
-def base_of(tree: Worktree) -> str:
-    """Where its unmerged work begins: never before its start, even if the checkout has changed branch."""
-    shared = attempt(tree.path, "merge-base", "HEAD", git(tree.checkout, "rev-parse", "HEAD")).stdout.strip()
-    return shared if shared and is_ancestor(tree.path, tree.start, shared) else tree.start
+        if tree.branch and not keep_branch:
+            attempt(tree.checkout, "branch", "-D", tree.branch)
 
 
 def require_own_branch(tree: Worktree) -> None:
     """Commits on a detached head that continue the branch are put on it."""
-    current, ref = git(tree.path, "branch", "--show-current"), f"refs/heads/{tree.branch}"
+    current, ref = current_branch(tree.path), f"refs/heads/{tree.branch}"
     if current == tree.branch:
         return
-    if any(git_path(tree.path, name).exists() for name in ("rebase-merge", "rebase-apply")):
+    if is_rebasing(tree.path):
         raise SwarmError(f"A rebase is under way in {tree.path}. Finish it, or run `git rebase --abort` there.")
     if not current and is_ancestor(tree.path, ref, "HEAD"):
         git(tree.path, "update-ref", ref, "HEAD")
@@ -93,54 +69,23 @@ def require_own_branch(tree: Worktree) -> None:
     raise SwarmError(f"The worktree {tree.path} is not on its branch. Run `{advice}` there first.")
 
 
-def changed_files(tree: Worktree) -> dict[str, str]:
-    """Each file that differs from what the checkout has of this work, with its diff."""
-    changed = _changed_since(Path(tree.path), base_of(tree), "")
-    return {name: storable(patch.replace("\r\n", "\n").rstrip("\n")) for name, patch in changed.items()}
-
-
-def _changed_since(folder: Path, base: str, prefix: str) -> dict[str, str]:
-    now = snapshot(folder)
-    plainly = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--ignore-submodules=none")
-    prefixes = ("--submodule=short", f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
-    span = ("-c", f"core.bigFileThreshold={_LARGEST_DIFFED}", "diff", *plainly, *prefixes, base, now)
-    names = listing(folder, *span, "--name-only", "-z")
-    patches = re.split(r"^(?=diff --git )", git(folder, *span), flags=re.MULTILINE)[1:]
-    if len(patches) != len(names):  # a file that became a link has two
-        patches = [git(folder, "--literal-pathspecs", *span, "--", name) for name in names]
-    changed = {prefix + name: patch for name, patch in zip(names, patches, strict=True)}
-    for name, start in _submodule_starts(folder, base, now).items():
-        inner = _changed_since(folder / name, start, f"{prefix}{name}/")
-        if inner and start != "HEAD":
-            changed.pop(prefix + name, None)  # its files say more than its new commit does
-        changed |= inner
-    for path in in_empty_submodules(folder):
-        name = prefix + str(path.relative_to(folder))
-        changed[name] = diffs.diff(None, files.load(path), name) if path.is_file() and files.is_editable(path) else ""
-    return changed
-
-
-def _submodule_starts(folder: Path, base: str, now: str) -> dict[str, str]:
-    """For each submodule that is checked out, the commit at which the work in it begins."""
-    before = submodules.links(folder, base)
-    return {
-        name: before[name] if name in before and has_commit(folder / name, before[name]) else "HEAD"
-        for name in submodules.links(folder, now)
-        if submodules.is_checked_out(folder / name)
-    }
-
-
 def has_unmerged_work(tree: Worktree) -> bool:
-    there = Path(tree.path).is_dir()
-    if not Path(tree.checkout).is_dir():
-        return there
-    tips = [tree.branch] * succeeds(tree.checkout, "rev-parse", "--verify", tree.branch)
-    if there:
-        for folder, _ in submodules.repositories(Path(tree.path), Path(tree.checkout)):
-            if git(folder, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"):
-                return True
-        tips.append(git(tree.path, "rev-parse", "HEAD"))
-    return not all(is_ancestor(tree.checkout, tip, "HEAD") for tip in tips)
+    folder, checkout, ref = Path(tree.path), Path(tree.checkout), f"refs/heads/{tree.branch}"
+    if not checkout.is_dir():
+        return folder.is_dir()
+    if folder.is_dir() and (_has_work_in_submodules(folder, checkout) or not has_landed(read_work(tree))):
+        return True
+    is_elsewhere = not folder.is_dir() or current_branch(folder) != tree.branch
+    return is_elsewhere and has_commit(checkout, ref) and not has_landed(read_work(tree, committed=ref))
+
+
+def _has_work_in_submodules(folder: Path, checkout: Path) -> bool:
+    """That which the worktree's own files do not show."""
+    status = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
+    links = list(submodules.staged_links(folder))
+    if links and git(folder, "--literal-pathspecs", *status, "--", *links):
+        return True
+    return any(git(clone, *status) for clone, _ in submodules.repositories(folder, checkout) if clone != folder)
 
 
 def discard_work(tree: Worktree) -> str:
@@ -148,7 +93,7 @@ def discard_work(tree: Worktree) -> str:
     require_own_branch(tree)
     folder, source, kept = Path(tree.path), Path(tree.checkout), f"refs/swarm/undone/{new_id('')}"
     submodules.check_out(folder, source)
-    _discard(folder, source, base_of(tree), kept, is_clone=False)
+    _discard(folder, source, read_work(tree).base, kept, is_clone=False)
     return kept
 
 
@@ -162,35 +107,27 @@ def _discard(folder: Path, source: Path, base: str, kept: str, *, is_clone: bool
         if is_clone and submodules.is_checked_out(source):
             submodules.fetch(source, folder, commit, kept)
     git(folder, "add", "--all")
-    for name, start in _submodule_starts(folder, base, now).items():
+    for name, start in submodule_starts(folder, base, now).items():
         _discard(folder / name, source / name, start, kept, is_clone=True)
     git(folder, "reset", "--quiet", "--hard", base)
 
 
-def _files_in(path: Path) -> Iterator[Path]:
-    """But for known caches."""
-    if _CACHE_NAME.fullmatch(path.name) or any(os.path.exists(path / mark) for mark in _CACHE_MARKS):
-        return
-    if path.is_symlink() or path.is_file():
-        yield path
-    elif path.is_dir():
-        for child in sorted(path.iterdir()):
-            yield from _files_in(child)
-
-
-def in_empty_submodules(folder: Path) -> list[Path]:
-    """git sees nothing in the folder of a submodule that is not checked out."""
-    empty = [folder / name for name in submodules.staged_links(folder) if not submodules.is_checked_out(folder / name)]
-    return [file for path in empty if path.is_dir() for file in _files_in(path)]
+def _ignored(folder: Path) -> list[str]:
+    """Of a folder that ignores its own content, as a virtualenv does, git lists that content too. This does not."""
+    names: list[str] = []
+    for name in sorted(listing(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")):
+        if not (names and names[-1].endswith("/") and name.startswith(names[-1])):
+            names.append(name)
+    return names
 
 
 def _unseen_files(tree: Worktree, written: Collection[str] = ()) -> dict[str, list[int]]:
     found: list[Path] = []
     for folder, _ in submodules.repositories(Path(tree.path), Path(tree.checkout)):
-        for name in listing(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"):
-            found += _files_in(folder / name)
+        for name in _ignored(folder):
+            found += files_but_caches(folder / name)
             found += [Path(path) for path in written if f"{path}/".startswith(f"{folder / name}/")]
-        found += [folder / name for name in checkouts.unwatched(folder)] + in_empty_submodules(folder)
+        found += [folder / name for name in checkouts.unwatched(folder)] + submodules.stray_files(folder)
     statuses = {str(path.relative_to(tree.path)): path.lstat() for path in found if os.path.lexists(path)}
     return {name: [status.st_size, status.st_mtime_ns] for name, status in statuses.items()}
 

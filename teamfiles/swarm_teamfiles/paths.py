@@ -28,6 +28,7 @@ class TeamPaths:
         self.outputs = root / "outputs"
         self.tasks = root / "tasks"
         self.board = root / "board"
+        self.merges = root / "merges"
         self.worktrees = root.parent.parent / "worktrees" / root.name
         self.scratch = root / "scratch"
         self.launcher_lease = root / "launcher.lease"

@@ -46,6 +46,15 @@ class Worktree(Stored):
     branch: str
     start: str  # the commit that it began at
     checkout: str  # where it was branched from, and is merged into
+    checkout_branch: str | None = None  # the one that the checkout was on then
+    port: int | None = None
+    setup: str | None = None
+    environments: list[str] = []  # the virtualenvs and node_modules that were copied into it
+    included: list[str] = []  # the other untracked files that were
+    moved: dict[str, str] = {}  # for the checkout and each environment, the folder that takes its place here
+    needs: list[str] = []  # the folders that its environments link to, which a sandbox must show
+    python_path: list[str] = []  # its folders that a Python without a copy here must search first
+    warnings: list[str] = []  # what may not work in it, and why
 
 
 class Remote(Stored):
@@ -110,6 +119,7 @@ class AgentMember(_Member):
     limits: list[list[str]] = []  # from each definition, the only calls of some tools that it gives
     instructions: str = ""
     cwd: str | None = None  # None is the team's
+    project: str | None = None  # the folder that --cwd named, also if it works in a worktree of that
     worktree: Worktree | None = None
     remote: Remote | None = None  # where its file and shell tools run
     program: list[str] | None = None  # what runs in its pane, in place of swarm's own agent
@@ -160,6 +170,7 @@ class TeamFile(Stored):
     dream: bool = False
     hooks: Hooks = Field(default_factory=Hooks)
     worktree_setup: str | None = None
+    check: str | None = None  # None follows config.toml, and an empty one is no check
     unattended: bool = False  # nobody is there to answer a request
     closed: Literal["gently", "by_force"] | None = None
     layout: Layout = "panes"

@@ -143,7 +143,10 @@ def named_team(name: str) -> Store:
 
 
 def teams_here(cwd: Path, kind: TeamKind = "team") -> tuple[list[Store], list[SwarmError]]:
-    """The teams made in a folder or its parents, best first, and the errors of those that cannot be read."""
+    """The teams of a folder or its parents, best first, and the errors of those that cannot be read.
+
+    A team is that of the folder in which it was made, of its worktrees, and of the folders that its agents work in.
+    """
     folders = [str(folder) for folder in folders_up_to_git_root(cwd)]
     ranked, errors = [], []
     for store in all_teams():
@@ -155,7 +158,9 @@ def teams_here(cwd: Path, kind: TeamKind = "team") -> tuple[list[Store], list[Sw
             errors.append(error)
             continue
         if team.kind == kind and team.cwd in folders:
-            ranked.append(((is_live(store), -folders.index(team.cwd), team.created), store))
+            ranked.append(((True, is_live(store), -folders.index(team.cwd), team.created), store))
+        elif cwd.is_relative_to(store.paths.worktrees) or any(agent.project in folders for agent in team.agents):
+            ranked.append(((False, is_live(store), 0, team.created), store))
     return [store for _, store in sorted(ranked, key=lambda pair: pair[0], reverse=True)], errors
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from swarm.permissions.access import Policy, Roots, Runs
 from swarm.permissions.judge import judge
-from swarm.workspace.base import bash, command_environment
+from swarm.workspace.processes import bash, command_environment
 from world import World
 
 SECRET = "hunter2"

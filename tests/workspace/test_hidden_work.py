@@ -20,8 +20,8 @@ def spawn(world, name, command, *options):
     world.swarm("shutdown", name)
 
 
-def changed(world, name="alice"):
-    return [change["path"] for change in world.json("changes", name)]
+def changed(world, name="alice", landed=False):
+    return [change["path"] for change in world.json("changes", name) if change["landed"] == landed]
 
 
 def repository_at(world, name, files):
@@ -56,6 +56,7 @@ def test_work_in_submodules_is_shown_kept_and_merged(world, lib):
 
     world.swarm("merge", "alice")
     assert changed(world) == []
+    assert changed(world, landed=True) == ["lib/new.txt", "lib/deep/d"]
     world.swarm("delete")
     assert [(lib / name).read_text() for name in ("new.txt", "deep/d")] == ["new\n", "d\nmore\n"]
     assert world.git("status", "--porcelain") == ""

@@ -229,5 +229,5 @@ def test_ctrl_c_does_not_stop_a_merge_half_way(world):
     os.killpg(merging.pid, signal.SIGINT)
     merging.wait()
     (world.root / "go").touch()
-    until(lambda: "Merge" in world.git("log", "-1", "--format=%s"))
+    until(lambda: "Swarm-Agent" in world.git("log", "-1", "--format=%B"))
     assert world.git("status", "--porcelain") == " M mine\n"

@@ -63,14 +63,16 @@ def test_a_file_of_the_persons_stops_a_merge_until_it_is_out_of_the_way(world, a
     assert found == ["my own edit\n", "alice\n", "more\n"]
 
 
-def test_a_merge_commit_names_the_agent(world, alice):
+def test_a_landed_commit_names_the_agent(world, alice):
     world.swarm("merge", "alice")
     assert world.git("log", "-1", "--format=%(trailers)").startswith("Swarm-Agent: alice")
 
 
 def test_a_second_merge_makes_no_commit(world, alice):
     world.swarm("merge", "alice")
-    assert world.json("merge", "alice") == {"commit": None}
+    head = world.git("rev-parse", "HEAD")
+    assert world.json("merge", "alice")["commit"] is None
+    assert world.git("rev-parse", "HEAD") == head
 
 
 def test_undo_moves_the_work_from_the_worktree_to_a_ref(world, alice):

@@ -1,0 +1,133 @@
+"""Merge, with which the lead lands the work of an agent that has a worktree."""
+
+import asyncio
+import re
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field
+
+from swarm.agent.dispatch import Arguments, Tool
+from swarm.ops import check, merge, worktrees
+from swarm.permissions.access import Policy, Target, Uses, Verdict
+from swarm.runtime.context import ToolContext
+from swarm.state.merges import find_merge
+from swarm.workspace.base import Action, Output
+from swarm.workspace.merge import target_branch
+from swarm.workspace.work import changed_files, has_landed, read_work
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.schema import AgentMember, Worktree
+from swarm_teamfiles.text import some_of
+
+_MARKED_STRETCH = re.compile(r"(?:^.*\n){0,3}^<{7} (?s:.*?)^>{7} .*\n?(?:.*\n){0,3}", re.MULTILINE)
+_SHOWN_CONFLICTS = 6000
+
+
+class Merge(Arguments):
+    """Land the work of an agent that has a worktree. Its commits are replayed onto your branch, with no merge commit,
+    and what it has not committed becomes one more. They land only if the team's check passes on the result.
+
+    A conflict or a failed check lands nothing, and goes back to the agent with the output. Merge again when it has
+    reported: only what is new in its work needs approval again. Several calls in one reply land in their order.
+    For an idle agent with nothing to land, this brings its worktree up to date with your branch.
+    """
+
+    name: str
+    message: str | None = Field(
+        None,
+        description="The commit message for uncommitted work, or for a squash, in the project's style. Otherwise it "
+        "is taken from the agent's report.",
+    )
+    squash: bool = Field(False, description="Land all of it as one commit.")
+    into: str | None = Field(None, description="Another existing branch to land on. Your checkout is left alone.")
+    resolve_myself: bool = Field(
+        False,
+        description="For a small conflict, such as in a changelog: you are shown it, and the agent is not woken. "
+        "Edit the files in its worktree, and merge again.",
+    )
+
+
+@dataclass(frozen=True)
+class _Review:
+    """The work as it stood when the call was made."""
+
+    member: AgentMember
+    tree: Worktree
+    patches: dict[str, str]
+    new: list[str]  # the files whose change has not been approved
+    heading: str
+
+
+def _review(arguments: Merge, context: ToolContext) -> _Review:
+    store = context.store
+    member, tree = merge.author_of(store, context.member, arguments.name)
+    merge.require_resolved(store, member, tree)
+    branch, work = target_branch(tree, arguments.into), read_work(tree)
+    patches, paths = {} if has_landed(work) else changed_files(work), context.workspace.paths()
+    for file in patches:
+        if denial := paths.denial("Edit", Target.of(file, Path(tree.checkout)), by_path_only=True):
+            raise SwarmError(f"Permission denied by {denial.by}: the work changes {file}.")
+    earlier = find_merge(store, member.name)
+    approved = earlier.approved if earlier and earlier.branch == str(branch) else {}
+    new = [
+        name
+        for name, digest in zip(patches, merge.digests(patches).items(), strict=True)
+        if digest not in approved.items()
+    ]
+    heading = f"It lands on {branch}."
+    if required := check.requirements(store, tree, arguments.into).names:
+        where = "in the sandbox" if store.read().sandbox else "with no sandbox"
+        heading = f"It lands on {branch} if it passes {' and '.join(required)}, which runs this code {where}."
+    if same := [name for name in patches if name not in new]:
+        heading += f" These are as you approved them: {some_of(same)}."
+    return _Review(member, tree, patches, new, heading)
+
+
+def _show_conflicts(context: ToolContext, review: _Review) -> str:
+    queued, shown = find_merge(context.store, review.member.name), []
+    for name in queued.conflicts if queued else ():
+        path = Path(review.tree.path, name)
+        if path.is_file() and context.workspace.paths().may_read(path) and path.stat().st_size < 1_000_000:
+            stretches = _MARKED_STRETCH.findall(path.read_text(errors="replace"))
+            shown.append(f"\n\n{path}:\n" + "...\n".join(stretches).rstrip())
+    text = "".join(shown)
+    return text if len(text) <= _SHOWN_CONFLICTS else ""
+
+
+async def _merge(arguments: Merge, context: ToolContext, _: str) -> Action:
+    review = await asyncio.to_thread(_review, arguments, context)
+    access, cancelled = Uses("Merge", harmless=False), threading.Event()
+    options = merge.MergeOptions(
+        **arguments.model_dump(exclude={"name"}), approved=merge.digests(review.patches), is_cancelled=cancelled.is_set
+    )
+
+    async def judge(policy: Policy) -> Verdict:
+        verdict = await context.workspace.judge(access, policy)
+        if verdict.outcome == "ask" and verdict.rules and not review.new:  # an ask rule suggests none, and still asks
+            return Verdict("allow", "an earlier answer", "Nothing in the work is new.")
+        return verdict
+
+    def land() -> Output:
+        (merged,) = merge.merge_work(context.store, context.member, [review.member.name], options)
+        if merged.error:
+            conflicts = _show_conflicts(context, review) if arguments.resolve_myself else ""
+            return Output(merged.error + conflicts, is_error=True)
+        return Output(str(merged), note=worktrees.left_behind(context.store, review.tree))
+
+    async def perform(_: Verdict) -> Output:
+        landing = asyncio.create_task(asyncio.to_thread(land))
+        try:
+            return await asyncio.shield(landing)
+        except asyncio.CancelledError:  # a check is stopped, and a step that moves the branch is seen through
+            cancelled.set()
+            await asyncio.gather(landing, return_exceptions=True)
+            raise
+
+    def detail() -> str:
+        return "\n".join([review.heading, *(review.patches[name] for name in review.new or review.patches)])
+
+    return Action(f"Merge({review.member.name})", access, perform, detail, judge)
+
+
+MERGE = Tool(Merge, _merge)

@@ -1,0 +1,223 @@
+"""An agent's own work in its worktree: where it begins, what it changes, and whether it has reached the branch."""
+
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from swarm.workspace import diffs, files, submodules
+from swarm.workspace.git import attempt, git, git_path, has_commit, is_ancestor, listing
+from swarm.workspace.trees import differing, merge_trees, tree_of, with_files_from
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import replace_file
+from swarm_teamfiles.schema import Worktree
+from swarm_teamfiles.text import storable
+
+_LARGEST_DIFFED = "16m"  # git takes a larger file for a binary one
+_NOTES = "swarm-merges.json"  # in the worktree's git folder, which a sandboxed command cannot change
+_COMMITS_SEARCHED = 50  # for work that reached the branch in another form
+
+
+class Landing(BaseModel):
+    branch: str  # empty for a detached head
+    before: str
+    after: str
+
+
+class MergeNotes(BaseModel):
+    """Each entry is written before the step that it describes, and counts only if git shows that the step was done."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    bases: list[str] = []  # the commits that the work has been merged with, or replayed onto
+    drafts: list[str] = []  # the commits that swarm made of uncommitted work
+    landings: list[Landing] = []
+
+
+def read_notes(tree: Worktree) -> MergeNotes:
+    if Path(tree.path).is_dir() and (path := git_path(tree.path, _NOTES)).exists():
+        return MergeNotes.model_validate_json(path.read_bytes())
+    return MergeNotes()
+
+
+@contextmanager
+def editing_notes(tree: Worktree) -> Iterator[MergeNotes]:
+    yield (notes := read_notes(tree))
+    replace_file(git_path(tree.path, _NOTES), notes.model_dump_json())
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a worktree has that the branch does not have as commits."""
+
+    folder: Path  # where git is run: the worktree, or the checkout if that is gone
+    base: str  # the commit that it builds on
+    commits: list[str]  # the agent's own, oldest first and without merges
+    files: str  # the git tree of all of it, committed or not
+    branches: list[str]  # the tips that it may have reached: the checkout's, and those that it has been merged into
+    picked_from: str  # the commits from here to `base` are the agent's too, but someone has cherry-picked them
+
+
+def snapshot(folder: Path, also: Sequence[str] = ()) -> str:
+    """The git tree of all that is in a folder, committed or not, and of files that git would pass over.
+
+    The folder's own index is left alone.
+    """
+    index = git_path(folder, "index")
+    with tempfile.TemporaryDirectory() as draft:
+        env = {"GIT_INDEX_FILE": f"{draft}/index"}
+        if index.exists():
+            shutil.copy2(index, env["GIT_INDEX_FILE"])
+        added = attempt(folder, "add", "--all", "--ignore-errors", env=env)
+        if added.returncode:
+            missed = git(folder, "ls-files", "-z", "--others", "--exclude-standard", env=env).split("\0")[:-1]
+            is_stale = attempt(folder, "diff-files", "--quiet", "--ignore-submodules", env=env).returncode
+            if is_stale or not all(name.endswith("/") for name in missed):  # which is a repository with no commit
+                raise SwarmError(storable(f"git cannot store the work in {folder}: {' '.join(added.stderr.split())}"))
+        for action in ("--force-remove", "--add") if also else ():
+            git(folder, "update-index", action, "-z", "--stdin", stdin="\0".join(also) + "\0", env=env)
+        return git(folder, "write-tree", env=env)
+
+
+def without_copies(tree: Worktree, folder: Path, base: str, files: str) -> str:
+    """What was copied from the checkout is never part of the work, even if the agent has committed it."""
+    copied = tree.environments + tree.included
+    return with_files_from(folder, files, base, differing(folder, base, files, copied)) if copied else files
+
+
+def read_work(tree: Worktree, *, committed: str | None = None) -> Work:
+    """With `committed`, only the work up to that commit. Otherwise all that is in the worktree."""
+    folder, notes = Path(tree.path if Path(tree.path).is_dir() else tree.checkout), read_notes(tree)
+    names = dict.fromkeys(f"refs/heads/{landing.branch}" for landing in notes.landings if landing.branch)
+    branches = list(dict.fromkeys(_existing(Path(tree.checkout), "HEAD", *names)))
+    tips = _existing(folder, *([committed] if committed else ["HEAD", "MERGE_HEAD"]))
+    others = [tree.start, *notes.bases, *branches]
+    rows = git(
+        folder, "rev-list", "--ignore-missing", "--topo-order", "--reverse", "--parents", *tips, "--not", *others
+    )
+    own = {commit: parents for commit, *parents in map(str.split, rows.splitlines())}
+    below = [*tips, *(parent for parents in own.values() for parent in parents)]
+    bases = list(dict.fromkeys(commit for commit in below if commit not in own)) or [tree.start]
+    first = base = bases[0] if len(bases) == 1 else git(folder, "merge-base", "--independent", *bases).split()[0]
+    commits = [commit for commit, parents in own.items() if len(parents) == 1]
+    if commits and len(commits) == len(own) and len(bases) == 1 and branches[:1] not in ([], [base]):
+        marks = git(folder, "cherry", branches[0], tips[0], base).splitlines()
+        picked = len(list(takewhile(lambda mark: mark.startswith("-"), marks)))
+        base, commits = [base, *commits][picked], commits[picked:]
+    everything = tree_of(folder, tips[0]) if committed else snapshot(folder)
+    return Work(folder, base, commits, without_copies(tree, folder, base, everything), branches, first)
+
+
+def _existing(folder: Path, *names: str) -> list[str]:
+    return git(folder, "rev-list", "--ignore-missing", "--no-walk=unsorted", *names, "--").split()
+
+
+def changed_files(work: Work) -> dict[str, str]:
+    """Each file that the work changes, with its diff."""
+    return _readable(_changed_since(work.folder, work.base, work.files, ""))
+
+
+def _readable(patches: dict[str, str]) -> dict[str, str]:
+    return {name: storable(patch.replace("\r\n", "\n").rstrip("\n")) for name, patch in patches.items()}
+
+
+def _patches(folder: Path, old: str, new: str, prefix: str = "") -> dict[str, str]:
+    plainly = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--ignore-submodules=none")
+    prefixes = ("--submodule=short", f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
+    span = ("-c", f"core.bigFileThreshold={_LARGEST_DIFFED}", "diff", *plainly, *prefixes, old, new)
+    names = listing(folder, *span, "--name-only", "-z")
+    patches = re.split(r"^(?=diff --git )", git(folder, *span), flags=re.MULTILINE)[1:]
+    if len(patches) != len(names):  # a file that became a link has two
+        patches = [git(folder, "--literal-pathspecs", *span, "--", name) for name in names]
+    return {prefix + name: patch for name, patch in zip(names, patches, strict=True)}
+
+
+def _changed_since(folder: Path, base: str, now: str, prefix: str) -> dict[str, str]:
+    changed = _patches(folder, base, now, prefix)
+    if not submodules.links(folder, now):
+        return changed
+    for name, start in submodule_starts(folder, base, now).items():
+        inner = _changed_since(folder / name, start, snapshot(folder / name), f"{prefix}{name}/")
+        if inner and start != "HEAD":
+            changed.pop(prefix + name, None)  # its files say more than its new commit does
+        changed |= inner
+    for path in submodules.stray_files(folder):
+        name = prefix + str(path.relative_to(folder))
+        changed[name] = diffs.diff(None, files.load(path), name) if path.is_file() and files.is_editable(path) else ""
+    return changed
+
+
+def submodule_starts(folder: Path, base: str, now: str) -> dict[str, str]:
+    """For each submodule that is checked out, the commit at which the work in it begins."""
+    before = submodules.links(folder, base)
+    return {
+        name: before[name] if name in before and has_commit(folder / name, before[name]) else "HEAD"
+        for name in submodules.links(folder, now)
+        if submodules.is_checked_out(folder / name)
+    }
+
+
+def landed_files(tree: Worktree, work: Work) -> list[tuple[str, str]]:
+    """Each file of the agent's earlier work, with its diff, for as long as a branch has that work."""
+    spans = [
+        (landing.before, landing.after)
+        for landing in read_notes(tree).landings
+        if any(is_ancestor(work.folder, landing.after, tip) for tip in work.branches)
+    ]
+    if work.picked_from != work.base:
+        spans.append((work.picked_from, work.base))
+    return [file for span in dict.fromkeys(spans) for file in _readable(_between(work.folder, *span, "")).items()]
+
+
+def _between(folder: Path, old: str, new: str, prefix: str) -> dict[str, str]:
+    """The diffs of two commits, with those of their submodules' files."""
+    changed, before = _patches(folder, old, new, prefix), submodules.links(folder, old)
+    for name, after in submodules.links(folder, new).items():
+        clone, ends = folder / name, (before.get(name, ""), after)
+        if prefix + name in changed and submodules.is_checked_out(clone) and all(has_commit(clone, e) for e in ends):
+            del changed[prefix + name]
+            changed |= _between(clone, *ends, f"{prefix}{name}/")
+    return changed
+
+
+def changed_lines(patch: str) -> Counter[str]:
+    """Those that a diff adds or removes, with their sign, wherever they stand. Blank ones do not count."""
+    lines = patch.partition("\n@@")[2].split("\n")
+    return Counter(line for line in lines if line.startswith(("+", "-")) and line[1:].strip())
+
+
+def has_landed(work: Work) -> bool:
+    """Whether a branch has all of it, by any route: a merge, a cherry-pick, a squash or a copy."""
+    missing = set(differing(work.folder, work.base, work.files))
+    if not missing:
+        return not work.commits  # which may cancel each other out, and still be wanted
+    return any(_is_on(work, tip, missing) for tip in work.branches if tip != work.base)
+
+
+def _is_on(work: Work, tip: str, names: set[str]) -> bool:
+    """A file's change counts if any commit since the base has it. What became of it later is the branch's affair."""
+    folder, missing = work.folder, set(names)
+    log = ("log", "--no-show-signature", "--no-renames", "--diff-merges=first-parent", "--name-only", "-z")
+    entries = git(folder, *log, "--format=%x01%H", f"{work.base}..{tip}", "--").split("\x01")[1:]
+    touched = {commit: {name.lstrip("\n") for name in rest} for commit, *rest in (e.split("\0") for e in entries)}
+    if not missing <= set().union(*touched.values()):
+        return False
+    own = _patches(folder, work.base, work.files)
+    for commit in [commit for commit in touched if touched[commit] & missing][:_COMMITS_SEARCHED]:
+        merged, conflicts = merge_trees(folder, work.base, f"{commit}^{{tree}}", work.files)
+        missing &= {*differing(folder, commit, merged), *conflicts}
+        if missing.intersection(conflicts):  # whoever brought it in may have resolved that, and kept every line
+            theirs = _patches(folder, work.base, commit)
+            for name in missing.intersection(conflicts):
+                if (lines := changed_lines(own[name])) and lines <= changed_lines(theirs.get(name, "")):
+                    missing.remove(name)
+        if not missing:
+            return True
+    return False
