@@ -142,6 +142,13 @@ def items_of(store: Store, name: str) -> list[Item]:
     return [item for item in read_board(store).items if item.owner == name and item.status != "completed"]
 
 
+def waits_for_items(store: Store, name: str) -> bool:
+    """Whether it has items, and has had none that it could begin."""
+    board = read_board(store)
+    own = [item for item in board.items if item.owner == name]
+    return bool(own) and all(map(board.blockers, own))
+
+
 def offer_to_idle(store: Store, name: str) -> None:
     """A teammate has run out of work."""
     with board_lock(store):  # whoever is adding an item may have seen it as busy

@@ -17,8 +17,11 @@ from swarm.workspace import check, environments
 from swarm.workspace.git import git
 from swarm.workspace.processes import MARKER, command_environment, end_descendants
 from swarm.workspace.sandbox import confine
+from swarm.workspace.trees import differing
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import locked, make_private_folder, read_file, replace_file
+from swarm_teamfiles.names import derived_id
+from swarm_teamfiles.paths import folders_up_to_git_root
 from swarm_teamfiles.schema import AgentMember, Worktree
 from swarm_teamfiles.store import Store
 
@@ -38,6 +41,7 @@ class _Ready(BaseModel):
 
     tree: Worktree
     kept: list[str]  # the untracked entries that it was made with
+    included: str  # a digest of what .worktreeinclude named then
 
 
 def team_check(store: Store, *, strictly: bool = False) -> str:
@@ -70,9 +74,17 @@ def _lock(store: Store, tree: Worktree) -> AbstractContextManager[int]:
     return locked(_record(store, tree).with_suffix(".lock"), worktrees.SETUP_TIMEOUT)
 
 
-def _folder_of(member: AgentMember, author: Worktree, tree: Worktree) -> Path:
-    """A team that works in part of a repository has its check run there."""
-    return Path(tree.path) / Path(member.cwd or author.path).relative_to(author.path)
+def _part(store: Store, member: AgentMember, author: Worktree) -> Path:
+    """Where the check runs: in the team's folder, or in the member's if that is in another repository."""
+    if folders_up_to_git_root(cwd := Path(store.read().cwd))[-1] == Path(author.checkout):
+        return cwd.relative_to(author.checkout)
+    return Path(member.cwd or author.path).relative_to(author.path)
+
+
+def _included(store: Store, member: AgentMember, author: Worktree) -> str:
+    checkout = Path(author.checkout)
+    names = environments.wanted_files(checkout, _part(store, member, author))
+    return derived_id("", [(name, (checkout / name).lstat().st_mtime_ns) for name in names])
 
 
 def _make(store: Store, member: AgentMember, author: Worktree) -> _Ready:
@@ -80,8 +92,9 @@ def _make(store: Store, member: AgentMember, author: Worktree) -> _Ready:
     _record(store, tree).unlink(missing_ok=True)
     worktrees.remove(tree)
     tree.start = git(tree.checkout, "rev-parse", "HEAD")  # a set-up runs outside the sandbox, so on no unlanded work
-    worktrees.make(store, tree, _folder_of(member, author, tree))
-    ready = _Ready(tree=tree, kept=environments.untracked(Path(tree.path)))
+    included = _included(store, member, author)
+    worktrees.make(store, tree, tree.path / _part(store, member, author))
+    ready = _Ready(tree=tree, kept=environments.untracked(Path(tree.path)), included=included)
     replace_file(_record(store, tree), ready.model_dump_json())
     return ready
 
@@ -99,8 +112,9 @@ def _at_commit(store: Store, member: AgentMember, author: Worktree, commit: str)
     record = _record(store, worktrees.check_worktree_for(store, author))
     with suppress(OSError, ValidationError, SwarmError):  # it is not there yet, or an earlier check has spoilt it
         ready = _Ready.model_validate_json(read_file(record))
-        check.check_out(ready.tree, ready.kept, commit, author)
-        return ready.tree
+        if ready.included == _included(store, member, author):
+            check.check_out(ready.tree, ready.kept, commit, author)
+            return ready.tree
     ready = _make(store, member, author)
     check.check_out(ready.tree, ready.kept, commit, author)
     return ready.tree
@@ -108,13 +122,20 @@ def _at_commit(store: Store, member: AgentMember, author: Worktree, commit: str)
 
 @contextmanager
 def checker_at(
-    store: Store, member: AgentMember, author: Worktree, commit: str, log: Path, is_cancelled: Callable[[], bool]
+    store: Store,
+    member: AgentMember,
+    author: Worktree,
+    onto: str,
+    commit: str,
+    log: Path,
+    is_cancelled: Callable[[], bool],
 ) -> Iterator[check.Checker]:
     with _lock(store, fresh := worktrees.check_worktree_for(store, author)):
         end_descendants(owner := worktrees.owner_of_check(fresh))  # of a merge that was killed
         tree = _at_commit(store, member, author, commit)
-        check.update_packages(tree, commit, author)
         folder, paths = Path(tree.path), store.paths
+        has_new_packages = environments.declares_packages(differing(folder, onto, commit))
+        check.update_packages(tree, author, worktrees.donor_for(store, author), has_new_packages=has_new_packages)
         own = {"SWARM_HOME": str(paths.home), "SWARM_TEAM": store.name, "SWARM_MEMBER": member.name, MARKER: owner}
         env = command_environment(os.environ) | environments.variables(tree, os.environ) | own
 
@@ -124,4 +145,6 @@ def checker_at(
             return confine(argv, PathJudge(team_policy(store, Path(tree.checkout)), roots), env)
 
         sandbox = in_sandbox if store.read().sandbox else None
-        yield check.Checker(folder, _folder_of(member, author, tree), env, log, sandbox, is_cancelled)
+        yield check.Checker(
+            folder, folder / _part(store, member, author), env, log, check.doubts(tree), sandbox, is_cancelled
+        )

@@ -17,18 +17,20 @@ from swarm.state.members import get_member, state_of
 from swarm.state.merges import QueuedMerge
 from swarm.workspace import checkouts, submodules
 from swarm.workspace.check import CheckFailed
-from swarm.workspace.git import git, has_commit
+from swarm.workspace.environments import declares_packages
+from swarm.workspace.git import current_branch, git, has_commit, is_clean
 from swarm.workspace.merge import Branch, Conflict, Merge, check_can_move, is_resolving, target_branch, unresolved_files
 from swarm.workspace.replay import Commit, message_from_report
 from swarm.workspace.trees import FileChange, diffstat, show_diffstat
-from swarm.workspace.work import Work, changed_files, changed_lines, has_landed
+from swarm.workspace.work import Work, changed_files, has_landed, passing_files
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.clock import poll
 from swarm_teamfiles.errors import SwarmError, UsageError, explain
+from swarm_teamfiles.files import size_of
 from swarm_teamfiles.names import derived_id, new_id
 from swarm_teamfiles.schema import AgentMember, Member, Worktree
 from swarm_teamfiles.store import Store
-from swarm_teamfiles.text import headline, some_of, storable
+from swarm_teamfiles.text import headline, some_of, storable, without_colour
 
 MAX_TRIES = 5  # when the branch keeps moving while the check runs
 _SHOWN_OUTPUT = 8000
@@ -60,7 +62,7 @@ class Merged:
     commits: dict[str, str] = field(default_factory=dict)  # the subject of each
     files: list[FileChange] = field(default_factory=list)
     passed: list[str] = field(default_factory=list)
-    note: str = ""
+    notes: list[str] = field(default_factory=list)
     error: str | None = None
 
     @property
@@ -73,20 +75,21 @@ class Merged:
         if self.error:
             return self.error
         if not self.commits:
-            return f"Nothing to merge: {self.agent} has no work that has not landed. {self.note}".strip()
+            return " ".join([f"Nothing to merge: {self.agent} has no work that has not landed.", *self.notes])
         passed = f" It passed {' and '.join(self.passed)}." if self.passed else ""
         lines = [f"Merged the work of {self.agent} into {self.branch}.{passed}"]
         lines += [f"  {id[:7]} {subject}" for id, subject in self.commits.items()]
-        return "\n".join([*lines, show_diffstat(self.files), self.note]).strip()
+        return "\n".join([*lines, show_diffstat(self.files), *self.notes]).strip()
 
 
 def digests(patches: Mapping[str, str]) -> dict[str, str]:
     """What an approval covers of each file: its mode and its changed lines, wherever a rebase has moved them."""
 
     def digest(patch: str) -> str:
-        heading, has_lines, _ = patch.partition("\n@@")
+        heading, has_lines, body = patch.partition("\n@@")
+        lines = [line for line in body.split("\n") if line.startswith(("+", "-")) and line[1:].strip()]
         facts = [line for line in heading.split("\n") if not (has_lines and line.startswith("index "))]
-        return derived_id("", facts, sorted(changed_lines(patch).items()), length=24)
+        return derived_id("", facts, lines, length=24)
 
     return {storable(name): digest(patch) for name, patch in patches.items()}
 
@@ -204,30 +207,38 @@ class _Landing:
         checkouts.recover(self.branch.checkout)
         steps = _steps(self.store, self.member, self.tree, options.message and options.message.strip())
         work = steps.commit_work()
+        result.notes = [f"Left out, as copies from the checkout: {some_of(work.left_out)}."] if work.left_out else []
         if has_landed(work):
             if not (work.commits or _is_at_work(self.store, self.member)) and steps.catch_up(work, onto):
-                result.note = f"Its worktree is now up to date with {self.branch}."
+                result.notes.append(f"Its worktree is now up to date with {self.branch}.")
             return True
         self._note_approval(work)
-        line = steps.rebase(work, onto, squash=options.squash)
+        line = steps.rebase(work, onto)
         ids = steps.write(line, onto)
+        steps.adopt(ids[-1] if ids else onto)
         if not ids:
             return True
+        if options.squash:  # the author keeps its commits unless this lands
+            ids = steps.write(line := steps.squash(line), onto)
         if (checked := self._check(line, onto, ids[-1])) != line:
-            line, ids = checked, steps.write(checked, onto)
+            ids = steps.write(line := checked, onto)
         with worktrees.git_lock(self.store):
             if self.branch.tip() != onto:
                 return False
             steps.land(self.branch, onto, ids[-1])
+        steps.adopt(ids[-1])
         result.commits = {id: storable(commit.subject) for id, commit in zip(ids, line, strict=True)}
         result.files = diffstat(self.branch.checkout, onto, ids[-1])
+        if declares_packages(file.path for file in result.files) and worktrees.note_new_packages(self.store, self.tree):
+            result.notes.append("It has changed the dependencies. Install them in the checkout too.")
         if options.message and not any(commit.is_draft for commit in line):
-            result.note = "The message was not used: all the work was committed, with messages of its own."
+            result.notes.append("The message was not used: all the work was committed, with messages of its own.")
         limits.note_progress(self.store)
         return True
 
     def _note_approval(self, work: Work) -> None:
-        now = digests(changed_files(work))
+        changed = changed_files(work)
+        now = digests(changed | passing_files(work, changed))
         if self.options.approved is not None and not now.items() <= self.options.approved.items():
             raise SwarmError(f"{self.member.name} has changed more since this was asked. Ask again.")
         self.queued.approved = now
@@ -240,11 +251,15 @@ class _Landing:
             return line
         merges.set_state(store, self.queued, "checking", " and ".join(required.names))
         options.on_wait([f"the check of {self.member.name}'s work"])
-        with check.checker_at(store, self.member, self.tree, commit, self._log, options.is_cancelled) as checker:
+        with check.checker_at(store, self.member, self.tree, onto, commit, self._log, options.is_cancelled) as checker:
             if required.hooks:
-                line = checker.run_hooks(required.hooks, line, onto, commit)
+                line = checker.run_hooks(required.hooks, line, self.branch.name, onto, commit)
             if required.command:
                 checker.run_check(required.command)
+                last_lines = [headline(text, 200) for text in _excerpt(self._log).split("\n") if text.strip()][-1:]
+                if size_of(self._log):
+                    self._result.notes.append(f"The check's output is in {self._log}, and ends: {''.join(last_lines)}")
+                self._result.notes += checker.doubts
         self._result.passed = required.names
         return line
 
@@ -284,8 +299,10 @@ def _excerpt(log: Path) -> str:
     with open(log, "rb") as file:
         start = file.read(2 * _SHOWN_OUTPUT)
         file.seek(max(file.tell(), log.stat().st_size - 2 * _SHOWN_OUTPUT))
-        text = (start + file.read()).decode(errors="replace").strip()
-    return abridge(text, log, _SHOWN_OUTPUT) if len(text) > _SHOWN_OUTPUT else text or "It printed nothing."
+        text = without_colour((start + file.read()).decode(errors="replace")).strip()
+    if len(text) > _SHOWN_OUTPUT or log.stat().st_size > 4 * _SHOWN_OUTPUT:
+        return abridge(text, log, min(_SHOWN_OUTPUT, len(text)))
+    return text or "It printed nothing."
 
 
 def keep_branches(store: Store) -> list[str]:
@@ -295,7 +312,9 @@ def keep_branches(store: Store) -> list[str]:
         folder, checkout = Path(tree.path), Path(tree.checkout)
         if not checkout.is_dir():
             raise SwarmError(f"The repository {checkout} is gone, so no branch can keep the work in {folder}.")
-        if folder.is_dir():
+        if folder.is_dir() and (own := current_branch(folder)) not in ("", tree.branch) and is_clean(folder):
+            kept.append(own)  # the agent has made it, and it stays anyway
+        elif folder.is_dir():
             member = get_member(store, store.read(), name)
             assert member.is_agent
             work = _steps(store, member, tree, None).commit_work(allow_markers=True)

@@ -8,13 +8,11 @@ from swarm.workspace.git import current_branch, git
 from swarm.workspace.merge import unresolved_files
 from swarm.workspace.replay import message_from_report
 from swarm.workspace.trees import differing, diffstat, merge_trees, show_diffstat
-from swarm.workspace.work import Work, has_landed, read_work
+from swarm.workspace.work import Work, commit_lines, has_landed, read_notes, read_work
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.schema import AgentMember, Worktree
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import some_of, storable
-
-_MOST_COMMITS = 20
 
 
 def describe_work(store: Store, member: AgentMember, report: str) -> str:
@@ -37,14 +35,10 @@ def _describe(store: Store, member: AgentMember, tree: Worktree, report: str) ->
         if queued and queued.state not in merges.UNDER_WAY:
             merges.forget_merge(store, member.name)
         return ["It has nothing to merge."]
-    lines = ["This is not merged yet:"]
-    if work.commits:
-        log = ("log", "--no-walk=unsorted", "--no-show-signature", "--format=  %h %s")
-        lines += git(work.folder, *log, *work.commits[-_MOST_COMMITS:]).split("\n")
-    if len(work.commits) > _MOST_COMMITS:
-        lines.append(f"  (and {len(work.commits) - _MOST_COMMITS} earlier commits)")
+    lines = ["This is not merged yet:", *commit_lines(work)]
     if differing(work.folder, "HEAD", work.files):
-        lines.append("  (changes that are not committed)")
+        joins_last = bool(work.commits) and work.commits[-1] in read_notes(tree).drafts
+        lines.append(f"  (changes that are not committed{', which will join that commit' if joins_last else ''})")
         last, message = merges.find_report(store, member.name), message_from_report(report)
         if message and not (last and last.files == work.files):
             merges.store_report(store, member.name, merges.Reported(files=work.files, message=message))

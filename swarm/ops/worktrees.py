@@ -17,10 +17,10 @@ from swarm.providers import without_credentials
 from swarm.state.members import all_agents, get_member
 from swarm.workspace import environments, submodules, worktree
 from swarm.workspace.edits import EditLog
-from swarm.workspace.git import attempt, checkout_of, current_branch, has_commit
+from swarm.workspace.git import attempt, checkout_of, current_branch, has_commit, is_ancestor
 from swarm.workspace.processes import end_descendants, run_script
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import locked, make_private_folder, with_room
+from swarm_teamfiles.files import locked, make_private_folder, read_file, replace_file, with_room
 from swarm_teamfiles.names import derived_id, new_id
 from swarm_teamfiles.schema import AgentMember, Worktree
 from swarm_teamfiles.store import Store
@@ -69,7 +69,42 @@ def create_worktree(
     )
     cwd = Path(tree.path) / folder.relative_to(checkout)
     make(store, tree, cwd)
+    if not tree.setup and base is None and (donor := donor_for(store, tree)):
+        for environment, source in environments.of_worktree(donor).items():
+            environments.replace_environment(
+                Path(tree.path), environment, source, {donor.path: tree.path}, may_share=False
+            )
     return tree, cwd
+
+
+def _packages(tree: Worktree) -> str:
+    """A digest of those that the checkout has, where the worktree's environments came from."""
+    return derived_id("", [environments.packages_in(path) for path in environments.originals(tree).values()])
+
+
+def _donor_file(store: Store, tree: Worktree) -> Path:
+    return store.paths.merges / derived_id(".donor-", tree.checkout)
+
+
+def note_new_packages(store: Store, tree: Worktree) -> bool:
+    """Work that changed the list of packages has landed. Says whether its worktree has any that the checkout lacks."""
+    originals = environments.originals(tree)
+    if all(
+        name in originals and environments.packages_in(own) == environments.packages_in(originals[name])
+        for name, own in environments.of_worktree(tree).items()
+    ):
+        return False
+    replace_file(_donor_file(store, tree), f"{_packages(tree)} {Path(tree.path).name}")
+    return True
+
+
+def donor_for(store: Store, tree: Worktree) -> Worktree | None:
+    """The worktree that has the packages which the branch now needs, until the person installs them too."""
+    if not (file := _donor_file(store, tree)).exists():
+        return None
+    packages, name = read_file(file).decode().split()
+    donor = all_worktrees(store).get(name)
+    return donor if donor and Path(donor.path).is_dir() and _packages(donor) == packages else None
 
 
 def make(store: Store, tree: Worktree, cwd: Path) -> None:
@@ -99,9 +134,9 @@ def make(store: Store, tree: Worktree, cwd: Path) -> None:
             if copying:
                 copying.result()
                 provisioner.install_environments()
-            provisioner.include_files()
+            provisioner.include_files(environments.wanted_files(checkout, cwd.relative_to(folder)))
             if tree.setup:
-                _set_up(tree.setup, cwd, tree)
+                _set_up(tree.setup, cwd, tree, provisioner.setup_variables(os.environ))
             provisioner.redirect_imports()
             if tree.setup or tree.included:
                 worktree.note_set_up(tree)
@@ -119,8 +154,9 @@ def _free_port(taken: Collection[int | None]) -> int | None:
     return None
 
 
-def _set_up(command: str, cwd: Path, tree: Worktree) -> None:
-    env = without_credentials(os.environ) | {"SWARM_CHECKOUT": tree.checkout, "SWARM_PORT": str(tree.port or "")}
+def _set_up(command: str, cwd: Path, tree: Worktree, variables: dict[str, str]) -> None:
+    env = without_credentials(os.environ) | variables
+    env |= {"SWARM_CHECKOUT": tree.checkout, "SWARM_PORT": str(tree.port or "")}
     status, printed = run_script(command, SETUP_TIMEOUT, "", str(cwd), env, _owner_of_set_up(tree))
     if status != 0:
         how = "did not end within 30 minutes" if status is None else f"exited with status {status}"
@@ -149,6 +185,8 @@ def describe_place(member: AgentMember) -> str:
     if not (tree := member.worktree):
         return f"It works in {member.cwd}." if member.project else ""
     lines = [f"It works in {member.cwd}, on the branch {tree.branch}, from the commit {tree.start[:7]}."]
+    if tree.checkout_branch and not is_ancestor(tree.checkout, tree.start, "HEAD"):
+        lines.append(f"Its own commits will land on {tree.checkout_branch}, unless you merge with --into.")
     if copied := tree.environments + tree.included:
         lines.append(f"Copied into it: {some_of(copied)}.")
     return "\n".join(lines + [f"Warning: {warning}" for warning in tree.warnings])

@@ -28,7 +28,8 @@ _MODES: dict[Mode, str] = {
 }
 _SANDBOX = (
     "Commands run at once, in a sandbox. It has no network, and only the working folder and scratch can be written, "
-    "without .git. So git can show things, but cannot add, commit or stash."
+    "without .git. So git can show things, but cannot add, commit or stash. Home and temporary folders, and other "
+    "agents' worktrees, are hidden from it."
 )
 _EDITS_IN_SANDBOX = (
     "Reading and editing the working folder run at once too. If a command needs more, set dangerouslyDisableSandbox, "
@@ -47,10 +48,11 @@ _OWN_WORKTREE = (
     "with relative paths. Stay on your branch, do not push, and do not use `git stash`, which all worktrees share."
 )
 _LANDING = (
-    "Your work is merged for you after you report{check}. A conflict or a failure comes back to you as mail. "
-    "Whatever you leave uncommitted lands as one commit, whose message is the first paragraph of your report. So "
-    "begin your report with a line that would do as the commit's subject, in the project's style and under 72 "
-    "characters, and then leave a blank line. Remove any file that should not land."
+    "After you report, whoever gave you the job can land your work{check}. A conflict or a failure comes back to you "
+    "as mail. Whatever you leave uncommitted lands as one commit, whose message is the first paragraph of your report. "
+    "So make the first line a commit subject, in the project's style and under 72 characters. If the commit needs a "
+    "body, put it on the very next line. Then leave a blank line, and go on with the report. Remove any file that "
+    "should not land."
 )
 _OWN_COMMITS = " If the work should be several commits, make them yourself: they land as they are."
 NO_ANSWER = "You stopped without an answer. If work is left, go on with it. Then give your result."

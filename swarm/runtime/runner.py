@@ -281,9 +281,9 @@ class MemberRunner:
         lead = store.read().lead.name
         if error:
             text = f"{name}'s turn did not finish. {error} The next message starts it again."
-        elif not text and context.history.state.acted:
+        elif not text and context.history.state.acted and not board.waits_for_items(store, name):
             text = f"{name} finished its turn without a closing message."
-        if work:
+        if text and work:
             text = f"{text}\n\n{work}"
         recipients = {USER if name == lead else lead}
         if error:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import Field
@@ -13,9 +13,10 @@ from swarm.ops import check, merge, worktrees
 from swarm.permissions.access import Policy, Target, Uses, Verdict
 from swarm.runtime.context import ToolContext
 from swarm.state.merges import find_merge
+from swarm.tools.files import MAX_WHOLE_FILE
 from swarm.workspace.base import Action, Output
 from swarm.workspace.merge import target_branch
-from swarm.workspace.work import changed_files, has_landed, read_work
+from swarm.workspace.work import changed_files, commit_lines, has_landed, passing_files, read_work
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import AgentMember, Worktree
 from swarm_teamfiles.text import some_of
@@ -26,7 +27,8 @@ _SHOWN_CONFLICTS = 6000
 
 class Merge(Arguments):
     """Land the work of an agent that has a worktree. Its commits are replayed onto your branch, with no merge commit,
-    and what it has not committed becomes one more. They land only if the team's check passes on the result.
+    and what it has not committed becomes one more. Each gains a `Swarm-Agent:` trailer. They land only if the team's
+    check passes on the result.
 
     A conflict or a failed check lands nothing, and goes back to the agent with the output. Merge again when it has
     reported: only what is new in its work needs approval again. Several calls in one reply land in their order.
@@ -34,6 +36,7 @@ class Merge(Arguments):
     """
 
     name: str
+    preview: bool = Field(False, description="Only show the diff that would land, for review. It needs no approval.")
     message: str | None = Field(
         None,
         description="The commit message for uncommitted work, or for a squash, in the project's style. Otherwise it "
@@ -64,7 +67,9 @@ def _review(arguments: Merge, context: ToolContext) -> _Review:
     member, tree = merge.author_of(store, context.member, arguments.name)
     merge.require_resolved(store, member, tree)
     branch, work = target_branch(tree, arguments.into), read_work(tree)
-    patches, paths = {} if has_landed(work) else changed_files(work), context.workspace.paths()
+    changed, paths = {} if has_landed(work) else changed_files(work), context.workspace.paths()
+    passing = passing_files(work, changed)
+    patches = changed | passing
     for file in patches:
         if denial := paths.denial("Edit", Target.of(file, Path(tree.checkout)), by_path_only=True):
             raise SwarmError(f"Permission denied by {denial.by}: the work changes {file}.")
@@ -81,7 +86,9 @@ def _review(arguments: Merge, context: ToolContext) -> _Review:
         heading = f"It lands on {branch} if it passes {' and '.join(required)}, which runs this code {where}."
     if same := [name for name in patches if name not in new]:
         heading += f" These are as you approved them: {some_of(same)}."
-    return _Review(member, tree, patches, new, heading)
+    if passing:
+        heading += f" These are changed back by later work, but stay in the history: {some_of(list(passing))}."
+    return _Review(member, tree, patches, new, "\n".join([heading, *commit_lines(work)]))
 
 
 def _show_conflicts(context: ToolContext, review: _Review) -> str:
@@ -95,17 +102,37 @@ def _show_conflicts(context: ToolContext, review: _Review) -> str:
     return text if len(text) <= _SHOWN_CONFLICTS else ""
 
 
+def _preview(context: ToolContext, review: _Review) -> Action:
+    async def perform(_: Verdict) -> Output:
+        paths, checkout = context.workspace.paths(), Path(review.tree.checkout)
+        patches = [
+            f"{name} is changed too, and you may not read it." if paths.is_guarded(checkout / name) else patch
+            for name, patch in review.patches.items()
+        ]
+        return Output(
+            "\n".join([review.heading, *patches]) if patches else "There is nothing to merge.", limit=MAX_WHOLE_FILE
+        )
+
+    return Action(f"Merge({review.member.name}, preview)", Uses("Merge"), perform)
+
+
 async def _merge(arguments: Merge, context: ToolContext, _: str) -> Action:
     review = await asyncio.to_thread(_review, arguments, context)
+    if arguments.preview:
+        return _preview(context, review)
     access, cancelled = Uses("Merge", harmless=False), threading.Event()
     options = merge.MergeOptions(
-        **arguments.model_dump(exclude={"name"}), approved=merge.digests(review.patches), is_cancelled=cancelled.is_set
+        **arguments.model_dump(exclude={"name", "preview"}),
+        approved=merge.digests(review.patches),
+        is_cancelled=cancelled.is_set,
     )
 
     async def judge(policy: Policy) -> Verdict:
         verdict = await context.workspace.judge(access, policy)
         if verdict.outcome == "ask" and verdict.rules and not review.new:  # an ask rule suggests none, and still asks
             return Verdict("allow", "an earlier answer", "Nothing in the work is new.")
+        if verdict.outcome == "ask" and verdict.rules:
+            return replace(verdict, reason="it changes your branch")
         return verdict
 
     def land() -> Output:

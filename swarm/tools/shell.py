@@ -22,7 +22,7 @@ from swarm.workspace.base import Action, Output
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import size_of, write_all
 from swarm_teamfiles.names import new_id
-from swarm_teamfiles.text import headline
+from swarm_teamfiles.text import headline, without_colour
 
 MAX_COMMAND = 100_000  # the kernel takes no longer argument
 _LIMIT = MAX_RESULT - 200
@@ -138,8 +138,12 @@ def _collect(output: Path) -> tuple[str, bool]:
     with open(output, "rb") as file:
         data = file.read(4 * _LIMIT)
         file.seek(max(file.tell(), os.fstat(file.fileno()).st_size - 4 * _LIMIT))
-        text = (data + file.read(4 * _LIMIT)).decode(errors="replace").rstrip("\n")
-    return (abridge(text, output, _LIMIT), False) if len(text) > _LIMIT else (text, True)
+        data += file.read(4 * _LIMIT)
+        is_all = len(data) == file.tell()
+    text = without_colour(data.decode(errors="replace")).rstrip("\n")
+    if is_all and len(text) <= _LIMIT:
+        return text, True
+    return abridge(text, output, min(_LIMIT, len(text))), False
 
 
 class TaskOutput(Arguments):
@@ -192,7 +196,7 @@ def _describe(context: ToolContext, task: Task, mine: bool) -> str:
         lines.append(usage_of(task))
     if skipped:
         lines.append(f"[{skipped:,} bytes skipped. The whole is in {path} ]")
-    return "\n".join([*lines, text.rstrip("\n") or "(no new output)"])
+    return "\n".join([*lines, without_colour(text).rstrip("\n") or "(no new output)"])
 
 
 async def _stop(arguments: TaskStop, context: ToolContext, _: str) -> Action:

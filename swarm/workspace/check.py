@@ -5,7 +5,6 @@ that it has changed since.
 """
 
 import os
-import re
 import shutil
 import tempfile
 import time
@@ -13,22 +12,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from swarm.workspace import copying, environments, submodules
-from swarm.workspace.copying import Relocation
+from swarm.workspace import copying, environments, submodules, virtualenvs
 from swarm.workspace.git import attempt, common_folder, git, git_path
 from swarm.workspace.processes import bash, run_tethered
 from swarm.workspace.replay import Commit
-from swarm.workspace.trees import differing
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import open_to_append, size_of
 from swarm_teamfiles.schema import Worktree
+from swarm_teamfiles.text import some_of
 
 TIMEOUT = 3600
 MAX_OUTPUT = 256 * 1024 * 1024
 _HOOKS = ("pre-commit", "commit-msg")
-_DECLARES_PACKAGES = re.compile(
-    r"(.*/)?(package\.json|.*-lock\.(json|yaml)|.*\.lock|pyproject\.toml|setup\.(py|cfg)|Pipfile|requirements.*\.(txt|in))"
-)
 
 # Given a command, its variables, a folder that it may write besides its own, and those that it must be able to read.
 Confine = Callable[[list[str], dict[str, str], Path, list[Path]], list[str]]
@@ -49,7 +44,7 @@ def check_out(tree: Worktree, kept: list[str], commit: str, author: Worktree) ->
     """Put the check's worktree at a commit. Of untracked files only `kept` stay, and caches that say what they are."""
     folder = Path(tree.path)
     git_path(folder, "index.lock").unlink(missing_ok=True)  # nobody else runs git here, so it is from a kill
-    git(folder, "checkout", "--quiet", "--force", "--detach", commit)
+    git(folder, "checkout", "--quiet", "--force", "--detach", commit, "--")
     for name in environments.untracked(folder):
         is_kept = any(Path(name).is_relative_to(other) for other in kept) and "__pycache__" not in name
         holds_kept = any(Path(other).is_relative_to(name) and other != name for other in kept)
@@ -63,29 +58,43 @@ def check_out(tree: Worktree, kept: list[str], commit: str, author: Worktree) ->
         submodules.follow_index(folder, Path(author.path))
 
 
-def update_packages(tree: Worktree, commit: str, author: Worktree) -> None:
-    """The checkout's packages are used, or the author's if the list of them has changed or the checkout has none."""
-    folder, authors = Path(tree.path), Path(author.path)
-    is_changed = any(map(_DECLARES_PACKAGES.fullmatch, differing(folder, author.start, commit)))
-    originals = {name: Path(old) for old, new in tree.moved.items() if (name := os.path.relpath(new, folder)) != "."}
-    for name, own in environments.find(authors, environments.untracked(authors), follow_links=False).items():
-        if not is_changed and name in originals and originals[name].is_dir():
-            _replace_environment(folder, name, originals[name], tree.moved, may_share=True)
-        elif is_changed or not tree.setup or not (folder / name).exists():
-            _replace_environment(folder, name, own, {author.path: tree.path}, may_share=False)
+def update_packages(tree: Worktree, author: Worktree, donor: Worktree | None, *, has_new_packages: bool) -> None:
+    """Each environment is the author's if its work needs that, else the donor's, else the checkout's.
+
+    The donor is the worktree whose work last brought new packages to the branch.
+    """
+    folder, originals = Path(tree.path), environments.originals(tree)
+    own, donated = environments.of_worktree(author), environments.of_worktree(donor) if donor else {}
+    for name in own.keys() | donated.keys() | originals.keys():
+        if name in originals:
+            is_changed = name in own and environments.packages_in(own[name]) != environments.packages_in(
+                originals[name]
+            )
+            needs_own = is_changed and (has_new_packages or bool(_frozen(originals[name], tree)))
+        else:
+            needs_own = name in own and (
+                has_new_packages or not (name in donated or (tree.setup and (folder / name).exists()))
+            )
+        if needs_own:
+            environments.replace_environment(folder, name, own[name], {author.path: tree.path}, may_share=False)
+        elif donor and name in donated:
+            environments.replace_environment(folder, name, donated[name], {donor.path: tree.path}, may_share=False)
+        elif name in originals:
+            environments.replace_environment(folder, name, originals[name], tree.moved, may_share=True)
 
 
-def _replace_environment(folder: Path, name: str, source: Path, moves: dict[str, str], *, may_share: bool) -> None:
-    path = folder / name
-    if path.parent.resolve() != path.parent or not path.parent.is_dir() or path.is_symlink():
-        return
-    if path.is_dir() and environments.packages_in(path) == environments.packages_in(source):
-        return
-    with environments.drafts_beside(folder) as drafts:
-        environments.copy_environment(source, drafts / "new", Relocation(moves), may_share=may_share)
-        if path.exists():
-            path.rename(drafts / "old")
-        (drafts / "new").rename(path)
+def _frozen(environment: Path, tree: Worktree) -> list[str]:
+    sites = virtualenvs.site_packages(environment)
+    return [name for top in (tree.checkout, tree.path) for name in virtualenvs.frozen_installs(sites, Path(top))]
+
+
+def doubts(tree: Worktree) -> list[str]:
+    """Why a check that passes there may prove nothing."""
+    return [
+        f"Warning: the check may not have tested this work, since {name} has {some_of(frozen)} installed as a copy."
+        for name in tree.environments
+        if (frozen := _frozen(Path(tree.path, name), tree))
+    ]
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,7 @@ class Checker:
     cwd: Path  # of the check
     env: dict[str, str]
     log: Path  # which holds the output of the last command
+    doubts: list[str]
     confine: Confine | None
     is_cancelled: Callable[[], bool]
 
@@ -103,44 +113,50 @@ class Checker:
         with tempfile.TemporaryDirectory() as scratch:
             self._run(f"The check, `{command}`,", bash(command), self.cwd, self.env, Path(scratch).resolve(), [])
 
-    def run_hooks(self, hooks: dict[str, Path], line: list[Commit], onto: str, commit: str) -> list[Commit]:
+    def run_hooks(
+        self, hooks: dict[str, Path], line: list[Commit], branch: str, onto: str, commit: str
+    ) -> list[Commit]:
         """pre-commit sees all the work as one staged change. Gives the commits as commit-msg has left them."""
         with tempfile.TemporaryDirectory() as name:
             scratch = Path(name).resolve()
-            env = self.env | self._writable_git(scratch)
-            readable = [hook.parent.parent if hook.parent.name == "_" else hook.parent for hook in hooks.values()]
-            git(self.folder, "update-ref", "--no-deref", "HEAD", onto)
+            env = self.env | self._repository_for_hooks(scratch / "git", branch, onto)
+            folders = [path.parent for hook in hooks.values() for path in (hook, hook.resolve())]
+            readable = [folder.parent if folder.name == "_" else folder for folder in folders]  # husky's are above
             if hook := hooks.get("pre-commit"):
                 self._run("The pre-commit hook", [str(hook)], self.folder, env, scratch, readable)
                 self._refuse_changes(commit)
-            checked = []
+            if not (hook := hooks.get("commit-msg")):
+                return line
+            checked, file = [], scratch / "COMMIT_EDITMSG"
             for one in line:
-                (file := scratch / "COMMIT_EDITMSG").write_bytes(os.fsencode(f"{one.message}\n"))
-                if hook := hooks.get("commit-msg"):
-                    what = f"The commit-msg hook, on {one.subject!r},"
-                    self._run(what, [str(hook), str(file)], self.folder, env, scratch, readable)
+                copying.remove(file)
+                file.write_bytes(os.fsencode(f"{one.message}\n"))
+                what = f"The commit-msg hook, on {one.subject!r},"
+                self._run(what, [str(hook), str(file)], self.folder, env, scratch, readable)
                 checked.append(
                     one if file.is_symlink() else replace(one, message=os.fsdecode(file.read_bytes()).strip())
                 )
-                copying.remove(file)
-            git(self.folder, "update-ref", "--no-deref", "HEAD", commit)
-        return checked
+            return checked
 
-    def _writable_git(self, scratch: Path) -> dict[str, str]:
-        """Hook managers write an index and objects, which the sandbox does not allow in the repository."""
-        if not self.confine:
-            return {}
-        (scratch / "objects").mkdir()
-        shutil.copy2(git_path(self.folder, "index"), scratch / "index")
-        return {
-            "GIT_INDEX_FILE": str(scratch / "index"),
-            "GIT_OBJECT_DIRECTORY": str(scratch / "objects"),
-            "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(git_path(self.folder, "objects")),
-        }
+    def _repository_for_hooks(self, own: Path, branch: str, onto: str) -> dict[str, str]:
+        """A throwaway one, on the branch and with the work staged. Hook managers stash, also in the sandbox."""
+        common = common_folder(self.folder)
+        git(self.folder, "clone", "--quiet", "--mirror", "--shared", "--template=", "--", str(common), str(own))
+        env = {"GIT_DIR": str(own), "GIT_WORK_TREE": str(self.folder)}
+        git(self.folder, "config", "core.bare", "false", env=env)
+        git(self.folder, "config", "include.path", f"{common}/config", env=env)
+        if branch:
+            git(self.folder, "symbolic-ref", "HEAD", f"refs/heads/{branch}", env=env)
+        git(self.folder, "update-ref", *([] if branch else ["--no-deref"]), "HEAD", onto, env=env)
+        for index in git_path(self.folder, "").glob("*index*"):
+            shutil.copy2(index, own)
+        return env
 
     def _refuse_changes(self, commit: str) -> None:
         """What a formatter made of the work has been neither approved nor tested, so its author must take it over."""
-        changes = attempt(self.folder, "diff", "--no-ext-diff", "--no-color", "--ignore-submodules", commit).stdout
+        changes = attempt(
+            self.folder, "diff", "--no-ext-diff", "--no-color", "--ignore-submodules", commit, "--"
+        ).stdout
         if changes:
             self.log.write_bytes(os.fsencode(changes))
             raise CheckFailed("The pre-commit hook changed files. The same changes must be made in the work.")

@@ -1,6 +1,7 @@
 """Moving a checkout to another commit, whole or not at all. git itself stops half-way when a write fails."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from swarm_teamfiles.text import some_of
 
 _NOTE = "swarm-unfinished"  # in git's own folder, while files are being written
 _NO_FILE = ("000000", "160000")  # the modes of a path that is absent, and of a submodule
+_FEW = 100  # files. Naming them spares git a look at all the others
 _SPARE_BYTES = 256 * 1024  # for the index and the refs
 
 
@@ -27,20 +29,20 @@ class _Change:
 
 
 def _changes(folder: Path, new: str) -> list[_Change]:
-    fields = listing(folder, "diff-tree", "-r", "-z", "--no-renames", "HEAD", new)
+    fields = listing(folder, "diff-tree", "-r", "-z", "--no-renames", "HEAD", new, "--")
     return [_Change(name, *row[1:].split()[:4]) for row, name in zip(fields[::2], fields[1::2], strict=True)]
 
 
 def _touched(folder: Path, base: str, new: str) -> list[_Change]:
     """What bringing in the commits from `base` to `new` would write, each as it differs from HEAD."""
-    names = set(listing(folder, "diff-tree", "-r", "-z", "--no-renames", "--name-only", base, new))
+    names = set(listing(folder, "diff-tree", "-r", "-z", "--no-renames", "--name-only", base, new, "--"))
     return [change for change in _changes(folder, new) if change.name in names]
 
 
 def unwatched(folder: Path) -> list[str]:
     """Tracked files that git was told not to look at, with `update-index`."""
-    rows = listing(folder, "ls-files", "-v", "-z")
-    return [row[2:] for row in rows if (row[0].islower() or row[0] == "S") and (folder / row[2:]).is_file()]
+    names = re.findall(r"\x00[a-zS] ([^\x00]*)", "\0" + git(folder, "ls-files", "-v", "-z"))
+    return [name for name in names if (folder / name).is_file()]
 
 
 def in_the_way(folder: Path, names: list[str]) -> list[str]:
@@ -70,8 +72,9 @@ def check_movable(folder: Path, base: str, new: str) -> None:
 
 def _check(folder: Path, changes: list[_Change]) -> None:
     """Whatever will be written is then known to hold nothing that git lacks."""
-    status = listing(folder, "status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=all")
     names = {change.name: change for change in changes}
+    command = ("--literal-pathspecs", "status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=all")
+    status = listing(folder, *command, "--", *(names if len(names) < _FEW else ()))
     hidden = [name for name in unwatched(folder) if name in names]
     edited = {row[3:] for row in status} & names.keys()
     edited |= {name for name in hidden if git(folder, "hash-object", "--", name) != names[name].old_blob}

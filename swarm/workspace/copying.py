@@ -48,7 +48,7 @@ class Relocation:
             file.chmod(mode)
 
 
-def _never(path: str) -> bool:
+def _never(_: object) -> bool:
     return False
 
 
@@ -57,7 +57,7 @@ def copy(
     destination: str,
     relocation: Relocation,
     *,
-    is_shared: Callable[[str], bool] = _never,
+    is_shared: Callable[[os.DirEntry[str]], bool] = _never,
     is_left_out: Callable[[str], bool] = _never,
 ) -> None:
     """Copy a file, a link or a folder, and follow no link. A shared file becomes a link to its original."""
@@ -72,7 +72,7 @@ def copy(
         elif entry.is_dir():
             os.mkdir(new)
             pending += [(child, f"{new}/{child.name}") for child in os.scandir(entry.path)]
-        elif is_shared(entry.name):
+        elif is_shared(entry):
             os.symlink(entry.path, new)
         elif entry.is_file():
             status = entry.stat()

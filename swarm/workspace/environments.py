@@ -5,11 +5,13 @@ Each is copied, so that nothing that is done in the worktree reaches the checkou
 
 import json
 import os
+import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from swarm.permissions.paths import is_secret
 from swarm.workspace import copying, virtualenvs
 from swarm.workspace.copying import Relocation
 from swarm.workspace.git import attempt, listing
@@ -19,7 +21,11 @@ from swarm_teamfiles.schema import Worktree
 from swarm_teamfiles.text import some_of
 
 INCLUDE_FILE = ".worktreeinclude"
+_LARGEST_BUILT_FILE = 10_000_000  # bytes. A larger one is more likely to be the person's data
 _PATH_VARIABLES = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
+_MANIFEST = re.compile(
+    r"(.*/)?(package\.json|.*-lock\.(json|yaml)|.*\.lock|pyproject\.toml|setup\.(py|cfg)|Pipfile|requirements.*\.(txt|in))"
+)
 _LOCK_FILES = {
     "virtualenv": ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
     "node_modules": ("package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"),
@@ -33,12 +39,22 @@ def untracked(folder: Path) -> list[str]:
 
 def find(folder: Path, names: list[str], *, follow_links: bool) -> dict[str, Path]:
     """The environments among a folder's untracked entries, each with where it really is."""
-    paths = {name: folder / name for name in names if follow_links or not (folder / name).is_symlink()}
+    holders = [
+        folder / name for name in names if "env" in Path(name).name and not virtualenvs.is_virtualenv(folder / name)
+    ]
+    inner = [str(file.parent.relative_to(folder)) for holder in holders for file in holder.glob("*/pyvenv.cfg")]
+    paths = {
+        name: folder / name for name in names + inner if follow_links or (folder / name).resolve() == folder / name
+    }
     return {
         name: path.resolve()
         for name, path in paths.items()
         if virtualenvs.is_virtualenv(path) or (path.name == "node_modules" and path.is_dir())
     }
+
+
+def declares_packages(names: Iterable[str]) -> bool:
+    return any(map(_MANIFEST.fullmatch, names))
 
 
 def packages_in(environment: Path) -> list[object]:
@@ -51,9 +67,9 @@ def packages_in(environment: Path) -> list[object]:
 
 
 def copy_environment(source: Path, draft: Path, relocation: Relocation, *, may_share: bool) -> None:
-    """With `may_share`, compiled files are links to the originals, which is most of a virtualenv's size."""
+    """With `may_share`, the files that `virtualenvs.can_share` names are links to the originals."""
     if virtualenvs.is_virtualenv(source):
-        copying.copy(str(source), str(draft), relocation, is_shared=lambda n: may_share and virtualenvs.is_compiled(n))
+        copying.copy(str(source), str(draft), relocation, is_shared=lambda e: may_share and virtualenvs.can_share(e))
         virtualenvs.relocate(draft, source, relocation)
     else:
         caches = (f"{source}/.cache", f"{source}/.vite")  # which hold the checkout's code, compiled
@@ -74,6 +90,38 @@ def is_free(folder: Path, name: str) -> bool:
 def drafts_beside(folder: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as drafts:
         yield Path(drafts)
+
+
+def replace_environment(folder: Path, name: str, source: Path, moves: dict[str, str], *, may_share: bool) -> None:
+    """Give a worktree a copy of another environment, unless its own has the same packages."""
+    path = folder / name
+    if path.parent.resolve() != path.parent or not path.parent.is_dir() or path.is_symlink():
+        return
+    if path.is_dir() and packages_in(path) == packages_in(source):
+        return
+    with drafts_beside(folder) as drafts:
+        copy_environment(source, drafts / "new", Relocation(moves), may_share=may_share)
+        if path.exists():
+            path.rename(drafts / "old")
+        (drafts / "new").rename(path)
+
+
+def of_worktree(tree: Worktree) -> dict[str, Path]:
+    return find(Path(tree.path), untracked(Path(tree.path)), follow_links=False)
+
+
+def originals(tree: Worktree) -> dict[str, Path]:
+    """The environments that a worktree's were copied from, and that are still there."""
+    sources = {os.path.relpath(new, tree.path): Path(old) for old, new in tree.moved.items()}
+    return {name: sources[name] for name in tree.environments if name in sources and sources[name].is_dir()}
+
+
+def wanted_files(checkout: Path, folder: Path) -> list[str]:
+    """The untracked entries that .worktreeinclude names, which is looked for from the top down to a folder."""
+    if not any((checkout / step / INCLUDE_FILE).is_file() for step in (folder, *folder.parents)):
+        return []
+    wanted = ("--others", "--ignored", "--directory", f"--exclude-per-directory={INCLUDE_FILE}")
+    return listing(checkout, "ls-files", "-z", *wanted)
 
 
 class Provisioner:
@@ -143,13 +191,16 @@ class Provisioner:
         self._check_lock_files()
 
     def _complete_editable_installs(self, sites: list[Path], environment: str) -> None:
-        """A build writes files among the sources, such as a version module or an extension, and imports need them."""
+        """A build writes files into packages, such as a version module, translations or an extension."""
         warnings, roots = self._tree.warnings, virtualenvs.editable_roots(sites, self._checkout)
 
         def is_built(path: Path) -> bool:
-            if path.suffix in (".py", ".pyi"):
-                return (path.parent / "__init__.py").exists()
-            return path.suffix in (".so", ".dylib", ".egg-info")
+            if path.suffix in (".so", ".dylib", ".egg-info"):
+                return True
+            folders = [folder for folder in path.parents if self._checkout in folder.parents]
+            is_in_package = any((folder / "__init__.py").exists() for folder in folders)
+            is_small = is_in_package and path.is_file() and path.stat().st_size < _LARGEST_BUILT_FILE
+            return is_small and not (is_secret(path) or path.suffix == ".pyc" or path.name == ".DS_Store")
 
         paths = [path for name in self._untracked if is_built(path := self._checkout / name)]
         names = [str(path.relative_to(self._checkout)) for path in paths if any(map(path.is_relative_to, roots))]
@@ -183,12 +234,8 @@ class Provisioner:
             if kind not in copied and (lock := next((name for name in names if (self._folder / name).exists()), None)):
                 self._tree.warnings.append(f"There is a {lock}, but no {kind} to copy. Install the dependencies first.")
 
-    def include_files(self) -> None:
-        """Those that .worktreeinclude names, in the syntax of .gitignore."""
-        if not (self._checkout / INCLUDE_FILE).is_file():
-            return
-        wanted = ("--others", "--ignored", "--directory", f"--exclude-from={INCLUDE_FILE}")
-        names = listing(self._checkout, "ls-files", "-z", *wanted)
+    def include_files(self, names: list[str]) -> None:
+        """Of the wanted files, those that git ignores."""
         names = [n for n in names if not any(Path(n).is_relative_to(copied) for copied in self._tree.environments)]
         ignored = self._ignored(names)
         folders = [name for name in names if name.endswith("/") and name not in ignored]
@@ -229,6 +276,16 @@ class Provisioner:
             tree.warnings.append(f"{some_of(denied)}: not copied from the checkout, as a rule guards it.")
         tree.included += brought
         return brought
+
+    def setup_variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """A set-up must not install into the project's activated virtualenv, so that is the one that it will make."""
+        for name, prefix in self._activated({}).items():
+            self._tree.moved[str(prefix)] = str(own := self._folder / name)
+            instead = f"{own}/bin{os.pathsep}{virtualenvs.base_installation(prefix)}/bin"
+            path = [instead if Path(entry).resolve() == prefix / "bin" else entry for entry in os.get_exec_path(env)]
+            named = [key for key in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if key in env]
+            return dict.fromkeys(named, str(own)) | {"PATH": os.pathsep.join(path)}
+        return {}
 
     def redirect_imports(self) -> None:
         """If the Python in use has no copy here and would import the checkout, put the worktree first on its path."""

@@ -65,8 +65,11 @@ def numbered_lines(path: Path, first: int, count: int, budget: int) -> str:
 def _length(path: Path) -> str:
     if not is_editable(path):
         return f"{_size(path) / 1e6:,.0f} MB"
-    data = path.read_bytes()
-    lines = data.count(b"\n") + bool(data.rpartition(b"\n")[2])
+    lines, last = 0, b"\n"
+    with open(path, "rb") as file:
+        while piece := file.read(_PIECE):
+            lines, last = lines + piece.count(b"\n"), piece
+    lines += not last.endswith(b"\n")
     return "1 line" if lines == 1 else f"{lines} lines"
 
 

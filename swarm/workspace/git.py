@@ -73,8 +73,11 @@ def has_commit(cwd: str | Path, commit: str) -> bool:
 
 
 def git_path(cwd: str | Path, name: str) -> Path:
-    """A file in git's own folder for this checkout."""
-    return Path(cwd, git(cwd, "rev-parse", "--git-path", name))
+    """A file in git's own folder for the checkout whose top this is."""
+    pointer = Path(cwd, ".git")
+    if pointer.is_dir():
+        return pointer / name
+    return Path(cwd, os.fsdecode(pointer.read_bytes()).removeprefix("gitdir: ").rstrip("\r\n"), name)
 
 
 def checkout_of(folder: Path) -> Path:
@@ -97,6 +100,10 @@ def identity_for(cwd: str | Path) -> dict[str, str]:
 def current_branch(cwd: str | Path) -> str:
     """Empty on a detached head."""
     return git(cwd, "branch", "--show-current")
+
+
+def is_clean(cwd: str | Path) -> bool:
+    return not git(cwd, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
 
 
 def is_rebasing(cwd: str | Path) -> bool:

@@ -88,7 +88,7 @@ def has_markers(path: Path) -> bool:
 
 
 def _is_merging(folder: Path) -> bool:
-    return succeeds(folder, "rev-parse", "--verify", "MERGE_HEAD")
+    return git_path(folder, "MERGE_HEAD").exists()
 
 
 def _unmerged(folder: Path) -> list[str]:
@@ -101,7 +101,7 @@ def _unresolved(folder: Path) -> list[Path]:
         return []
     began, unmerged = git_path(folder, "MERGE_HEAD").stat().st_ctime_ns, _unmerged(folder)
     untouched = {name for name in unmerged if (folder / name).is_file() and (folder / name).stat().st_ctime_ns <= began}
-    names = dict.fromkeys(listing(folder, "diff", "HEAD", "--name-only", "-z") + unmerged)
+    names = dict.fromkeys(listing(folder, "diff", "HEAD", "--name-only", "-z", "--") + unmerged)
     return [folder / name for name in names if name in untouched or has_markers(folder / name)]
 
 
@@ -136,7 +136,7 @@ def _stage_all(folder: Path, source: Path, start: str) -> None:
 
 @dataclass
 class Merge:
-    """One try at landing a worktree's work. Its steps are the public methods, in order."""
+    """One try at landing a worktree's work. Its steps are the public methods."""
 
     tree: Worktree
     trailer: str
@@ -165,7 +165,7 @@ class Merge:
         self._bring_in(self.top, Path(self.tree.checkout), onto)
         return True
 
-    def rebase(self, work: Work, onto: str, *, squash: bool) -> list[Commit]:
+    def rebase(self, work: Work, onto: str) -> list[Commit]:
         """Bring the branch into the worktree, and give the commits that would put the work on top of it."""
         other = onto
         if work.base != onto and not is_ancestor(self.top, work.base, onto):  # or git would merge from further back
@@ -176,22 +176,30 @@ class Merge:
             self._bring_in(self.top, Path(self.tree.checkout), other)
         self._head = git(self.top, "rev-parse", "HEAD")
         line = replay.replay(self.tree, work, onto, tree_of(self.top, self._head), read_notes(self.tree).drafts)
-        if squash:
-            line = [replace(commit, is_draft=True) for commit in replay.squashed(line, self.trailer)]
+        return self._with_messages(line)
+
+    def squash(self, line: list[Commit]) -> list[Commit]:
+        return self._with_messages([replace(commit, is_draft=True) for commit in replay.squashed(line, self.trailer)])
+
+    def _with_messages(self, line: list[Commit]) -> list[Commit]:
         drafts = [number for number, commit in enumerate(line) if commit.is_draft]
         if self.message and drafts:
             line[drafts[-1]] = replace(line[drafts[-1]], message=self.message)
         return [replay.with_trailer(self.top, commit, self.trailer) for commit in line]
 
     def write(self, line: list[Commit], onto: str) -> list[str]:
-        """Make the commits, and put the worktree's branch on them, unless the agent has committed meanwhile."""
-        ids = replay.write_commits(Path(self.tree.checkout), line, onto)
+        """Make the commits. No branch has them yet."""
+        ids = replay.write_commits(Path(self.tree.checkout), line, onto, self.identity)
         if drafts := [id for id, commit in zip(ids, line, strict=True) if commit.is_draft]:
             with editing_notes(self.tree) as notes:
                 notes.drafts += drafts
-        last, self._head = self._head, ids[-1] if ids else onto
-        attempt(self.top, "update-ref", "-m", "replayed", f"refs/heads/{self.tree.branch}", self._head, last)
         return ids
+
+    def adopt(self, commit: str) -> None:
+        """Put the worktree's branch on a commit that has the same files, unless the agent has committed meanwhile."""
+        last, self._head = self._head, commit
+        if commit != last:
+            attempt(self.top, "update-ref", "-m", "replayed", f"refs/heads/{self.tree.branch}", commit, last)
 
     def land(self, branch: Branch, onto: str, commit: str) -> None:
         """The branch must still be at `onto`."""
@@ -232,8 +240,10 @@ class Merge:
             placed = attempt(folder / name, "rev-parse", "--verify", submodules.PLACED).stdout.strip()
             if placed not in ("", staged):  # the agent has pulled in a newer pointer, and git left the clone behind
                 self._bring_in(folder / name, source / name, staged)
-        if not allow_markers and (unresolved := _unresolved(folder)):
-            raise Conflict(self._names(unresolved))
+        if unresolved := self._names(_unresolved(folder)):
+            if not allow_markers:
+                raise Conflict(unresolved)
+            self.message = f"Unresolved conflict in {some_of(unresolved)}"
         _stage_all(folder, source, self.tree.start if folder == self.top else "HEAD")
         self._commit(folder, list(clones))
 
@@ -260,11 +270,12 @@ class Merge:
         if is_ancestor(folder, target, "HEAD"):
             return
         base = git(folder, "merge-base", "HEAD", target)
-        before, ours, both_moved = submodules.links(folder, base), submodules.links(folder, "HEAD"), []
-        for name, theirs in submodules.links(folder, target).items():
-            if theirs != before.get(name) and name in ours and submodules.is_checked_out(folder / name):
+        moved, both_moved = submodules.moved(folder, base, target), []
+        ours = submodules.links(folder, "HEAD") if moved else {}
+        for name, (before, theirs) in moved.items():
+            if name in ours and submodules.is_checked_out(folder / name):
                 submodules.fetch(folder / name, source / name, theirs)
-                if ours[name] != before.get(name):
+                if ours[name] != before:
                     self._bring_in(folder / name, source / name, theirs)
                     both_moved.append(name)
         if both_moved:
@@ -277,7 +288,8 @@ class Merge:
                 if not _unmerged(folder):
                     attempt(folder, "merge", "--quit")
                     raise
-        submodules.follow_index(folder, source)
+        if moved:
+            submodules.follow_index(folder, source)
         if _is_merging(folder) and (unmerged := _unmerged(folder)):
             raise Conflict(self._names([folder / name for name in unmerged]))
 

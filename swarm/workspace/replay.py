@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from swarm.workspace.git import attempt, git, identity_for
+from swarm.workspace.git import attempt, git
 from swarm.workspace.trees import merge_trees, tree_of, with_files_from
 from swarm.workspace.work import Work, without_copies
 from swarm_teamfiles.schema import Worktree
@@ -118,11 +118,11 @@ def with_trailer(folder: Path, commit: Commit, trailer: str) -> Commit:
     return replace(commit, message=git(folder, *adding, "--trailer", trailer, stdin=f"{commit.message}\n").strip())
 
 
-def write_commits(checkout: Path, line: list[Commit], onto: str) -> list[str]:
+def write_commits(checkout: Path, line: list[Commit], onto: str, identity: dict[str, str]) -> list[str]:
     """They are signed if the person's own commits would be."""
     signs = attempt(checkout, "config", "--type=bool", "commit.gpgsign").stdout.strip() == "true"
     command = ("-c", "i18n.commitEncoding=UTF-8", "commit-tree", "--gpg-sign" if signs else "--no-gpg-sign")
-    ids, identity = [onto], identity_for(checkout)
+    ids = [onto]
     for commit in line:
         env = identity | commit.author
         ids.append(git(checkout, *command, commit.tree, "-p", ids[-1], stdin=f"{commit.message}\n", env=env))

@@ -19,6 +19,17 @@ def links(folder: Path, commit: str) -> dict[str, str]:
     return {name: about.split()[2] for about, _, name in rows if about.startswith("160000")}
 
 
+def moved(folder: Path, old: str, new: str) -> dict[str, tuple[str | None, str]]:
+    """The submodules that are new or at another commit in the second, with their commits in both."""
+    fields = listing(folder, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new, "--")
+    rows = {name: row[1:].split() for row, name in zip(fields[::2], fields[1::2], strict=True)}
+    return {
+        name: (before if old_mode == "160000" else None, after)
+        for name, (old_mode, new_mode, before, after, _) in rows.items()
+        if new_mode == "160000"
+    }
+
+
 def staged_links(folder: Path) -> dict[str, str]:
     rows = "\0" + git(folder, "ls-files", "--stage", "-z")
     return {name: commit for commit, name in re.findall(r"\x00160000 (\w+) [02]\t([^\x00]*)", rows)}
@@ -88,20 +99,16 @@ def hand_over(folder: Path, source: Path, old: str, new: str, branch: str) -> li
 
     Gives those that should move once `new` has landed: the ones that the person has not moved themselves.
     """
-    before, moves = links(folder, old), []
-    for name, commit in links(folder, new).items():
+    moves = []
+    for name, (before, commit) in moved(folder, old, new).items():
         clone, original = folder / name, source / name
-        if commit == before.get(name) or not is_checked_out(clone):
+        if not is_checked_out(clone):
             continue
         if not is_checked_out(original):
             if git(clone, "rev-list", "-1", commit, "--not", "--remotes"):
                 raise SwarmError(
                     f"The submodule {clone} has commits of its own, and your checkout has nowhere to keep them. "
-                    + (
-                        f"Run `git submodule update --init {name}` in {source}."
-                        if name in before
-                        else "Push them first."
-                    )
+                    + (f"Run `git submodule update --init {name}` in {source}." if before else "Push them first.")
                 )
             continue
         if not (has_commit(original, commit) and git(original, "for-each-ref", "--count=1", "--contains", commit)):
@@ -109,7 +116,7 @@ def hand_over(folder: Path, source: Path, old: str, new: str, branch: str) -> li
         head = git(original, "rev-parse", "HEAD")
         fetch(clone, original, head)
         inner = hand_over(clone, original, head, commit, branch)
-        if head == before.get(name):
+        if head == before:
             checkouts.check_movable(original, head, commit)
             moves += [(original, commit), *inner]
     return moves

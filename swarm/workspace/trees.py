@@ -26,7 +26,17 @@ def helper_commit(folder: Path, tree: str, *parents: str, durable: bool = False)
 def merge_trees(folder: Path, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
     """The merge of two trees that both come from a commit, and the files in it that conflict."""
     sides = [helper_commit(folder, tree, base) for tree in (ours, theirs)]
-    done = attempt(folder, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", *sides)
+    done = attempt(
+        folder,
+        "-c",
+        "merge.conflictStyle=diff3",
+        "merge-tree",
+        "--write-tree",
+        "--name-only",
+        "--no-messages",
+        "-z",
+        *sides,
+    )
     if not done.stdout:
         cause = "it needs git 2.38 or newer" if "usage:" in done.stderr else " ".join(done.stderr.split())
         raise SwarmError(storable(f"git could not compare the work with the branch: {cause}."))

@@ -12,10 +12,11 @@ from urllib.parse import unquote, urlsplit
 
 from swarm.workspace.copying import Relocation
 
-_COMPILED = re.compile(r"\.(pyc|dylib|so(\.[\d.]+)?)$")
+_COMPILED = re.compile(r"\.(dylib|so(\.[\d.]+)?)$")
 _QUOTED_PATH = re.compile(r"""["'](/[^"'\n]+)["']""")
 _SHEBANG = re.compile(rb"#!(/.*/bin/(?:python|pypy)[\w.]*)(.*)\n")
 _LONGEST_SHEBANG = 127
+_LARGEST_COPIED_LIBRARY = 100_000_000  # bytes. A few larger ones make up most of a virtualenv of gigabytes
 
 
 def is_virtualenv(folder: Path) -> bool:
@@ -23,8 +24,12 @@ def is_virtualenv(folder: Path) -> bool:
 
 
 def is_compiled(name: str) -> bool:
-    """Installers and Python replace such a file, and never write into it."""
     return bool(_COMPILED.search(name))
+
+
+def can_share(file: os.DirEntry[str]) -> bool:
+    """Bytecode, which Python checks against its source, and huge libraries. Neither is ever written in place."""
+    return file.name.endswith(".pyc") or (is_compiled(file.name) and file.stat().st_size > _LARGEST_COPIED_LIBRARY)
 
 
 def site_packages(prefix: Path) -> list[Path]:

@@ -4,16 +4,15 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
 from swarm.workspace import diffs, files, submodules
-from swarm.workspace.git import attempt, git, git_path, has_commit, is_ancestor, listing
+from swarm.workspace.git import attempt, git, git_path, has_commit, is_ancestor, listing, raw_output
 from swarm.workspace.trees import differing, merge_trees, tree_of, with_files_from
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import replace_file
@@ -22,7 +21,8 @@ from swarm_teamfiles.text import storable
 
 _LARGEST_DIFFED = "16m"  # git takes a larger file for a binary one
 _NOTES = "swarm-merges.json"  # in the worktree's git folder, which a sandboxed command cannot change
-_COMMITS_SEARCHED = 50  # for work that reached the branch in another form
+_COMMITS_SEARCHED = 20  # on each side, for work that reached the branch in another form
+_CONFLICT = re.compile(rb"(?ms)^<{7} [^\n]*\n(.*?)^\|{7} [^\n]*\n(.*?)^={7}\r?\n(.*?)^>{7} [^\n]*\n")
 
 
 class Landing(BaseModel):
@@ -62,7 +62,8 @@ class Work:
     commits: list[str]  # the agent's own, oldest first and without merges
     files: str  # the git tree of all of it, committed or not
     branches: list[str]  # the tips that it may have reached: the checkout's, and those that it has been merged into
-    picked_from: str  # the commits from here to `base` are the agent's too, but someone has cherry-picked them
+    picked_from: str  # the commits from here to `base` are the agent's too, but a branch has them in another form
+    left_out: list[str]  # the copies from the checkout that git would take along
 
 
 def snapshot(folder: Path, also: Sequence[str] = ()) -> str:
@@ -107,12 +108,13 @@ def read_work(tree: Worktree, *, committed: str | None = None) -> Work:
     bases = list(dict.fromkeys(commit for commit in below if commit not in own)) or [tree.start]
     first = base = bases[0] if len(bases) == 1 else git(folder, "merge-base", "--independent", *bases).split()[0]
     commits = [commit for commit, parents in own.items() if len(parents) == 1]
-    if commits and len(commits) == len(own) and len(bases) == 1 and branches[:1] not in ([], [base]):
-        marks = git(folder, "cherry", branches[0], tips[0], base).splitlines()
-        picked = len(list(takewhile(lambda mark: mark.startswith("-"), marks)))
-        base, commits = [base, *commits][picked], commits[picked:]
+    if len(commits) == len(own) and len(bases) == 1:
+        landed = _count_landed(folder, base, commits, branches, notes.landings)
+        base, commits = [base, *commits][landed], commits[landed:]
     everything = tree_of(folder, tips[0]) if committed else snapshot(folder)
-    return Work(folder, base, commits, without_copies(tree, folder, base, everything), branches, first)
+    own_files = without_copies(tree, folder, base, everything)
+    left_out = differing(folder, own_files, everything) if own_files != everything else []
+    return Work(folder, base, commits, own_files, branches, first, left_out)
 
 
 def _existing(folder: Path, *names: str) -> list[str]:
@@ -164,6 +166,13 @@ def submodule_starts(folder: Path, base: str, now: str) -> dict[str, str]:
     }
 
 
+def commit_lines(work: Work, most: int = 20) -> list[str]:
+    """The latest commits, each with its subject."""
+    log = ("log", "--no-walk=unsorted", "--no-show-signature", "--format=  %h %s")
+    lines = storable(git(work.folder, *log, *work.commits[-most:], "--")).split("\n") if work.commits else []
+    return [f"  ({len(work.commits) - most} earlier commits)", *lines] if len(work.commits) > most else lines
+
+
 def landed_files(tree: Worktree, work: Work) -> list[tuple[str, str]]:
     """Each file of the agent's earlier work, with its diff, for as long as a branch has that work."""
     spans = [
@@ -178,46 +187,80 @@ def landed_files(tree: Worktree, work: Work) -> list[tuple[str, str]]:
 
 def _between(folder: Path, old: str, new: str, prefix: str) -> dict[str, str]:
     """The diffs of two commits, with those of their submodules' files."""
-    changed, before = _patches(folder, old, new, prefix), submodules.links(folder, old)
-    for name, after in submodules.links(folder, new).items():
-        clone, ends = folder / name, (before.get(name, ""), after)
-        if prefix + name in changed and submodules.is_checked_out(clone) and all(has_commit(clone, e) for e in ends):
+    changed = _patches(folder, old, new, prefix)
+    for name, (before, after) in submodules.moved(folder, old, new).items():
+        clone = folder / name
+        if before and submodules.is_checked_out(clone) and has_commit(clone, before) and has_commit(clone, after):
             del changed[prefix + name]
-            changed |= _between(clone, *ends, f"{prefix}{name}/")
+            changed |= _between(clone, before, after, f"{prefix}{name}/")
     return changed
 
 
-def changed_lines(patch: str) -> Counter[str]:
-    """Those that a diff adds or removes, with their sign, wherever they stand. Blank ones do not count."""
-    lines = patch.partition("\n@@")[2].split("\n")
-    return Counter(line for line in lines if line.startswith(("+", "-")) and line[1:].strip())
+def passing_files(work: Work, changed: Collection[str]) -> dict[str, str]:
+    """Those that a commit changes and later work changes back, each with its first diff. History would keep them."""
+    touched = _files_by_commit(work.folder, "--no-walk=unsorted", *work.commits) if work.commits else {}
+    found: dict[str, str] = {}
+    for commit, names in touched.items():
+        if new := names - set(changed) - set(work.left_out) - found.keys():
+            patches = _patches(work.folder, f"{commit}^", commit)
+            found |= {name: patches[name] for name in sorted(new) if "\nindex " in patches[name]}
+    return {name: patch for name, patch in _readable(found).items() if " 160000\n" not in patch}
+
+
+def _files_by_commit(folder: Path, *commits: str) -> dict[str, set[str]]:
+    log = ("log", "--no-show-signature", "--no-renames", "--diff-merges=first-parent", "--name-only", "-z")
+    entries = (entry.split("\0") for entry in git(folder, *log, "--format=%x01%H", *commits, "--").split("\x01")[1:])
+    return {commit: {name.lstrip("\n") for name in names} - {""} for commit, *names in entries}
 
 
 def has_landed(work: Work) -> bool:
     """Whether a branch has all of it, by any route: a merge, a cherry-pick, a squash or a copy."""
-    missing = set(differing(work.folder, work.base, work.files))
-    if not missing:
+    if not differing(work.folder, work.base, work.files):
         return not work.commits  # which may cancel each other out, and still be wanted
-    return any(_is_on(work, tip, missing) for tip in work.branches if tip != work.base)
+    return any(_is_on(work.folder, work.base, work.files, tip) for tip in work.branches if tip != work.base)
 
 
-def _is_on(work: Work, tip: str, names: set[str]) -> bool:
-    """A file's change counts if any commit since the base has it. What became of it later is the branch's affair."""
-    folder, missing = work.folder, set(names)
-    log = ("log", "--no-show-signature", "--no-renames", "--diff-merges=first-parent", "--name-only", "-z")
-    entries = git(folder, *log, "--format=%x01%H", f"{work.base}..{tip}", "--").split("\x01")[1:]
-    touched = {commit: {name.lstrip("\n") for name in rest} for commit, *rest in (e.split("\0") for e in entries)}
-    if not missing <= set().union(*touched.values()):
+def _count_landed(folder: Path, base: str, commits: list[str], branches: list[str], landings: list[Landing]) -> int:
+    """How many of a line of commits, from the first on, a branch has in another form."""
+    began = {landing.after: landing.before for landing in landings}
+    for count in range(len(commits), 0, -1):
+        commit = commits[count - 1]
+        for tip in (tip for tip in branches if tip != base):
+            if commit in began and _stamps(folder, began[commit], commit) & _stamps(folder, began[commit], tip):
+                return count  # swarm landed it, and the person has since amended or rebased that
+            if len(commits) - count < _COMMITS_SEARCHED and _is_on(folder, base, f"{commit}^{{tree}}", tip):
+                return count
+    return 0
+
+
+def _stamps(folder: Path, old: str, new: str) -> set[str]:
+    """What stays of landed commits when they are rewritten: when they were written, and by which agent."""
+    stamp = "--format=%at %(trailers:key=Swarm-Agent,valueonly,separator=%x20)"
+    return set(git(folder, "log", "--no-show-signature", stamp, f"{old}..{new}", "--").splitlines())
+
+
+def _is_on(folder: Path, base: str, files: str, tip: str) -> bool:
+    """A file's change counts if any commit since the base has it, unless the file is now as it was before."""
+    missing = set(differing(folder, base, files))
+    if not missing or not missing <= set(differing(folder, base, tip)):
         return False
-    own = _patches(folder, work.base, work.files)
+    touched = _files_by_commit(folder, f"{base}..{tip}")
     for commit in [commit for commit in touched if touched[commit] & missing][:_COMMITS_SEARCHED]:
-        merged, conflicts = merge_trees(folder, work.base, f"{commit}^{{tree}}", work.files)
+        merged, conflicts = merge_trees(folder, base, f"{commit}^{{tree}}", files)
         missing &= {*differing(folder, commit, merged), *conflicts}
-        if missing.intersection(conflicts):  # whoever brought it in may have resolved that, and kept every line
-            theirs = _patches(folder, work.base, commit)
-            for name in missing.intersection(conflicts):
-                if (lines := changed_lines(own[name])) and lines <= changed_lines(theirs.get(name, "")):
-                    missing.remove(name)
+        missing -= {name for name in missing.intersection(conflicts) if _was_resolved(folder, merged, commit, name)}
         if not missing:
             return True
     return False
+
+
+def _was_resolved(folder: Path, merged: str, commit: str, name: str) -> bool:
+    """Whether a file conflicts only where the commit has each line that the work adds, and none that it removes."""
+    marked, theirs = (raw_output(folder, "cat-file", "blob", f"{tree}:{name}") for tree in (merged, commit))
+    if not (conflicts := _CONFLICT.findall(marked)) or _CONFLICT.sub(lambda found: found[1], marked) != theirs:
+        return False
+    for sides in conflicts:
+        branch, before, work = (Counter(filter(bytes.strip, side.splitlines())) for side in sides)
+        if not (work - before) <= (branch - before) or not (before - work) <= (before - branch):
+            return False
+    return True

@@ -18,6 +18,7 @@ from swarm.workspace.git import (
     has_commit,
     identity_for,
     is_ancestor,
+    is_clean,
     is_rebasing,
     listing,
 )
@@ -85,7 +86,7 @@ def _has_work_in_submodules(folder: Path, checkout: Path) -> bool:
     links = list(submodules.staged_links(folder))
     if links and git(folder, "--literal-pathspecs", *status, "--", *links):
         return True
-    return any(git(clone, *status) for clone, _ in submodules.repositories(folder, checkout) if clone != folder)
+    return any(not is_clean(clone) for clone, _ in submodules.repositories(folder, checkout) if clone != folder)
 
 
 def discard_work(tree: Worktree) -> str:
@@ -128,6 +129,7 @@ def _unseen_files(tree: Worktree, written: Collection[str] = ()) -> dict[str, li
             found += files_but_caches(folder / name)
             found += [Path(path) for path in written if f"{path}/".startswith(f"{folder / name}/")]
         found += [folder / name for name in checkouts.unwatched(folder)] + submodules.stray_files(folder)
+    found += [file for name in tree.included for file in files_but_caches(Path(tree.path, name))]  # even if committed
     statuses = {str(path.relative_to(tree.path)): path.lstat() for path in found if os.path.lexists(path)}
     return {name: [status.st_size, status.st_mtime_ns] for name, status in statuses.items()}
 
@@ -155,7 +157,7 @@ def leftover_files(tree: Worktree, written: Collection[str] = ()) -> list[str]:
 def _left_detached(folder: Path) -> list[str]:
     """The commits that a detached HEAD was switched away from, if no ref has them or their changes."""
     branches = git(folder, "for-each-ref", "--format=%(refname:strip=2)", "refs/heads").split()
-    entries = attempt(folder, "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD").stdout
+    entries = attempt(folder, "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--").stdout
     left: dict[str, None] = {}
     head, is_detached = "", False
     for now, _, move in (entry.partition(" ") for entry in reversed(entries.splitlines())):

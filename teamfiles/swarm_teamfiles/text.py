@@ -6,11 +6,17 @@ _HIDDEN = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
     "\U000e0000-\U000e007f]"
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def visible(text: str) -> str:
     """Spell out control, invisible and bidirectional characters, so that no terminal obeys them."""
     return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def without_colour(text: str) -> str:
+    """Some programs write colour codes even to a pipe, and they can be most of what a model is then sent."""
+    return _COLOUR.sub("", text)
 
 
 def storable(text: str) -> str:

@@ -204,6 +204,32 @@ def test_what_a_hook_rewrites_goes_back_to_the_author_unless_hooks_are_skipped(w
     world.swarm("merge", "alice", "--no-verify")
 
 
+@pytest.mark.parametrize("options", [(), pytest.param(("--sandbox",), marks=needs_bubblewrap)])
+def test_a_linked_hook_is_on_the_branch_and_may_stash(world, options):
+    team_with(world, "", *options)
+    hook(world, "hook", 'git stash store $(git stash create) && test "$(git branch --show-current)" = main', "scripts")
+    (world.project / ".git/hooks/pre-commit").symlink_to("../../scripts/hook")
+    world.worktree("alice", "touch a")
+    assert "It passed the pre-commit hook" in world.swarm("merge", "alice").stdout
+    assert world.git("stash", "list") == ""
+
+
+def test_the_check_runs_in_the_teams_folder_wherever_the_author_works(world):
+    team_with(world, "test -e log && echo 3 passed")
+    (world.project / "part").mkdir()
+    world.worktree("alice", "touch a", cwd=world.project / "part")
+    assert "and ends: 3 passed" in world.swarm("merge", "alice").stdout
+
+
+def test_the_check_gets_a_file_that_the_person_has_since_included(world):
+    team_with(world, "test -e key.local")
+    world.worktree("alice", "touch a")
+    world.swarm("shutdown")
+    world.error("merge", "alice")
+    world.write({".worktreeinclude": "key.local", "key.local": ""})
+    world.swarm("merge", "alice")
+
+
 def test_an_agent_cannot_change_the_check(world):
     world.repository({"log": ""})
     commands = (call("Bash", command=f"swarm merge alice {option}") for option in ("--check true", "--no-verify"))
@@ -270,6 +296,27 @@ def test_nothing_runs_before_approval_and_a_retry_asks_only_about_what_is_new(wo
     assert subjects(world) == ["Do the work of alice"]
 
 
+def test_approved_lines_in_another_order_ask_again(world):
+    start_with(world, {"alice": write("a", "back up\nwipe\n")}, "--check", "false")
+    world.error("merge", "alice")
+    world.settle()
+    (world.root / "swarm/worktrees/project/alice/a").write_text("wipe\nback up\n")
+    lead_does(world, call("Merge", name="alice"))
+    assert "+wipe\n+back up" in world.request().text
+
+
+def test_a_request_shows_the_commits_and_a_file_that_only_the_history_would_have(world):
+    start_with(world, {"alice": write("a", "") + write("oops", "hunter2\n")})
+    history = "git add -A && git commit -qm Both && git rm -q oops && git commit -qm Tidy"
+    subprocess.run(history, shell=True, check=True, cwd=world.root / "swarm/worktrees/project/alice")
+    lead_does(world, call("Merge", name="alice"))
+    request = world.request()
+    assert all(text in request.text for text in ("stay in the history: oops", " Tidy\n", "+hunter2"))
+    world.team.approve(request.id)
+    world.settle()
+    assert subjects(world) == ["Both", "Tidy"]
+
+
 def test_work_that_changes_while_the_person_decides_does_not_land(world):
     start_with(world, {"alice": write("a", "A\n")})
     lead_does(world, call("Merge", name="alice"))
@@ -296,6 +343,16 @@ def test_the_lead_resolves_a_small_conflict_with_no_new_approval(world):
     assert [bool(result.get("is_error")) for result in (resolved, other_file, merged)] == [False, True, False]
     assert subjects(world) == ["Do the work of alice", "Do the work of bob"]
     assert len(world.model.seen("bob")) == 2
+
+
+def test_a_preview_shows_the_diff_without_asking_but_no_secret(world):
+    start_with(world, {"alice": write("a", "A\n")})
+    (world.root / "swarm/worktrees/project/alice/server.key").write_text("hunter2")
+    lead_does(world, call("Merge", name="alice", preview=True))
+    world.settle()
+    shown = world.results("lead")[-1]["content"]
+    assert shown.endswith("+A\nserver.key is changed too, and you may not read it.")
+    assert subjects(world) == []
 
 
 def test_an_interrupt_stops_the_leads_check(world):

@@ -98,3 +98,8 @@ def test_read_shows_a_usual_file_whole_and_gives_the_length_of_a_longer_one(worl
     )
     assert usual.splitlines()[-1].startswith("   830\t")
     assert "the file has 1830 lines. Go on with offset=" in long
+
+
+def test_a_commands_result_has_no_colour_codes(world):
+    (result,) = world.run(call("Bash", command=r"printf '\033[1;32m3 passed\033[0m'"))
+    assert result["content"] == "3 passed"

@@ -114,6 +114,17 @@ def test_an_install_that_no_edit_reaches_is_named_at_the_spawn(world):
     teammate_runs(world, "true")
     assert "Warning: .venv has shop installed as a copy" in world.spawned
     assert "installed as a copy" in world.model.seen("alice")[0].system
+    (world.root / "swarm/worktrees/project/alice/a").touch()
+    assert "may not have tested this work" in world.swarm("merge", "alice", "--check", "true").stdout
+
+
+def test_built_data_in_a_package_is_copied_but_no_secret(world):
+    python_project(world, files={"src/shop/locale/de.po": "", ".gitignore": "*.mo\n.env\n_version.py\n"})
+    world.write({"src/shop/locale/de.mo": "", "src/shop/.env": "", "elsewhere.mo": ""})
+    assert world.stopped_teammate("alice", worktree=True).worktree.included == [
+        "src/shop/_version.py",
+        "src/shop/locale/de.mo",
+    ]
 
 
 def test_a_missing_environment_is_named_at_the_spawn(world):
@@ -130,7 +141,40 @@ def test_the_check_has_the_authors_packages_once_the_dependencies_change(world):
     world.swarm("shutdown")
     assert "No module named 'extra'" in world.error("merge", "alice")
     (world.root / "swarm/worktrees/project/alice/requirements.txt").write_text("extra\n")
-    world.swarm("merge", "alice")
+    assert "Install them in the checkout too" in world.swarm("merge", "alice").stdout
+
+
+def test_packages_that_have_landed_reach_later_checks_and_worktrees(world):
+    python_project(world)
+    world.worktree("bob", "touch b")
+    world.worktree("alice", "echo extra > requirements.txt; touch $(echo .venv/lib/*/site-packages)/extra.py")
+    world.swarm("merge", "alice", "bob", "--check", ".venv/bin/python -c 'import extra'")
+    world.worktree("carol", f"{CHANGE}; .venv/bin/python -c 'import extra, shop; assert shop.PRICE == 2'")
+
+
+def test_a_set_up_cannot_reach_the_activated_virtualenv(world, monkeypatch):
+    prefix = python_project(world)
+    monkeypatch.setenv("PATH", f"{prefix}/bin:{world.env['PATH']}")
+    monkeypatch.setenv("VIRTUAL_ENV", str(prefix))
+    install = (
+        'python3 -m venv --without-pip .venv && touch "$VIRTUAL_ENV/mark" "$(dirname "$(command -v python)")/tool"'
+    )
+    tree = world.worktree("alice", setup=install)
+    assert [(top / name).exists() for top in (prefix, tree / ".venv") for name in ("mark", "bin/tool")] == [0, 0, 1, 1]
+
+
+def test_a_virtualenv_in_a_folder_of_them_is_copied(world):
+    python_project(world, ".venvs/dev")
+    world.worktree("alice", f"{CHANGE}; .venvs/dev/bin/prices | grep 2")
+
+
+def test_an_included_file_that_the_agent_changed_and_committed_stops_the_delete(world):
+    world.repository({"part/.worktreeinclude": "settings\n", ".gitignore": "settings\n"})
+    world.write({"part/settings": "mine\n"})
+    work = "grep mine settings && echo hers > settings && git add -f settings && git commit -qm Settings"
+    world.worktree("alice", work, cwd=world.project / "part")
+    assert "Left out" in world.swarm("merge", "alice").stdout
+    assert "brings them in: part/settings" in world.error("delete")
 
 
 def node_project(world, main="index.js"):
@@ -185,7 +229,7 @@ def test_what_was_copied_never_lands_even_if_the_agent_commits_it(world):
     world.write({".env": "KEY=hunter2\n"})
     world.worktree("alice", f"{CHANGE}; git add -f .; git commit -qm All; rm .gitignore; touch b")
     assert [change["path"] for change in world.json("changes")] == [".gitignore", "b", "src/shop/__init__.py"]
-    world.swarm("merge", "alice")
+    assert "Left out, as copies from the checkout: .env, " in world.swarm("merge", "alice").stdout
     landed = world.git("log", "--name-only", "--format=", "-2").split()
     assert landed == [".gitignore", "b", "src/shop/__init__.py"]
     assert (world.project / ".env").read_text() == "KEY=hunter2\n"

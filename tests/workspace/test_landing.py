@@ -264,6 +264,64 @@ def test_keep_branches_commits_and_keeps_only_what_has_not_landed(world, project
     assert len(world.git("worktree", "list").splitlines()) == 1
 
 
+def test_the_same_line_added_elsewhere_is_not_the_agents_work(world, project):
+    world.write({"code": "def a():\n    one\n\n\n\n\ndef c():\n    three\n"})
+    world.git("commit", "-qam", "Two functions")
+    tree = world.worktree("alice")
+    (tree / "code").write_text("def a():\n    one\n    close()\n\n\n\n\ndef c():\n    three\n")
+    world.write({"code": "def a():\n    ONE\n\n\n\n\ndef c():\n    three\n    close()\n"})
+    world.git("commit", "-qam", "Mine")
+    assert "not merged" in world.error("delete")
+
+
+def test_a_change_that_the_branch_once_had_and_reverted_can_land(world, project):
+    world.worktree("alice", commit("code", "two"))
+    tried = "echo two > code && git add code && git commit -qm 'Try it' && git revert --no-edit HEAD"
+    subprocess.run(tried, shell=True, check=True, capture_output=True)
+    world.swarm("merge", "alice")
+    assert (project / "code").read_text() == "two\n"
+
+
+@pytest.mark.parametrize(
+    "tidying",
+    ["git rm -q junk && git commit -q --amend --no-edit", "git reset -q --soft HEAD~2 && git commit -qm Both"],
+)
+def test_landed_commits_that_the_person_has_tidied_do_not_come_again(world, project, tidying):
+    tree = world.worktree("alice", f"{commit('code', 'two')} && touch junk && {commit('code', 'three')}")
+    world.swarm("merge", "alice")
+    subprocess.run(tidying, shell=True, check=True)
+    subprocess.run(commit("b"), shell=True, check=True, cwd=tree)
+    merged = world.json("merge", "alice")
+    assert [one["subject"] for one in merged["commits"]] == ["Add b"]
+    assert [file["path"] for file in merged["files"]] == ["b"]
+
+
+def test_a_squash_that_fails_leaves_the_author_its_commits(world, project):
+    world.worktree("alice", f"{commit('a')} && {commit('b')}")
+    world.swarm("shutdown")
+    world.error("merge", "alice", "--squash", "--check", "false")
+    world.swarm("merge", "alice")
+    assert subjects(world) == ["Add a", "Add b"]
+
+
+def test_a_file_called_head_is_a_file(world, project):
+    world.worktree("alice", "touch HEAD")
+    world.worktree("bob", "touch b")
+    world.swarm("merge", "alice", "bob", "--check", "true")
+    world.swarm("delete")
+
+
+def test_a_kept_branch_says_that_it_has_an_unresolved_conflict(world, conflict):
+    world.swarm("delete", "--keep-branches")
+    assert world.git("log", "-1", "--format=%s", "swarm/project/bob") == "Unresolved conflict in log\n"
+
+
+def test_a_branch_that_the_agent_made_keeps_its_work(world, project):
+    world.worktree("alice", f"git switch -qc own && {commit('a')}")
+    assert "Kept the branch own." in world.swarm("delete", "--keep-branches").stdout
+    assert subjects(world, "own") == ["Add a"]
+
+
 def test_commands_find_the_team_from_inside_a_worktree(world, project):
     tree = world.worktree("alice", f"mkdir deep && {commit('a')}")
     world.swarm("merge", "alice", cwd=tree / "deep")
