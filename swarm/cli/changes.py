@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from swarm import MergeOptions
+import swarm
 from swarm.cli.options import Json, TeamName, complete_members, open_team
 from swarm.cli.output import paint, report, say, say_json, table, wait_line, warn
 from swarm.tui.labels import DIFF_COLORS
@@ -70,7 +70,7 @@ def merge(
     """Land agents' work on your branch, if the check passes on the result. Exit 1 if any did not land."""
     team, results = open_team(team_name), []
     with wait_line() as show:
-        options = MergeOptions(message, squash, into, check, hooks=not no_verify, on_wait=show)
+        options = swarm.MergeOptions(message, squash, into, check, hooks=not no_verify, on_wait=show)
         for merged in team.merge(names, options):
             results.append(merged)
             if merged.error:
