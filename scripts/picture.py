@@ -34,7 +34,12 @@ def main(file, columns="140", rows="34"):
     world, outer = World(), ("-L", "terminal")
     try:
         world.tmux(*outer, "new-session", "-d", "-x", columns, "-y", rows, "env -u TMUX swarm demo")
-        until(lambda: all(text in world.tmux(*outer, "capture-pane", "-p") for text in ("y: yes", "alice idle", "bob idle")), 90)
+        until(
+            lambda: all(
+                text in world.tmux(*outer, "capture-pane", "-p") for text in ("y: yes", "alice idle", "bob idle")
+            ),
+            90,
+        )
         screen = world.tmux(*outer, "capture-pane", "-p", "-e", "-N")
     finally:
         world.close()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from swarm.api import Team
+    from swarm.ops.changes import Undone
     from swarm.ops.create import LeadSpec, Settings
     from swarm.ops.merge import MergeOptions
     from swarm.ops.spawn import SpawnSpec
@@ -25,11 +26,13 @@ __all__ = [
     "SwarmError",
     "Task",
     "Team",
+    "Undone",
 ]
 
 # `Team`, and types that its methods take and give. Each is loaded on first use, since every command imports this.
 _HOMES = {
     "Team": "swarm.api",
+    "Undone": "swarm.ops.changes",
     "LeadSpec": "swarm.ops.create",
     "Settings": "swarm.ops.create",
     "MergeOptions": "swarm.ops.merge",

@@ -71,7 +71,7 @@ class Team:
         mode: Mode | None = None,
         allow: Sequence[str] = (),
         deny: Sequence[str] = (),
-        sandbox: bool = False,
+        sandbox: bool | None = None,
         budget: float | None = None,
         max_agents: int | None = None,
     ) -> Team:
@@ -303,16 +303,24 @@ class Team:
     def requests(self) -> list[state.requests.Request]:
         return state.requests.open_requests(self._store)
 
-    def approve(self, id: str, *, always: bool = False) -> None:
-        self.answer(id, approve=True, always=always)
+    def approve(self, id: str, *, always: bool = False, offer: state.requests.Offer | None = None) -> None:
+        self.answer(id, approve=True, always=always, offer=offer)
 
     def deny(self, id: str, reason: str | None = None) -> None:
         self.answer(id, approve=False, reason=reason)
 
     def answer(
-        self, id: str, *, approve: bool, always: bool = False, reason: str | None = None
+        self,
+        id: str,
+        *,
+        approve: bool,
+        always: bool = False,
+        reason: str | None = None,
+        offer: state.requests.Offer | None = None,
     ) -> ops.approvals.Answered:
-        return ops.approvals.answer(self._store, self._by(), id, approve=approve, reason=reason, always=always)
+        return ops.approvals.answer(
+            self._store, self._by(), id, approve=approve, reason=reason, always=always, offer=offer
+        )
 
     @staticmethod
     def refuse_answers_from_agents() -> None:
@@ -325,6 +333,9 @@ class Team:
     def set_mode(self, mode: Mode, name: str | None = None) -> None:
         ops.policy.set_mode(self._store, self._by(), mode, name)
 
+    def set_sandbox(self, is_on: bool) -> None:
+        ops.sandboxes.set_sandbox(self._store, self._by(), is_on)
+
     def rules(self) -> list[ops.policy.SourcedRule]:
         return ops.policy.rules_in_force(self.info, self._store.paths.home)
 
@@ -332,7 +343,11 @@ class Team:
         ops.policy.change_rules(self._store, self._by(), add, remove)
 
     def unapplied_restrictions(self) -> list[str]:
-        return ops.policy.unapplied_restrictions(self.info)
+        return ops.policy.unapplied_restrictions(self.info) + self.unconfined()
+
+    def unconfined(self) -> list[str]:
+        """What runs outside the sandbox, and may run files that agents can change."""
+        return ops.sandboxes.unconfined(self.info, self._store.paths.home) if self.info.sandbox else []
 
     # The board
 
@@ -378,8 +393,15 @@ class Team:
         """What worktrees hold that no merge brings in."""
         return ops.worktrees.all_left_behind(self._store, name)
 
-    def undo(self, name: str) -> ops.changes.Undone:
-        return ops.changes.undo(self._store, self._by(), name)
+    def untracked_folders(self) -> list[str]:
+        """Why what commands do in some folder is not recorded."""
+        return ops.changes.without_checkpoints(self._store)
+
+    def undo(self, name: str, *, force: bool = False) -> ops.changes.Undone:
+        return ops.changes.undo(self._store, self._by(), name, force=force)
+
+    def redo(self, name: str) -> ops.changes.Undone:
+        return ops.changes.redo(self._store, self._by(), name)
 
     def merge(self, names: Sequence[str], options: ops.merge.MergeOptions) -> Iterator[ops.merge.Merged]:
         return ops.merge.merge_work(self._store, self._by(), names, options)

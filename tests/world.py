@@ -19,7 +19,7 @@ import warm
 from swarm import SpawnSpec, Team
 from swarm.launcher.client import address, peer_address
 from swarm.ops import lifecycle, shutdown, spawn
-from swarm.testing import Reply, ScriptedServer, say
+from swarm.testing import Reply, ScriptedServer, call, say
 from swarm_teamfiles.store import find_team
 
 BIN = Path(sys.executable).parent
@@ -47,6 +47,15 @@ def is_running(pid):
         return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.NoSuchProcess:
         return False
+
+
+class Result(str):
+    """The text of a tool call's result."""
+
+    def __new__(cls, block):
+        self = super().__new__(cls, block["content"])
+        self.failed = bool(block.get("is_error"))
+        return self
 
 
 class World:
@@ -179,6 +188,19 @@ class World:
         self.model.script("lead", *steps, say("Done."))
         self.last_run = self.swarm("run", "Go", *options, status=status)
         return self.results("lead")
+
+    def commands(self, name, *commands, **options):
+        """Have a teammate run these, and give each one's output. It is spawned, with the options, if it is new."""
+        before = len(self.model.seen(name))
+        calls = [call("Bash", command=one) if isinstance(one, str) else one for one in commands]
+        self.model.script(name, sum(calls, SILENCE), say("Done"))
+        if self.team.info.find(name):
+            self.team.send(name, "Go on")
+        else:
+            self.team.spawn(name, "Go", **options)
+        results = self.calls(name, before + 2).results
+        self.reaches(name, "idle")
+        return [Result(result) for result in results]
 
     def results(self, agent):
         blocks = (block for message in self.model.seen(agent)[-1].body["messages"] for block in message["content"])

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.programs import find_program
 
 Command = list[str]
 TIMEOUT = 10.0
@@ -27,7 +27,7 @@ class TmuxSilent(TmuxError):
 
 
 def find_tmux() -> str:
-    program = shutil.which("tmux")
+    program = find_program("tmux")
     if program is None:
         raise TmuxError(
             "tmux is not installed. Install it (`apt install tmux`, `brew install tmux`), "

@@ -17,6 +17,7 @@ from swarm.runtime.backend import Backend
 from swarm.runtime.inbox import is_conversation
 from swarm.state.mail import inbox_of
 from swarm.workspace import processes
+from swarm.workspace.base import LocalWorkspace
 from swarm_mailbox.inbox import read_bookmark
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import headline
@@ -44,6 +45,8 @@ class ProgramBackend(Backend):
 
     async def start(self) -> None:
         argv, env, cwd, run_id = self.argv(), self.environment(), self.context.workspace.roots.cwd, self.context.run_id
+        if self.context.member.program and isinstance(workspace := self.context.workspace, LocalWorkspace):
+            await self._resources.enter_async_context(workspace.checkpointed())  # it is one long command
         try:
             processes.require_program(argv[0], cwd, env)
             process = await asyncio.create_subprocess_exec(*processes.tagged(argv, run_id), env=env, stderr=1)

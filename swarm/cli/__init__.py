@@ -14,10 +14,10 @@ COMMANDS = {
     "start": "start create resume attach run workflow",
     "spawn": "spawn join compact shutdown delete",
     "mail": "send broadcast inbox log",
-    "approve": "requests approve deny mode rules",
+    "approve": "requests approve deny mode sandbox rules",
     "status": "status teams cost wait peek doctor",
     "board": "board",
-    "changes": "changes undo merge",
+    "changes": "changes undo redo merge",
     "tasks": "tasks",
     "serve": "web mcp peers serve",
 }

@@ -1,14 +1,14 @@
-"""requests, approve, deny, mode and rules."""
+"""requests, approve, deny, mode, sandbox and rules."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from swarm import Team
 from swarm.cli import options
 from swarm.cli.options import Allow, As, Ask, Deny, Json, TeamName, open_team, text_or_stdin
-from swarm.cli.output import paint, report, say, say_json, table
-from swarm_teamfiles.errors import SwarmError
+from swarm.cli.output import paint, report, say, say_json, table, warn
+from swarm_teamfiles.errors import SwarmError, UsageError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Mode
 
@@ -30,11 +30,13 @@ def requests(team_name: TeamName = None, as_json: Json = False) -> None:
         say("  " + request.text.replace("\n", "\n  "))
         if request.rules:
             say(f"  --always adds: {', '.join(request.rules)}")
+        for offer, effect in request.offered.items():
+            say(f"  --{offer.replace('_', '-')}: {effect}")
     return say("Answer with `swarm approve ID` or `swarm deny ID --reason TEXT`." if waiting else "No open requests.")
 
 
 def _answer(
-    ids: list[str], team_name: str | None, claimed: str | None, as_json: bool, reason: str | None, **how: bool
+    ids: list[str], team_name: str | None, claimed: str | None, as_json: bool, reason: str | None, **how: Any
 ) -> None:
     Team.refuse_answers_from_agents()
     team = open_team(team_name, claimed)
@@ -55,13 +57,20 @@ def _answer(
 def approve(
     ids: Ids,
     always: Annotated[bool, Option("--always", help="Also add the request's rule, for the whole team.")] = False,
+    accept_edits: Annotated[
+        bool, Option("--accept-edits", help="Also accept all edits in the working folder.")
+    ] = False,
+    sandbox: Annotated[bool, Option("--sandbox", help="Also turn the sandbox on, and run it there.")] = False,
     reason: Reason = None,
     team_name: TeamName = None,
     claimed: As = None,
     as_json: Json = False,
 ) -> None:
     """Approve requests."""
-    _answer(ids, team_name, claimed, as_json, reason, approve=True, always=always)
+    if sandbox and accept_edits:
+        raise UsageError("Give --sandbox or --accept-edits. In the sandbox, edits run without asking too.")
+    offer = "sandbox" if sandbox else "accept_edits" if accept_edits else None
+    _answer(ids, team_name, claimed, as_json, reason, approve=True, always=always, offer=offer)
 
 
 def deny(
@@ -86,6 +95,22 @@ def mode(
     modes = {agent.name: now.mode_of(agent) for agent in now.agents}
     kept = "".join(f" {agent} stays in {own}." for agent, own in modes.items() if own != mode and not name)
     report(as_json, {"mode": now.mode, "members": modes}, f"{name or f'Team {now.name}'} is now in mode {mode}.{kept}")
+
+
+def sandbox(
+    state: Annotated[Literal["on", "off"] | None, Argument(help="Show which it is if not given.")] = None,
+    team_name: TeamName = None,
+    as_json: Json = False,
+) -> None:
+    """Turn the team's sandbox on or off while it runs. That settles the open requests that it covers."""
+    team = open_team(team_name)
+    if state:
+        team.set_sandbox(state == "on")
+    for text in team.unconfined():
+        warn(text)
+    is_on = team.info.sandbox
+    running = " Commands that are already running stay as they are." if state else ""
+    report(as_json, {"sandbox": is_on}, f"The sandbox of team {team.name} is {'on' if is_on else 'off'}.{running}")
 
 
 def rules(

@@ -1,4 +1,4 @@
-"""changes, undo and merge."""
+"""changes, undo, redo and merge."""
 
 from typing import Annotated
 
@@ -10,7 +10,6 @@ from swarm.cli.output import paint, report, say, say_json, table, wait_line, war
 from swarm.tui.labels import DIFF_COLORS
 from swarm_teamfiles.errors import SwarmError
 
-SHELL_CAVEAT = "Changes made by shell commands are covered only in a worktree."
 Name = Annotated[str, Argument(help="An agent.", autocompletion=complete_members)]
 
 
@@ -23,34 +22,56 @@ def changes(
     team_name: TeamName = None,
     as_json: Json = False,
 ) -> None:
-    """Show who changed which file. Changes made by shell commands are covered only in a worktree."""
+    """Show who changed which file., with a file tool or with a command."""
     team = open_team(team_name)
-    found = [change.public for change in team.changes(name)]
-    for note in team.left_behind(name):
+    changed = team.changes(name)
+    found, authors = [change.public for change in changed], [" or ".join([c.agent, *c.overlap]) for c in changed]
+    for note in team.left_behind(name) + team.untracked_folders():
         warn(note)
     if as_json:
         return say_json([{key: value for key, value in change.items() if diff or key != "diff"} for change in found])
     rows = []
-    for change in found:
+    for change, author in zip(found, authors, strict=True):
         where = "landed" if change["landed"] else "in its worktree" if change["worktree"] else ""
-        rows.append([str(change["agent"]), f"+{change['added']} -{change['removed']}", str(change["path"]), where])
+        rows.append([author, f"+{change['added']} -{change['removed']}", str(change["path"]), where])
     print(table([["AGENT", "LINES", "FILE", ""], *rows]) or "No changes.")
-    for change in found if diff else ():
-        say(f"\nBy {change['agent']}:")
+    for change, author in zip(found, authors, strict=True) if diff else ():
+        say(f"\nBy {author}:")
         print("\n".join(paint(line, DIFF_COLORS.get(line[:1])) for line in str(change["diff"]).split("\n")))
-    say(f"\n{SHELL_CAVEAT}")
+    if any(change.overlap for change in changed):
+        say("\nWhere several are named, they were at work at the same time, and swarm cannot tell who made the change.")
 
 
-def undo(name: Name, team_name: TeamName = None, as_json: Json = False) -> None:
-    """Take one agent's edits back. A file that has changed since is left alone, and named."""
+def undo(
+    name: Name,
+    force: Annotated[bool, Option("--force", help="Also the changes that someone else may have made.")] = False,
+    team_name: TeamName = None,
+    as_json: Json = False,
+) -> None:
+    """Take back what one agent's edits and commands changed. A file that has changed since is left alone, and named."""
     team = open_team(team_name)
-    undone = team.undo(name)
+    undone = team.undo(name, force=force)
+    for note in team.untracked_folders():
+        warn(note)
+    endings = [f"The discarded work is kept as {undone.kept_in}."] if undone.kept_in else []
+    if undone.uncertain:
+        endings.append(f"`swarm undo {name} --force` takes those back too.")
+    if undone.restored:
+        endings.append(f"`swarm redo {name}` brings the work back.")
+    _report_restored(undone, as_json, "Nothing to undo.", endings)
+
+
+def redo(name: Name, team_name: TeamName = None, as_json: Json = False) -> None:
+    """Bring back what the last `undo` of an agent's changes took away."""
+    _report_restored(open_team(team_name).redo(name), as_json, "Nothing to redo.", [])
+
+
+def _report_restored(undone: "swarm.Undone", as_json: bool, nothing: str, endings: list[str]) -> None:
     lines = [f"Restored {path}" for path in undone.restored]
     lines += [f"Left alone, because it has changed since: {path}" for path in undone.left_alone]
-    ending = f"The discarded work is kept as {undone.kept_in}." if undone.kept_in else SHELL_CAVEAT
-    if not (lines or undone.failed):
-        lines = ["Nothing to undo."]
-    report(as_json, vars(undone), "\n".join([*lines, ending]))
+    for path, names in undone.uncertain.items():
+        lines.append(f"Left alone, because {' or '.join(names)} may have changed it: {path}")
+    report(as_json, vars(undone), "\n".join(lines + endings if lines or undone.failed else [nothing]))
     if undone.failed:
         raise SwarmError(f"These could not be restored, and are as they were: {'; '.join(undone.failed)}")
 

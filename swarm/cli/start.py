@@ -29,7 +29,8 @@ _OPTIONS = {
     "ask": options.Ask,
     "deny": options.Deny,
     "sandbox": Annotated[
-        bool, Option("--sandbox", help="Run commands without asking, confined to the working folder.")
+        bool | None,
+        Option("--sandbox/--no-sandbox", help="Run commands without asking, confined to the working folder."),
     ],
     "check": Annotated[str | None, Option(metavar="COMMAND", help="What must pass before a worktree's work lands.")],
     "budget": Annotated[float | None, Option(metavar="USD", help="Pause and ask when this is spent (25).")],

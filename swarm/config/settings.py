@@ -65,6 +65,8 @@ class Config(ConfigModel):
     dream_after: float = Field(default=300, ge=0)
     worktree_setup: str | None = None
     check: str | None = None
+    sandbox: bool = False
+    sandbox_env: list[str] = Field(default_factory=list)
     hooks: Hooks = Field(default_factory=Hooks)
     hostname: str | None = None  # how other machines reach this one
     hosts: dict[str, HostConfig] = Field(default_factory=dict)

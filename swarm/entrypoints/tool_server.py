@@ -24,10 +24,11 @@ from swarm.workspace.base import Action, LocalWorkspace
 from swarm.workspace.edits import EditLog
 from swarm.workspace.hosts import PROTOCOL, frame
 from swarm.workspace.processes import MARKER, end_descendants
-from swarm.workspace.sandbox import check_sandbox
+from swarm.workspace.sandbox.bubblewrap import check_sandbox
+from swarm.workspace.sandbox.session import Sandbox
 from swarm.workspace.ssh import HEARTBEAT, MAX_LINE
 from swarm_teamfiles.errors import SwarmError, explain
-from swarm_teamfiles.files import make_private_folder
+from swarm_teamfiles.files import make_private_folder, remove_folder
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.paths import swarm_home
 
@@ -50,17 +51,6 @@ class Call(BaseModel):
     env: dict[str, str] = {}
 
 
-def _workspace(call: Call, run_id: str) -> LocalWorkspace:
-    cwd, home = (Path.home() / Path(call.dir).expanduser()).resolve(), swarm_home()
-    if not cwd.is_dir():
-        raise SwarmError(f"there is no folder {cwd}. Choose one with --on HOST:DIR.")
-    make_private_folder(scratch := home / "remote/scratch")
-    policy = with_rules(call.policy, claude_rules(cwd))
-    log = EditLog(home / "remote/history", home / "edits.lock")
-    roots = Roots(cwd, home, scratch)
-    return LocalWorkspace(call.agent, roots, lambda: policy, lambda: call.seen, log, {MARKER: run_id})
-
-
 def _say(**fields: object) -> None:
     with suppress(BrokenPipeError):  # the link is gone, which the end of our input will tell
         sys.stdout.buffer.write(frame(**fields))
@@ -72,6 +62,20 @@ class ToolServer:
         self._run_id = new_id("l")
         self._performing = asyncio.Semaphore(READS_AT_ONCE)
         self._running: dict[int, asyncio.Task[None]] = {}
+        self._policy = Policy()  # of the latest call
+        self._sandbox: Sandbox | None = None
+        self._own = swarm_home() / "remote/sandboxes" / self._run_id
+
+    def _workspace(self, call: Call) -> LocalWorkspace:
+        cwd, home = (Path.home() / Path(call.dir).expanduser()).resolve(), swarm_home()
+        if not cwd.is_dir():
+            raise SwarmError(f"there is no folder {cwd}. Choose one with --on HOST:DIR.")
+        make_private_folder(scratch := home / "remote/scratch")
+        self._policy = policy = with_rules(call.policy, claude_rules(cwd))
+        log, roots = EditLog(home / "remote/history", home / "edits.lock"), Roots(cwd, home, scratch)
+        self._sandbox = self._sandbox or Sandbox(self._own, roots, lambda: self._policy, None, lambda _: None)
+        variables = {MARKER: self._run_id}
+        return LocalWorkspace(call.agent, roots, lambda: policy, lambda: call.seen, log, variables, self._sandbox)
 
     async def serve(self) -> None:
         """Until the link drops or goes silent. Then every command that it started ends."""
@@ -89,6 +93,9 @@ class ToolServer:
             task.cancel()
         await asyncio.gather(*self._running.values(), return_exceptions=True)
         end_descendants(self._run_id)
+        if self._sandbox:
+            self._sandbox.close()
+            remove_folder(self._own)
 
     def _take(self, line: bytes) -> None:
         try:
@@ -105,7 +112,7 @@ class ToolServer:
             if call.swarm != PROTOCOL:
                 raise SwarmError("the protocols differ.")
             operation: Callable[[Call, LocalWorkspace], Awaitable[object]] = getattr(self, f"_{call.op}")
-            _say(id=call.id, result=await operation(call, _workspace(call, self._run_id)))
+            _say(id=call.id, result=await operation(call, self._workspace(call)))
         except Exception as error:  # the agent's to hear about, as it would be at home
             _say(id=call.id, error=explain(error))
         finally:

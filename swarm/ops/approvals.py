@@ -2,12 +2,21 @@
 
 from dataclasses import dataclass, field
 
-from swarm.ops import hooks, limits
+from swarm.ops import hooks, limits, sandboxes
 from swarm.ops.authority import require_person
 from swarm.ops.mail import deliver
-from swarm.ops.policy import add_rules
+from swarm.ops.policy import add_rules, apply_team_mode
 from swarm.permissions.access import narrowest
-from swarm.state.requests import Request, _path, find_request, open_requests, remove_request, request_lock
+from swarm.state.requests import (
+    OFFERS,
+    Offer,
+    Request,
+    _path,
+    find_request,
+    open_requests,
+    remove_request,
+    request_lock,
+)
 from swarm_mailbox.message import Message, check_text, fit
 from swarm_teamfiles.clock import timestamp
 from swarm_teamfiles.errors import SwarmError
@@ -16,6 +25,11 @@ from swarm_teamfiles.names import USER, derived_id, new_id
 from swarm_teamfiles.schema import AgentMember, Member, Mode, TeamFile
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
+
+_TAKEN = {
+    "accept_edits": "The team is now in mode acceptEdits. `swarm mode default` takes that back.",
+    "sandbox": "The sandbox is on: commands and edits run without asking. `swarm sandbox off` takes that back.",
+}
 
 
 def open_request(store: Store, request: Request) -> None:
@@ -68,11 +82,13 @@ class Answered:
     request: Request
     approved: bool
     rules: list[str] = field(default_factory=list)
+    offer: Offer | None = None  # the one that was taken
 
     def __str__(self) -> str:
         what = "plan" if self.request.is_plan else "request"
         lines = [f"{'Approved' if self.approved else 'Denied'} {self.request.sender}'s {what} {self.request.id}."]
-        return "\n".join(lines + [f"The whole team may now use {rule}" for rule in self.rules])
+        lines += [f"The whole team may now use {rule}" for rule in self.rules]
+        return "\n".join([*lines, _TAKEN[self.offer]] if self.offer else lines)
 
 
 def plan_judge(team: TeamFile, author: Member) -> str:
@@ -82,7 +98,14 @@ def plan_judge(team: TeamFile, author: Member) -> str:
 
 
 def answer(
-    store: Store, by: Member, id: str, *, approve: bool, reason: str | None = None, always: bool = False
+    store: Store,
+    by: Member,
+    id: str,
+    *,
+    approve: bool,
+    reason: str | None = None,
+    always: bool = False,
+    offer: Offer | None = None,
 ) -> Answered:
     check_text(reason)
     with request_lock(store):
@@ -95,17 +118,26 @@ def answer(
             require_person(by, "answer this request")
         if always and not request.rules:
             raise SwarmError(f"No rule can cover request {id}. Approve it without --always.")
+        if offer and not (approve and offer in request.offers):
+            raise SwarmError(f"Request {id} does not offer to {OFFERS[offer]}.")
         # What the answer grants is in place before anyone can hear of it.
         if not request.is_plan and request.pause:
             limits.decide(store, request.pause, go_on=approve)
-        elif approve and (request.is_plan or always):
+        elif not request.is_plan and request.host and not (approve and always):
             with store.edit() as team:
-                add_rules(team, "allow", request.rules)
+                team.agent(request.sender).hosts[request.host] = approve
+        elif approve and (request.is_plan or always or offer):
+            with store.edit() as team:
+                add_rules(team, "allow", request.rules if always else [])
                 if request.is_plan:
                     _leave_plan_mode(team, team.agent(request.sender), by)
+                elif offer == "sandbox":
+                    sandboxes.turn_on(team)
+                elif offer and team.mode == "default":
+                    apply_team_mode(team, "acceptEdits")
         deliver(store, _response(request, by, approve, reason))
         remove_request(store, id)
-    return Answered(request, approve, request.rules if always else [])
+    return Answered(request, approve, request.rules if always else [], offer)
 
 
 def _leave_plan_mode(team: TeamFile, author: AgentMember, by: Member) -> None:

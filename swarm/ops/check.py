@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -11,12 +11,12 @@ from pydantic import BaseModel, ValidationError
 from swarm.config.settings import last_good_config, load_config
 from swarm.ops import worktrees
 from swarm.ops.policy import team_policy
-from swarm.permissions.access import Roots
-from swarm.permissions.paths import PathJudge
+from swarm.ops.sandboxes import sandbox_for
+from swarm.permissions.access import Policy, Roots
 from swarm.workspace import check, environments
 from swarm.workspace.git import git
 from swarm.workspace.processes import MARKER, command_environment, end_descendants
-from swarm.workspace.sandbox import confine
+from swarm.workspace.sandbox.session import Sandbox
 from swarm.workspace.trees import differing
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import locked, make_private_folder, read_file, replace_file
@@ -138,13 +138,21 @@ def checker_at(
         check.update_packages(tree, author, worktrees.donor_for(store, author), has_new_packages=has_new_packages)
         own = {"SWARM_HOME": str(paths.home), "SWARM_TEAM": store.name, "SWARM_MEMBER": member.name, MARKER: owner}
         env = command_environment(os.environ) | environments.variables(tree, os.environ) | own
+        sandbox = _sandbox(store, member, author, tree) if store.read().sandbox else None
+        try:
+            yield check.Checker(
+                folder, folder / _part(store, member, author), env, log, check.doubts(tree), sandbox, is_cancelled
+            )
+        finally:
+            if sandbox:
+                sandbox.close()
 
-        def in_sandbox(argv: list[str], env: dict[str, str], scratch: Path, readable: list[Path]) -> list[str]:
-            visible = (*map(Path, tree.needs + author.needs), *readable)
-            roots = Roots(folder, paths.home, scratch, visible, Path(tree.checkout))
-            return confine(argv, PathJudge(team_policy(store, Path(tree.checkout)), roots), env)
 
-        sandbox = in_sandbox if store.read().sandbox else None
-        yield check.Checker(
-            folder, folder / _part(store, member, author), env, log, check.doubts(tree), sandbox, is_cancelled
-        )
+def _sandbox(store: Store, member: AgentMember, author: Worktree, tree: Worktree) -> Sandbox:
+    """It has the author's cache and the hosts that the author may reach, so what passed there can pass here."""
+    roots = Roots(Path(tree.path), store.paths.home, store.paths.scratch, project=Path(tree.checkout))
+
+    def policy() -> Policy:
+        return replace(team_policy(store, Path(tree.checkout)), hosts=tuple(member.hosts.items()))
+
+    return sandbox_for(store, member.name, roots, tree.model_copy(update={"needs": tree.needs + author.needs}), policy)

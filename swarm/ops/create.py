@@ -25,7 +25,7 @@ from swarm.state.mail import post
 from swarm.state.members import ENDED, console_of, is_alive, state_of
 from swarm.state.tasks import Checkpoint
 from swarm.workspace.git import checkout_of
-from swarm.workspace.sandbox import check_sandbox
+from swarm.workspace.sandbox.bubblewrap import check_sandbox
 from swarm_mailbox.message import Message, check_text
 from swarm_teamfiles.errors import SwarmError, UsageError, problems
 from swarm_teamfiles.names import LEAD, USER, check_name, name_from
@@ -43,7 +43,7 @@ class Settings:
     mode: Mode | None = None
     allow: Sequence[str] | None = None
     deny: Sequence[str] | None = None
-    sandbox: bool = False
+    sandbox: bool | None = None
     budget: float | None = None
     max_agents: int | None = None
     mcp_config: Path | None = None
@@ -63,7 +63,7 @@ class Settings:
             apply_team_mode(team, self.mode)
         team.model, team.effort = resolve_model(self.model or team.model), self.effort or team.effort
         team.max_agents = self.max_agents or team.max_agents
-        team.sandbox |= self.sandbox
+        team.sandbox = team.sandbox if self.sandbox is None else self.sandbox
         team.dream |= self.dream
         team.layout = self.layout or team.layout
         team.check = team.check if self.check is None else self.check
@@ -116,6 +116,7 @@ def create_team(
         model=os.environ.get("ANTHROPIC_MODEL") or config.model or DEFAULT_MODEL,
         effort=config.effort,
         mode=config.mode,
+        sandbox=config.sandbox,
         budget_usd=config.budget,
         max_agents=config.max_agents,
         unattended=unattended,

@@ -13,11 +13,12 @@ from swarm.config.settings import last_good_config
 from swarm.launcher.client import socket_folder
 from swarm.ops.panes import require_tmux
 from swarm.ops.policy import claude_rules, config_rules, team_rules, unapplied_restrictions
+from swarm.ops.sandboxes import unconfined
 from swarm.ops.status import disk_pause
 from swarm.providers import require_credentials
 from swarm.state.board import read_board
 from swarm.state.mail import inbox_of
-from swarm.workspace.sandbox import check_sandbox
+from swarm.workspace.sandbox.bubblewrap import check_sandbox
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.files import is_full
 from swarm_teamfiles.paths import swarm_home
@@ -114,5 +115,9 @@ def findings() -> Iterator[Finding]:
     for store in all_teams():
         files = _check(f"team {store.name}", "problem", partial(_team_files, store))
         yield files if files.level != "ok" else _check(files.check, "warning", partial(_team_lines, store))
-        for text in unapplied_restrictions(store.read()) if files.level == "ok" else ():
+        for text in (
+            [*unapplied_restrictions(store.read()), *unconfined(store.read(), store.paths.home)]
+            if files.level == "ok"
+            else ()
+        ):
             yield Finding(files.check, "warning", text)

@@ -11,12 +11,15 @@ from collections.abc import Mapping
 from typing import Literal
 
 from swarm.config.settings import last_good_config, load_config
+from swarm.ops.worktrees import member_sandbox
 from swarm.providers import without_credentials
 from swarm.state.mail import post
-from swarm.workspace.processes import MARKER, run_script
+from swarm.workspace.processes import MARKER
+from swarm.workspace.sandbox.session import run_persons_script
 from swarm_mailbox.message import Message
 from swarm_teamfiles.files import open_to_append
 from swarm_teamfiles.names import USER
+from swarm_teamfiles.programs import trusted_environment
 from swarm_teamfiles.schema import Member
 from swarm_teamfiles.store import Store
 
@@ -45,7 +48,10 @@ def objection(
     cwd = store.read().cwd_of(member)
     payload = json.dumps({"event": event, "team": store.name, "member": member.name, "cwd": cwd} | facts)
     for command, timeout in configured(store, event):
-        status, output = run_script(command, timeout, payload, cwd, without_credentials(env), env.get(MARKER))
+        sandbox = member_sandbox(store, member) if store.read().sandbox else None  # it may run what an agent wrote
+        status, output = run_persons_script(
+            sandbox, command, timeout, payload, cwd, without_credentials(env), env.get(MARKER)
+        )
         if status == 2:
             return output or "(it printed nothing)"
         if status != 0:
@@ -60,10 +66,12 @@ def call_for_attention(store: Store, member: str, reason: str, text: str, reques
     for command, timeout in configured(store, "needs_attention"):
         argv = [*_DETACH, sys.executable, "-P", "-m", __name__, command, str(timeout)]
         env, cwd = without_credentials(os.environ), store.read().cwd
+        if store.read().sandbox:  # it needs the network, so it runs outside, but where no agent has written
+            env, cwd = trusted_environment(env), str(store.paths.home)
         with open_to_append(store.paths.log) as log:
             subprocess.run(argv, input=payload, cwd=cwd, env=env, stdout=log, stderr=log, start_new_session=True)
 
 
 if __name__ == "__main__":
-    ended, printed = run_script(sys.argv[1], float(sys.argv[2]), sys.stdin.read(), ".", os.environ, None)
+    ended, printed = run_persons_script(None, sys.argv[1], float(sys.argv[2]), sys.stdin.read(), ".", os.environ, None)
     sys.exit(None if ended == 0 else _failure("needs_attention", ended, float(sys.argv[2]), printed))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from swarm.backends import check_credentials
 from swarm.ops import approvals, board, hooks
 from swarm.ops.notifications import abandon_tasks, end_task
 from swarm.ops.restart import needs_restart, restart_offset
-from swarm.ops.worktrees import edit_log
+from swarm.ops.worktrees import edit_log, member_sandbox
 from swarm.state import members
 from swarm.state.mail import SendFunction, inbox_of, post
 from swarm.state.members import ENDED, MemberState, is_alive, state_of, store_state, stored_state
@@ -243,6 +244,8 @@ def reconcile(store: Store, member: AgentMember, cause: str) -> None:
         return
     end_descendants(last.run_id)
     edit_log(store).recover()
+    with suppress(SwarmError, OSError):  # a file of rules is broken, or the folder is gone; the next command does it
+        member_sandbox(store, member).recover()
     abandon_tasks(store, post, name, last.run_id, "crashed")  # their notifications are work to restart for
     agent = History(store.paths.of(name).transcript).state
     record_total(store, name, agent.spend.budgeted_usd)

@@ -17,6 +17,7 @@ from swarm.state.members import get_member, state_of
 from swarm.state.merges import QueuedMerge
 from swarm.workspace import checkouts, submodules
 from swarm.workspace.check import CheckFailed
+from swarm.workspace.checkpoints import Checkpoints
 from swarm.workspace.environments import declares_packages
 from swarm.workspace.git import current_branch, git, has_commit, is_clean
 from swarm.workspace.merge import Branch, Conflict, Merge, check_can_move, is_resolving, target_branch, unresolved_files
@@ -225,7 +226,8 @@ class _Landing:
         with worktrees.git_lock(self.store):
             if self.branch.tip() != onto:
                 return False
-            steps.land(self.branch, onto, ids[-1])
+            with Checkpoints(worktrees.edit_log(self.store), self.branch.checkout).leaving_out():
+                steps.land(self.branch, onto, ids[-1])
         steps.adopt(ids[-1])
         result.commits = {id: storable(commit.subject) for id, commit in zip(ids, line, strict=True)}
         result.files = diffstat(self.branch.checkout, onto, ids[-1])

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 from swarm.config import claude_settings
-from swarm.config.settings import Config, load_config
+from swarm.config.settings import Config, last_good_config, load_config
 from swarm.ops.authority import require_person
 from swarm.permissions.access import Policy, is_wider, narrowest
-from swarm.permissions.rules import check_rule
+from swarm.permissions.rules import WRITERS, check_rule
 from swarm.state.members import find_member
 from swarm.state.merges import all_merges
 from swarm_teamfiles.errors import SwarmError
@@ -69,9 +69,10 @@ def with_rules(policy: Policy, rules: list[SourcedRule]) -> Policy:
 def policy_of(store: Store, name: str) -> Policy:
     team = store.read()
     member = team.member(name)
-    own, folder = Policy(team.mode_of(member), sandbox=team.sandbox), team.cwd
+    own, folder = _without_rules(store, team, team.mode_of(member)), team.cwd
     if member.is_agent:
         own = replace(own, deny=tuple(member.deny), limits=tuple(map(tuple, member.limits)))
+        own = replace(own, has_edit_tools=any(map(member.has_tool, WRITERS)), hosts=tuple(member.hosts.items()))
         folder = member.project or team.cwd
     if member.role == "lead":
         own = replace(own, conflicts=_conflicts(store, team))
@@ -81,7 +82,14 @@ def policy_of(store: Store, name: str) -> Policy:
 def team_policy(store: Store, folder: Path) -> Policy:
     """For what swarm does in a folder on no one member's account."""
     team = store.read()
-    return with_rules(Policy(team.mode, sandbox=team.sandbox), _rules_for(store, team, folder))
+    return with_rules(_without_rules(store, team, team.mode), _rules_for(store, team, folder))
+
+
+def _without_rules(store: Store, team: TeamFile, mode: Mode) -> Policy:
+    if not team.sandbox:
+        return Policy(mode)
+    passed = tuple(last_good_config(store.paths.home).sandbox_env)
+    return Policy(mode, sandbox=True, sandbox_env=passed, protected=tuple(filter(None, [team.mcp_config])))
 
 
 def _rules_for(store: Store, team: TeamFile, folder: Path) -> list[SourcedRule]:

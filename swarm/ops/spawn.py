@@ -127,6 +127,7 @@ def _new_member(team: TeamFile, by: Member, spec: SpawnSpec) -> AgentMember:
         without=parent.without + definition.without,
         deny=parent.deny + definition.deny,
         limits=parent.limits + definition.limits,
+        hosts=dict(parent.hosts),
         instructions=definition.instructions,
         cwd=str(spec.cwd.resolve()) if spec.cwd else parent.cwd,
         project=str(spec.cwd.resolve()) if spec.cwd else parent.project,

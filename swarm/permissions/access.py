@@ -63,7 +63,24 @@ class Uses:
     leaves_team: bool = False
 
 
-Access = Reads | Writes | Runs | Uses
+@dataclass(frozen=True)
+class Connects:
+    """A sandboxed command, through the proxy. A name is judged first, and then a private address that it leads to."""
+
+    host: str
+    port: int
+    is_private: bool = False
+    by_name: str = ""  # the name that led to this address
+    tool: str = "Network"
+
+    @property
+    def subject(self) -> str:
+        """What one answer covers. Each port of a private address is likely to be another service."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{host}:{self.port}" if self.is_private else host
+
+
+Access = Reads | Writes | Runs | Uses | Connects
 
 
 @dataclass(frozen=True)
@@ -88,6 +105,10 @@ class Policy:
     conflicts: tuple[
         tuple[str, str], ...
     ] = ()  # a worktree and a file in it, which a merge left for this agent to edit
+    has_edit_tools: bool = True
+    hosts: tuple[tuple[str, bool], ...] = ()  # those that the person was asked about, each with the answer
+    sandbox_env: tuple[str, ...] = ()  # patterns for variables that the sandbox keeps, whatever they look like
+    protected: tuple[str, ...] = ()  # files that say what swarm runs, which the sandbox keeps read-only
 
 
 @dataclass(frozen=True)
@@ -98,6 +119,8 @@ class Verdict:
     rules: tuple[str, ...] = ()  # the narrow rules that would allow this from now on
     command: str | None = None  # what to run in place of the given command
     sandboxed: bool = False
+    read_only: bool = False  # the command cannot change the working folder: by proof, or because the sandbox stops it
+    only_git: bool = False  # it is proven to show no file but through git, and none there that is protected
 
     @property
     def refusal(self) -> str:

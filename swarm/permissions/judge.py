@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from swarm.permissions.access import Access, Policy, Reads, Roots, Runs, Uses, Verdict, Writes
+from swarm.permissions.access import Access, Connects, Policy, Reads, Roots, Runs, Uses, Verdict, Writes
+from swarm.permissions.network import judge_connection, rule_on
 from swarm.permissions.paths import PathJudge
 from swarm.permissions.rules import BadRule, Rule, escape_command, parse_rule
 from swarm.permissions.shell.classifier import CLASSIFIER, judge_command, stays_within
@@ -18,9 +19,19 @@ def judge(access: Access, policy: Policy, roots: Roots) -> Verdict:
     verdict = _in_mode(_on_its_merits(access, paths), access, policy)
     if verdict.outcome != "deny" and policy.ask and (asker := _denial(access, paths.with_ask_rules_denying)):
         verdict = replace(verdict, outcome="ask", by="", reason=f"{asker.by} always asks", rules=())
+    if verdict.outcome == "ask" and isinstance(access, Connects):
+        verdict = _as_answered(verdict, access, policy)
     if verdict.outcome == "ask" and policy.mode == "dontAsk":
         return Verdict("deny", "mode dontAsk", f"This needs approval ({verdict.reason}), and this mode never asks.")
     return verdict if all(map(_would_load, verdict.rules)) else replace(verdict, rules=())
+
+
+def _as_answered(verdict: Verdict, access: Connects, policy: Policy) -> Verdict:
+    """A host is asked about once, however many connections a command makes."""
+    answer = dict(policy.hosts).get(access.subject)
+    if answer is None:
+        return verdict
+    return Verdict("allow", "an earlier answer") if answer else Verdict("deny", "the person", "They said no.")
 
 
 def _would_load(rule: str) -> bool:
@@ -46,6 +57,9 @@ def _denial(access: Access, paths: PathJudge) -> Verdict | None:
         case Uses():
             found = _rule_on_subject(access, paths.deny)
             return Verdict("deny", f"the rule {found.text}", f"It covers {access.subject}.") if found else None
+        case Connects():
+            found = rule_on(access, paths.deny, allows=False)
+            return Verdict("deny", f"the rule {found.text}", f"It covers {access.subject}.") if found else None
 
 
 def _rule_on_subject(access: Uses, rules: list[Rule]) -> Rule | None:
@@ -70,7 +84,9 @@ def _is_within(access: Access, rules: list[Rule], paths: PathJudge) -> bool:
         case Uses():
             return _rule_on_subject(access, rules) is not None
         case Reads() | Writes():
-            return any(rule.matches_path(access.target.real, paths.roots.cwd, generously=False) for rule in rules)
+            return any(rule.matches_path(access.target.real, paths.roots.cwd) for rule in rules)
+        case Connects():
+            return rule_on(access, rules, allows=True) is not None
 
 
 def _on_its_merits(access: Access, paths: PathJudge) -> Verdict:
@@ -83,19 +99,20 @@ def _on_its_merits(access: Access, paths: PathJudge) -> Verdict:
             return _run(access, paths)
         case Uses():
             return _use(access, paths)
+        case Connects():
+            return judge_connection(access, paths.allow)
 
 
 def _run(access: Runs, paths: PathJudge) -> Verdict:
     policy = paths.policy
-    if policy.mode == "plan":
-        return replace(judge_command(access.command, paths, use_rules=False), sandboxed=policy.sandbox)
-    if policy.sandbox:
-        if access.outside_sandbox:
-            return Verdict("ask", "", "it would run outside the sandbox")
-        return Verdict("allow", "the sandbox", sandboxed=True)
-    if policy.mode == "bypassPermissions":
+    if policy.sandbox and access.outside_sandbox and policy.mode != "plan":
+        return Verdict("ask", "", "it would run outside the sandbox")
+    if policy.mode == "bypassPermissions" and not policy.sandbox:
         return Verdict("allow", "mode bypassPermissions")
-    return judge_command(access.command, paths, use_rules=True)
+    verdict = judge_command(access.command, paths, use_rules=policy.mode != "plan")
+    if policy.sandbox and verdict.outcome == "ask" and policy.mode not in ("plan", "dontAsk"):
+        return Verdict("allow", "the sandbox", sandboxed=True, read_only=paths.is_held_read_only)
+    return replace(verdict, sandboxed=policy.sandbox)
 
 
 def _use(access: Uses, paths: PathJudge) -> Verdict:
@@ -116,6 +133,6 @@ def _in_mode(verdict: Verdict, access: Access, policy: Policy) -> Verdict:
     if policy.mode == "plan" and not changes_nothing:
         return Verdict("deny", "mode plan", _PLAN_FIRST)
     # Whoever asks for a sandbox wants it to hold, so leaving it asks even in this mode.
-    if verdict.outcome == "ask" and policy.mode == "bypassPermissions" and not isinstance(access, Runs):
+    if verdict.outcome == "ask" and policy.mode == "bypassPermissions" and not isinstance(access, Runs | Connects):
         return Verdict("allow", "mode bypassPermissions")
     return verdict

@@ -11,7 +11,7 @@ from pathlib import Path
 from wcmatch import glob
 
 from swarm.permissions.access import Policy, Roots, Target, Verdict
-from swarm.permissions.rules import Rule, parse_rule
+from swarm.permissions.rules import READERS, WRITERS, Rule, composed, parse_rule
 
 CREDENTIAL_FOLDERS = (
     *(".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure", ".password-store"),
@@ -48,7 +48,7 @@ CONFIGURATION = (
     *("Jenkinsfile", "azure-pipelines.yml", "bitbucket-pipelines.yml", ".devcontainer", ".devcontainer.json"),
     *("sitecustomize.py", "usercustomize.py", "pyvenv.cfg", ".pdbrc", ".gdbinit", ".yarnrc", ".yarnrc.yml"),
     *(".pnpmfile.cjs", "bunfig.toml", ".mvn", "mise.toml", ".mise.toml", ".direnv", "opencode.json", ".opencode"),
-    *(".vimrc", ".exrc", ".nvim.lua", ".dir-locals.el", ".zed", ".windsurf"),
+    *(".vimrc", ".exrc", ".nvim.lua", ".dir-locals.el", ".zed", ".windsurf", ".worktreeinclude"),
 )
 _CONFIGURATION = frozenset(name.lower() for name in CONFIGURATION)
 
@@ -58,6 +58,7 @@ _CONFIGURATION_WITHIN = {
     ".cargo": ("config", "config.toml"),
     "bin": ("activate", "activate.fish"),
 }
+HOLDS_CONFIGURATION = tuple(name for name in _CONFIGURATION_WITHIN if name.startswith("."))
 _in_secret_folder = lru_cache(maxsize=256)(_SECRET_PLACE.search)
 _LAST_NAMES = {"environ", *(folder.rpartition("/")[2] for folder in CREDENTIAL_FOLDERS)}
 
@@ -138,12 +139,28 @@ class PathJudge:
         return (is_secret(path) or self.is_swarms(path)) and self.read(tool, target).outcome != "allow"
 
     def denial(self, tool: str, target: Target, *, by_path_only: bool = False) -> Verdict | None:
-        folders = {self.roots.cwd, self.roots.project or self.roots.cwd}
         for rule in self.deny:
-            matches = (rule.matches_path(p, f, generously=True) for p in {target.given, target.real} for f in folders)
-            if rule.names(tool) and (any(matches) if rule.pattern else not by_path_only):
+            if not rule.names(tool):
+                continue
+            matches = (self.denied_by[rule].match(composed(str(path))) for path in (target.given, target.real))
+            if any(matches) if rule.pattern else not by_path_only:
                 return Verdict("deny", f"the rule {rule.text}", f"{target.given} is off limits.")
         return None
+
+    @cached_property
+    def denied_by(self) -> dict[Rule, re.Pattern[str]]:
+        """The paths that each deny rule for files covers."""
+        folders = (self.roots.cwd, self.roots.project or self.roots.cwd)
+        return {
+            rule: rule.denied_paths(folders) for rule in self.deny if rule.pattern and rule.tool in READERS + WRITERS
+        }
+
+    @property
+    def is_held_read_only(self) -> bool:
+        """The sandbox then lets this agent change nothing that it could not without one."""
+        is_denied = any(rule.pattern is None and rule.names("Edit") for rule in self.deny)
+        is_limited = any(parse_rule(rule).tool in WRITERS for limit in self.policy.limits for rule in limit)
+        return self.policy.mode in ("plan", "dontAsk") or not self.policy.has_edit_tools or is_denied or is_limited
 
     def read(self, tool: str, target: Target) -> Verdict:
         if denial := self.denial(tool, target):
@@ -183,7 +200,7 @@ class PathJudge:
             return self._by_rule(tool, target, "it is outside the working folder", lambda start: start != cwd)
         if self.policy.mode == "acceptEdits":
             return Verdict("allow", "mode acceptEdits")
-        if self.policy.sandbox:
+        if self.policy.sandbox and self.policy.mode != "dontAsk":
             return Verdict("allow", "the sandbox")
         return self._by_rule(tool, target, "it changes a file")
 
@@ -194,7 +211,7 @@ class PathJudge:
         cwd = self.roots.cwd
 
         def opens(rule: Rule) -> bool:
-            if not rule.opens(tool) or (rule.pattern and not rule.matches_path(target.real, cwd, generously=False)):
+            if not rule.opens(tool) or (rule.pattern and not rule.matches_path(target.real, cwd)):
                 return False
             return is_special is None or is_special(rule.fixed_start(cwd)) or rule.pattern == target.real.name
 

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -34,12 +35,15 @@ OTHER_NAMES = {
     "KillShell": "TaskStop",
     "KillBash": "TaskStop",
 }
-KNOWN_NAMES = {name.lower(): name for name in (*TOOL_NAMES, *CLAUDE_TOOLS, *OTHER_NAMES)}
+KNOWN_NAMES = {name.lower(): name for name in ("Network", *TOOL_NAMES, *CLAUDE_TOOLS, *OTHER_NAMES)}
 _ARGUMENTS = {
     "Agent": "model|isolation|mode|name|run_in_background",
     "Bash": "run_in_background|dangerously\\w+|timeout",
 }
-_TAKE_PATTERNS = ("Bash", "SendMessage", "Agent", *READERS, *WRITERS, *CLAUDE_TOOLS)
+_HOST = re.compile(
+    r"(?P<host>\*|(?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?", re.I | re.A
+)
+_TAKE_PATTERNS = ("Network", "Bash", "SendMessage", "Agent", *READERS, *WRITERS, *CLAUDE_TOOLS)
 _FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
 
 
@@ -80,16 +84,26 @@ class Rule:
             return self.matches_command(subject)
         return any(_command_pattern(one.strip().lower()).fullmatch(subject.lower()) for one in self.pattern.split(","))
 
+    def matches_host(self, host: str, port: int) -> bool:
+        """`*.example.com` covers the names below that domain, and not the domain itself."""
+        parts = _HOST.fullmatch(self.pattern or "*")
+        assert parts
+        name = parts["host"].lower().strip("[]").rstrip(".")
+        return fnmatchcase(host, name) and int(parts["port"] or port) == port
+
     def matches_command(self, command: str) -> bool:
         return self.pattern is None or _command_pattern(self.pattern).fullmatch(command) is not None
 
-    def matches_path(self, path: Path, cwd: Path, *, generously: bool) -> bool:
-        """A deny rule is read generously: in any case or Unicode form, through links, and `/x` as absolute too."""
+    def matches_path(self, path: Path, cwd: Path) -> bool:
+        """As an allow rule."""
         assert self.pattern is not None
-        if generously:
-            patterns = _generous_patterns(self.pattern, cwd)
-            return _path_matcher(patterns, _FLAGS | glob.IGNORECASE).match(_composed(str(path)))
-        return _path_matcher((_anchored(self.pattern, cwd),), _FLAGS).match(str(path))
+        return bool(_path_matcher((_anchored(self.pattern, cwd),), _FLAGS).match(str(path)))
+
+    def denied_paths(self, folders: Iterable[Path]) -> re.Pattern[str]:
+        """A deny rule is read generously: in any case, through links, and `/x` as absolute too. See `composed`."""
+        assert self.pattern is not None
+        patterns = dict.fromkeys(reading for cwd in folders for reading in _generous_patterns(self.pattern, cwd))
+        return _path_matcher(tuple(patterns), _FLAGS | glob.IGNORECASE)
 
     def fixed_start(self, cwd: Path) -> Path:
         """The part of the pattern's path that comes before any wildcard."""
@@ -123,6 +137,8 @@ def parse_rule(text: str) -> Rule:
         raise BadRule("it holds several rules; give each separately")
     if storable(text) != text or "\0" in text:
         raise BadRule("it is not valid text")
+    if pattern and tool == "Network" and not _HOST.fullmatch(pattern):
+        raise BadRule("write Network(HOST), Network(*.HOST) or Network(HOST:PORT), with no scheme or path")
     if pattern and tool in (*READERS, *WRITERS):
         compile_glob(pattern, BadRule)
     return Rule(text.strip(), tool, pattern)
@@ -179,7 +195,8 @@ def _anchored(pattern: str, cwd: Path) -> tuple[Path, str]:
     return Path(os.path.normpath(base)), "/".join(parts)
 
 
-def _composed(text: str) -> str:
+def composed(text: str) -> str:
+    """A path is put in this Unicode form before a deny rule is tried on it."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -188,11 +205,12 @@ def _generous_patterns(pattern: str, cwd: Path) -> tuple[tuple[Path, str], ...]:
     if pattern.startswith("/"):
         readings.append(_anchored("/" + pattern, cwd))
     readings += [(Path(os.path.realpath(base)), rest) for base, rest in readings]
-    return tuple((Path(_composed(str(base))), _composed(rest)) for base, rest in readings)
+    return tuple((Path(composed(str(base))), composed(rest)) for base, rest in readings)
 
 
 @lru_cache(maxsize=4096)
-def _path_matcher(patterns: tuple[tuple[Path, str], ...], flags: int) -> "glob.WcMatcher[str]":
+def _path_matcher(patterns: tuple[tuple[Path, str], ...], flags: int) -> re.Pattern[str]:
     """A pattern that matches a folder covers what is in it, and `folder/**` covers the folder."""
     whole = [f"{glob.escape(str(base).rstrip('/'))}/{rest}".removesuffix("/**").rstrip("/") for base, rest in patterns]
-    return glob.compile([*filter(None, whole), *(f"{pattern}/**" for pattern in whole)], flags=flags)
+    expressions, _ = glob.translate([*filter(None, whole), *(f"{pattern}/**" for pattern in whole)], flags=flags)
+    return re.compile("|".join(expressions))

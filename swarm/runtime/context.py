@@ -8,6 +8,7 @@ from swarm.agent.dispatch import Tool
 from swarm.agent.events import Sink
 from swarm.agent.transcript import History
 from swarm.runtime.inbox import InboxWatcher, ShutdownHandler, is_conversation
+from swarm.runtime.network import HostRequests
 from swarm.runtime.tasks import TaskRunner
 from swarm.state.requests import Request
 from swarm.workspace.base import Workspace
@@ -31,6 +32,7 @@ class ToolContext:
     inbox: InboxWatcher
     shutdown: ShutdownHandler
     ask: Ask
+    hosts: HostRequests
     unconfirmed: dict[tuple[str, str], str] = field(default_factory=dict)  # ids of sends whose outcome is not known
 
     @property

@@ -7,23 +7,20 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 from swarm.agent.dispatch import RepeatCounter, fingerprint
-from swarm.ops import approvals, hooks, limits
+from swarm.ops import approvals, hooks, limits, sandboxes
 from swarm.ops.mail import deliver
 from swarm.permissions.access import Policy, Runs, Verdict
 from swarm.providers.base import ToolCall
 from swarm.runtime.context import ToolContext
 from swarm.runtime.inbox import InboxWatcher, ShutdownHandler
 from swarm.runtime.reporter import StateReporter
-from swarm.state.requests import PermissionRequest, Request, find_request
+from swarm.state.requests import Offer, PermissionRequest, Request, find_request
 from swarm.workspace.base import Action
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import claim
 from swarm_teamfiles.names import LEAD, USER
 from swarm_teamfiles.store import Store, TeamGone
 from swarm_teamfiles.text import visible
-
-_SANDBOX_HINT = " (With --sandbox, commands and edits run without asking.)"
 
 
 class NobodyToAsk(Exception):
@@ -131,7 +128,8 @@ class Gate:
 
         id = context.id_for("r", call.id, call.name, call.input)
         text = await asyncio.to_thread(self._describe, action, verdict)
-        request = PermissionRequest(id=id, sender=context.name, text=text, rules=[*verdict.rules])
+        offers = await self._offers(action, policy)
+        request = PermissionRequest(id=id, sender=context.name, text=text, rules=[*verdict.rules], offers=offers)
         try:
             response = await context.ask(request, f"permission for {action.title}", is_moot)
         except NobodyToAsk:
@@ -171,10 +169,23 @@ class Gate:
             return await action.judge(policy)
         return await self.context.workspace.judge(action.access, policy)
 
+    async def _offers(self, action: Action, policy: Policy) -> list[Offer]:
+        """Each is offered only if this very call would then run."""
+        team, offers = self.context.store.read(), list[Offer]()
+
+        async def would_run(wider: Policy) -> bool:
+            return (await self._judge(action, wider)).outcome == "allow"
+
+        if team.mode == policy.mode == "default" and await would_run(replace(policy, mode="acceptEdits")):
+            offers.append("accept_edits")
+        fits_in_sandbox = not policy.sandbox and await would_run(replace(policy, sandbox=True))
+        if fits_in_sandbox and await asyncio.to_thread(sandboxes.can_turn_on, team):
+            offers.append("sandbox")
+        return offers
+
     def _describe(self, action: Action, verdict: Verdict) -> str:
-        store, remote, is_command = self.context.store, self.context.member.remote, isinstance(action.access, Runs)
-        hint = _SANDBOX_HINT if not store.read().sandbox and claim(store.paths.members / ".prompted") else ""
+        remote, is_command = self.context.member.remote, isinstance(action.access, Runs)
         subject = "a command" if is_command else action.title
         if remote and (is_command or action.judge):
             subject += f" on {remote.host}"
-        return visible(f"Allow {subject}? It asks because {verdict.reason}.{hint}\n{action.detail()}".rstrip())
+        return visible(f"Allow {subject}? It asks because {verdict.reason}.\n{action.detail()}".rstrip())

@@ -12,6 +12,8 @@ from swarm.agent.transcript import Start
 from swarm.config.agents import definitions
 from swarm.ops.board import items_of
 from swarm.ops.check import team_check
+from swarm.ops.worktrees import worktree_of
+from swarm.permissions.rules import WRITERS
 from swarm.providers.base import text_block
 from swarm.runtime.context import ToolContext
 from swarm.state.requests import open_requests
@@ -23,19 +25,24 @@ _MODES: dict[Mode, str] = {
     "plan": "Read and think, but change nothing. When you know what to do, submit the plan with ExitPlanMode.",
     "dontAsk": "Reading the project and what the rules allow will run. Anything else is denied without asking.",
     "default": "Reading the project runs at once. Edits and other commands wait for the person's approval.",
-    "acceptEdits": "Reading and editing the project run at once. Other commands wait for the person's approval.",
+    "acceptEdits": "In the project, reads, edits, mkdir, touch, cp and mv run at once. Other commands need approval.",
     "bypassPermissions": "Everything runs without asking, unless a rule denies it. Take care accordingly.",
 }
 _SANDBOX = (
-    "Commands run at once, in a sandbox. It has no network, and only the working folder and scratch can be written, "
-    "without .git. So git can show things, but cannot add, commit or stash. Home and temporary folders, and other "
-    "agents' worktrees, are hidden from it."
+    "It can write only the working folder, scratch, and a /tmp and a ~/.cache that are your own and last between "
+    "commands, as does your localhost. Secrets, the rest of the home folder and other agents' worktrees are hidden, "
+    "and commands cannot make or change configuration such as .claude or CI workflows. The network is reached through "
+    "the HTTP proxy in $https_proxy, so pip, npm, uv, cargo and curl work, but each new host waits for the person's "
+    "approval."
 )
-_EDITS_IN_SANDBOX = (
-    "Reading and editing the working folder run at once too. If a command needs more, set dangerouslyDisableSandbox, "
-    "and it waits for the person's approval."
-)
-_NO_WAY_OUT = "Reading and editing the working folder run at once too. Anything else is denied without asking."
+_GIT_IN_SANDBOX = {
+    True: "git works as usual on your own branch. Nothing that you do to another branch or to its settings is kept.",
+    False: "In this folder git can show things, but cannot add or commit. Agents with a worktree can commit there.",
+}
+_EDITS_IN_SANDBOX = "Reading and editing the working folder run at once too."
+_READ_ONLY = "You may not edit, so the working folder is read-only for commands that no rule allows."
+_WAY_OUT = "If a command needs more, set dangerouslyDisableSandbox, and it waits for the person's approval."
+_NO_WAY_OUT = "Anything else is denied without asking."
 _SHARED_FOLDER = (
     "Others may work in the same folder at the same time, so change only the files that are yours. If you need a "
     "change elsewhere, ask for it. Changes that you did not make, and tests that fail in someone else's area, are "
@@ -45,16 +52,17 @@ _SHARED_FOLDER = (
 _OWN_WORKTREE = (
     "The working folder is a git worktree of your own, on the branch {tree.branch}, made from {tree.checkout}. Nobody "
     "else changes it, and you see no one else's work until swarm brings it in. Run the project's usual commands in it, "
-    "with relative paths. Stay on your branch, do not push, and do not use `git stash`, which all worktrees share."
+    "with relative paths. Stay on your branch, and do not push. Outside a sandbox, all worktrees share `git stash`, so "
+    "do not use it there."
 )
 _LANDING = (
     "After you report, whoever gave you the job can land your work{check}. A conflict or a failure comes back to you "
     "as mail. Whatever you leave uncommitted lands as one commit, whose message is the first paragraph of your report. "
     "So make the first line a commit subject, in the project's style and under 72 characters. If the commit needs a "
     "body, put it on the very next line. Then leave a blank line, and go on with the report. Remove any file that "
-    "should not land."
+    "should not land. You may also commit yourself: your commits land as they are, and your report then needs no "
+    "subject."
 )
-_OWN_COMMITS = " If the work should be several commits, make them yourself: they land as they are."
 NO_ANSWER = "You stopped without an answer. If work is left, go on with it. Then give your result."
 
 _TASK_TAGS = ("task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage")
@@ -98,8 +106,6 @@ def _about_folder(context: ToolContext) -> list[str]:
         facts.append(f"For a server, use the port in $SWARM_PORT ({tree.port}).")
     command = team_check(context.store)
     landing = _LANDING.format(check=f", if `{command}` passes with it on top of the branch" if command else "")
-    if not context.store.read().sandbox:
-        landing += _OWN_COMMITS
     return [" ".join(facts), *(f"Warning: {warning}" for warning in tree.warnings), landing]
 
 
@@ -125,8 +131,13 @@ def current_notices(
     team, member, history = context.store.read(), context.member, context.history
     mode = team.mode_of(member)
     meaning = "Read and think, but change nothing." if mode == "plan" and member.is_temporary else _MODES[mode]
-    if team.sandbox and mode != "plan":
-        meaning = f"{_SANDBOX} {_NO_WAY_OUT if mode == 'dontAsk' or not member.may_ask else _EDITS_IN_SANDBOX}"
+    if team.sandbox and mode == "dontAsk":
+        meaning += f" Commands run in a sandbox. {_SANDBOX}"
+    elif team.sandbox and mode != "plan":
+        git = _GIT_IN_SANDBOX[worktree_of(context.store, member) is not None]
+        edits = _EDITS_IN_SANDBOX if any(map(member.has_tool, WRITERS)) else _READ_ONLY
+        meaning = f"Commands run at once, in a sandbox. {_SANDBOX} {git} {edits} "
+        meaning += _WAY_OUT if member.may_ask else _NO_WAY_OUT
     topics = {"mode": f"Your permission mode is {mode}. {meaning}"}
     if member.role == "lead" and not member.coordinates and (command := team_check(context.store)):
         topics["check"] = f"The team's check is `{command}`. Merge lands work only if that passes on the result."

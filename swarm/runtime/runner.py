@@ -3,41 +3,42 @@
 import asyncio
 import math
 import os
+import threading
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
-from pathlib import Path
 
 from swarm.agent.events import Remark, Said, Sink
 from swarm.agent.markup import notice
 from swarm.agent.transcript import History, Input, TurnEnd
 from swarm.backends import backend_of
-from swarm.ops import approvals, board, hooks, lifecycle, limits
+from swarm.ops import approvals, board, hooks, lifecycle, limits, sandboxes
 from swarm.ops.lifecycle import ExitReason
 from swarm.ops.mail import deliver
 from swarm.ops.notifications import abandon_tasks
 from swarm.ops.policy import policy_of
 from swarm.ops.reports import describe_work
 from swarm.ops.shutdown import request_shutdown
-from swarm.ops.worktrees import edit_log, worktree_around
-from swarm.permissions.access import Roots
+from swarm.ops.worktrees import edit_log, worktree_of
 from swarm.providers.base import text_block
 from swarm.runtime.backend import Backend
 from swarm.runtime.context import ToolContext, Toolset
 from swarm.runtime.gate import Approvals, Gate
 from swarm.runtime.inbox import InboxWatcher, ShutdownHandler
+from swarm.runtime.network import HostRequests
 from swarm.runtime.prompt import NO_ANSWER
 from swarm.runtime.reporter import StateReporter
 from swarm.runtime.tasks import TaskRunner
 from swarm.state.mail import inbox_of
 from swarm.state.requests import open_requests
 from swarm.workspace import environments
-from swarm.workspace.base import LocalWorkspace, Workspace
+from swarm.workspace.base import LocalWorkspace
+from swarm.workspace.checkpoints import Checkpoints
 from swarm.workspace.processes import MARKER
 from swarm.workspace.ssh import SshConnection, SshWorkspace
 from swarm_mailbox.inbox import Entry
 from swarm_mailbox.message import Message, fit
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import replace_file
+from swarm_teamfiles.files import remove_folder, replace_file
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
@@ -45,7 +46,7 @@ from swarm_teamfiles.text import headline
 _REDIRECTED = "You were interrupted. The new message takes priority over what you were doing."
 
 
-def _workspace(store: Store, name: str, run_id: str, seen: Callable[[], Mapping[str, str]]) -> Workspace:
+def _workspace(store: Store, name: str, run_id: str, seen: Callable[[], Mapping[str, str]]) -> LocalWorkspace:
     team, paths = store.read(), store.paths
     member = team.agent(name)
     principal = member  # whose changes these count as
@@ -54,23 +55,25 @@ def _workspace(store: Store, name: str, run_id: str, seen: Callable[[], Mapping[
         if not (parent and parent.is_agent):
             break
         principal = parent
-    readable = [paths.outputs, paths.tasks, paths.of(name).transcript, paths.worktrees]
     variables = {"SWARM_HOME": str(paths.home), "SWARM_TEAM": store.name, "SWARM_MEMBER": name, MARKER: run_id}
-    if tree := member.worktree or worktree_around(store, team.cwd_of(member)):
-        readable += map(Path, tree.needs)
+    if tree := worktree_of(store, member):
         variables |= environments.variables(tree, os.environ)
-    make: Callable[..., Workspace] = LocalWorkspace
+    roots, log = sandboxes.roots_of(store, member, tree), edit_log(store)
+    sandbox = sandboxes.sandbox_for(store, name, roots, tree)
+    if member.may_ask and not team.unattended:
+        sandbox.how_to_ask = "If the command needs that, run it with dangerouslyDisableSandbox, which asks the person."
+    make: Callable[..., LocalWorkspace] = LocalWorkspace
     if member.remote:
         make = partial(SshWorkspace, connection=SshConnection(paths.home, member.remote))
     return make(
         agent=name,
-        roots=Roots(
-            Path(team.cwd_of(member)), paths.home, paths.scratch, tuple(readable), Path(member.project or team.cwd)
-        ),
+        roots=roots,
         policy=partial(policy_of, store, name),
         seen=seen,
-        log=edit_log(store),
+        log=log,
         variables=variables,
+        sandbox=sandbox,
+        checkpoints=None if tree or member.remote else Checkpoints(log, roots.cwd),
         on_behalf_of=None if principal is member else principal.name,
         on_change=partial(limits.note_progress, store),
     )
@@ -86,7 +89,9 @@ class MemberRunner:
         tasks.may_have_open = bool(history.state.steps)  # from an earlier run
         workspace = _workspace(store, name, run_id, lambda: history.state.seen)
         ask = Approvals(store, inbox, shutdown, reporter).ask
-        self.context = ToolContext(store, name, run_id, workspace, history, tasks, inbox, shutdown, ask)
+        hosts, self._sandbox = HostRequests(store, name, workspace, inbox, reporter), workspace.sandbox
+        self._sandbox.decide = hosts.decide
+        self.context = ToolContext(store, name, run_id, workspace, history, tasks, inbox, shutdown, ask, hosts)
         self._gate = Gate(self.context, reporter)
         self._spec = backend_of(self.context.member)
         self._backend: Backend = self._spec.load()(self.context, reporter, self._gate, toolset)
@@ -99,6 +104,8 @@ class MemberRunner:
     async def start(self) -> None:
         self.reporter.show()
         await self._backend.start()
+        if self.context.store.read().sandbox and not self.context.member.remote:
+            threading.Thread(target=self._sandbox.warm_up, daemon=True).start()
 
     async def run(self) -> ExitReason:
         """Until it is decided that the member leaves."""
@@ -128,6 +135,7 @@ class MemberRunner:
         """End all that the member has started."""
         await self._backend.close()
         await self.context.tasks.close()
+        await self.context.hosts.close()
         await self.context.workspace.close()
 
     async def finish(self, reason: ExitReason) -> None:
@@ -140,6 +148,8 @@ class MemberRunner:
                 if child.parent == member.name and child.is_temporary and reason.is_final_for(member):
                     request_shutdown(store, member, child, force=True)
             abandon_tasks(store, deliver, member.name, context.run_id, "stopped")
+        if member.is_temporary and reason.is_final_for(member):
+            await asyncio.to_thread(remove_folder, sandboxes.own_folder(store, member.name))
         if member.role == "dream" and reason.finished and agent.answer.strip() and not agent.error:
             replace_file(store.paths.notes, agent.answer)
         if member.worktree and reason.finished:

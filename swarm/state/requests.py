@@ -12,6 +12,9 @@ from swarm_teamfiles.files import locked, read_file, sync_folder
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 
+Offer = Literal["accept_edits", "sandbox"]
+OFFERS: dict[Offer, str] = {"accept_edits": "accept all edits in the working folder", "sandbox": "turn the sandbox on"}
+
 
 class _Request(BaseModel):
     model_config = ConfigDict(defer_build=True, validate_by_name=True, serialize_by_alias=True)
@@ -23,11 +26,17 @@ class _Request(BaseModel):
     created: str = ""
     asking: str = ""  # tells one asking of a request from the next, after a withdrawal
     rules: list[str] = []  # what `approve --always` would add
+    offers: list[Offer] = []  # the wider steps that would settle it, and others like it
 
     @property
     def public(self) -> dict[str, object]:
-        shown = self.model_dump(include={"id", "type", "to", "text", "created", "rules"})
+        shown = self.model_dump(include={"id", "type", "to", "text", "created", "rules", "offers"})
         return {"id": self.id, "type": shown["type"], "from": self.sender} | shown
+
+    @property
+    def offered(self) -> dict[Offer, str]:
+        """Each with what it does."""
+        return {offer: OFFERS[offer] for offer in self.offers}
 
 
 class PermissionRequest(_Request):
@@ -36,6 +45,7 @@ class PermissionRequest(_Request):
     is_plan: ClassVar[Literal[False]] = False
     type: Literal["permission_request"] = "permission_request"
     pause: PauseKind | None = Field(default=None, validation_alias="hold", serialization_alias="hold")
+    host: str | None = None  # that a sandboxed command waits to reach
 
 
 class PlanRequest(_Request):

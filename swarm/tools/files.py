@@ -14,6 +14,7 @@ from swarm.runtime.context import ToolContext
 from swarm.workspace import diffs, files
 from swarm.workspace.base import Action, FileOperation, LocalWorkspace, Output, Workspace
 from swarm.workspace.edits import digest, digest_of_file
+from swarm.workspace.holding import held_file
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import with_room
 
@@ -78,13 +79,14 @@ def _read(arguments: Read, workspace: LocalWorkspace) -> Action:
 
     def read() -> Output:
         check_unmoved(target)
-        image = files.read_image(target.real)
-        # Taken first, so that a change during the read counts as one since it.
-        saw = {str(target.real): digest_of_file(target.real)} if files.is_editable(target.real) else {}
-        if image:
-            return Output(f"The image {shown}. {image[1]}".strip(), images=[image[0]], saw=saw)
-        limit = MAX_WHOLE_FILE if files.fits(target.real, MAX_WHOLE_FILE - 200) else MAX_RESULT
-        text = files.numbered_lines(target.real, max(arguments.offset, 1), arguments.limit, limit - 200)
+        with held_file(target.real) as file:
+            image = files.read_image(file)
+            # Taken first, so that a change during the read counts as one since it.
+            saw = {str(target.real): digest_of_file(file)} if files.is_editable(file) else {}
+            if image:
+                return Output(f"The image {shown}. {image[1]}".strip(), images=[image[0]], saw=saw)
+            limit = MAX_WHOLE_FILE if files.fits(file, MAX_WHOLE_FILE - 200) else MAX_RESULT
+            text = files.numbered_lines(file, max(arguments.offset, 1), arguments.limit, limit - 200)
         return Output(text, saw=saw, limit=limit)
 
     return Action(f"Read({shown})", Reads("Read", target), lambda _: asyncio.to_thread(read))

@@ -11,12 +11,16 @@ from pydantic import Field
 from swarm.agent.dispatch import Arguments, Tool
 from swarm.ops import check, merge, worktrees
 from swarm.permissions.access import Policy, Target, Uses, Verdict
+from swarm.permissions.paths import is_configuration
 from swarm.runtime.context import ToolContext
 from swarm.state.merges import find_merge
 from swarm.tools.files import MAX_WHOLE_FILE
 from swarm.workspace.base import Action, Output
+from swarm.workspace.edits import digest
+from swarm.workspace.git import raw_output
 from swarm.workspace.merge import target_branch
-from swarm.workspace.work import changed_files, commit_lines, has_landed, passing_files, read_work
+from swarm.workspace.sandbox.scan import runs_later
+from swarm.workspace.work import Work, changed_files, commit_lines, has_landed, passing_files, read_work
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import AgentMember, Worktree
 from swarm_teamfiles.text import some_of
@@ -60,6 +64,7 @@ class _Review:
     patches: dict[str, str]
     new: list[str]  # the files whose change has not been approved
     heading: str
+    configuration: list[str]  # the new files that Write would have asked about, and did not write
 
 
 def _review(arguments: Merge, context: ToolContext) -> _Review:
@@ -77,8 +82,8 @@ def _review(arguments: Merge, context: ToolContext) -> _Review:
     approved = earlier.approved if earlier and earlier.branch == str(branch) else {}
     new = [
         name
-        for name, digest in zip(patches, merge.digests(patches).items(), strict=True)
-        if digest not in approved.items()
+        for name, entry in zip(patches, merge.digests(patches).items(), strict=True)
+        if entry not in approved.items()
     ]
     heading = f"It lands on {branch}."
     if required := check.requirements(store, tree, arguments.into).names:
@@ -88,7 +93,26 @@ def _review(arguments: Merge, context: ToolContext) -> _Review:
         heading += f" These are as you approved them: {some_of(same)}."
     if passing:
         heading += f" These are changed back by later work, but stay in the history: {some_of(list(passing))}."
-    return _Review(member, tree, patches, new, "\n".join([heading, *commit_lines(work)]))
+    return _Review(
+        member,
+        tree,
+        patches,
+        new,
+        "\n".join([heading, *commit_lines(work)]),
+        _unseen_configuration(context, tree, work, new),
+    )
+
+
+def _unseen_configuration(context: ToolContext, tree: Worktree, work: Work, names: list[str]) -> list[str]:
+    """git can commit a file that the sandbox would not let a command write."""
+    top, found = Path(tree.path), []
+    names = [name for name in names if is_configuration(top / name, top) or runs_later(name)]
+    edits = worktrees.edit_log(context.store).in_effect() if names else {}
+    for name in names:
+        content = raw_output(work.folder, "cat-file", "blob", f"{work.files}:{name}").decode(errors="surrogateescape")
+        if not any(edit.after == digest(content) for edit in edits.get(str(top / name), ())):
+            found.append(name)
+    return found
 
 
 def _show_conflicts(context: ToolContext, review: _Review) -> str:
@@ -129,6 +153,14 @@ async def _merge(arguments: Merge, context: ToolContext, _: str) -> Action:
 
     async def judge(policy: Policy) -> Verdict:
         verdict = await context.workspace.judge(access, policy)
+        if (
+            verdict.outcome == "allow"
+            and policy.sandbox
+            and policy.mode != "bypassPermissions"
+            and review.configuration
+        ):
+            reason = f"it changes configuration that you have not seen: {some_of(review.configuration)}"
+            return Verdict("deny", "mode dontAsk", reason) if policy.mode == "dontAsk" else Verdict("ask", "", reason)
         if verdict.outcome == "ask" and verdict.rules and not review.new:  # an ask rule suggests none, and still asks
             return Verdict("allow", "an earlier answer", "Nothing in the work is new.")
         if verdict.outcome == "ask" and verdict.rules:

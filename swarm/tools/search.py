@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-import shutil
+import signal
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -16,7 +17,10 @@ from swarm.permissions.access import Reads, Target, Verdict
 from swarm.permissions.rules import compile_glob
 from swarm.tools.files import FileTool, check_unmoved, target_of
 from swarm.workspace.base import Action, LocalWorkspace, Output
+from swarm.workspace.processes import Launch, bash
+from swarm.workspace.sandbox.layout import Needs
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.programs import find_program
 
 MAX_BYTES = 16 * 1024 * 1024
 _ALWAYS = ("--no-config", "--hidden", "--null", "--color=never", "--no-require-git")
@@ -60,7 +64,7 @@ def _glob(arguments: Glob, workspace: LocalWorkspace) -> Action:
         def listable(path: Path) -> bool:
             return not (paths.hides_files and paths.denial("Glob", Target(path, path)))
 
-        return Output(await find_files(target.real, pattern, paths.roots.cwd, listable))
+        return Output(await find_files(target.real, pattern, workspace, listable))
 
     title = f"Glob({pattern if shown == '.' else f'{shown}/{pattern}'})"
     return Action(title, Reads("Glob", target), perform)
@@ -87,7 +91,7 @@ def _grep(arguments: Grep, workspace: LocalWorkspace) -> Action:
         def readable(path: Path) -> bool:
             return path == target.real or not paths.is_guarded(path, "Grep")
 
-        lines = await find_text(options, target.real, paths.roots.cwd, readable)
+        lines = await find_text(options, target.real, workspace, readable)
         if 0 < arguments.head_limit < len(lines):
             lines[arguments.head_limit :] = [f"[{len(lines) - arguments.head_limit} more lines]"]
         return Output("\n".join(lines) or "No matches.")
@@ -95,17 +99,33 @@ def _grep(arguments: Grep, workspace: LocalWorkspace) -> Action:
     return Action(f"Grep({arguments.pattern}{'' if shown == '.' else f' in {shown}'})", Reads("Grep", target), perform)
 
 
-async def _ripgrep(arguments: list[str], target: Path, cwd: Path) -> tuple[str, bool]:
-    """What it printed, and whether that is all."""
-    program = shutil.which("rg")
+async def _ripgrep(arguments: list[str], target: Path, workspace: LocalWorkspace) -> tuple[str, bool]:
+    """What it printed, and whether that is all.
+
+    Where a sandboxed command is running, it could swap a link in under the search, so that runs in the sandbox too.
+    """
+    program = find_program("rg")
     if program is None:
         raise SwarmError("ripgrep is not installed (`apt install ripgrep`, `brew install ripgrep`).")
     if not (target.is_dir() or target.is_file()):
         raise SwarmError(f"There is no file or folder {target}.")
+    folder, argv = target if target.is_dir() else workspace.roots.cwd, [program, *_ALWAYS, "--no-messages", *arguments]
+    argv += ["--glob=!.git", "--", str(target)]
+    if not (workspace.sandbox.is_contested(target) and not workspace.paths().is_guarded(target)):
+        return await _read_search(Launch(argv, dict(os.environ)), folder)
+    argv = [*bash('cd -- "$0" && exec "$@"'), str(folder), *argv]
+    async with workspace.launching(argv, Needs(read_only=True), is_sandboxed=True) as confined:
+        return await _read_search(confined.launch, folder)
+
+
+async def _read_search(launch: Launch, folder: Path) -> tuple[str, bool]:
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *(program, *_ALWAYS, "--no-messages", *arguments, "--glob=!.git", "--", str(target)),
-        cwd=target if target.is_dir() else cwd,
+        *launch.argv,
+        cwd=folder,
+        env=launch.env,
+        pass_fds=launch.fds,
+        start_new_session=True,
         stdin=asyncio.subprocess.DEVNULL,
         stdout=pipe,
         stderr=pipe,
@@ -113,11 +133,12 @@ async def _ripgrep(arguments: list[str], target: Path, cwd: Path) -> tuple[str, 
     assert process.stdout
     try:
         printed, whole = await process.stdout.readexactly(MAX_BYTES), False
-        process.kill()
+        os.killpg(process.pid, signal.SIGKILL)
     except asyncio.IncompleteReadError as end:
         printed, whole = end.partial, True
     except asyncio.CancelledError:
-        process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         raise
     _, complaint = await process.communicate()
     if complaint and not printed and process.returncode == 2:
@@ -136,9 +157,9 @@ def _shown(path: str, cwd: Path) -> str:
     return path.removeprefix(f"{cwd}/")
 
 
-async def find_files(folder: Path, pattern: str, cwd: Path, listable: Callable[[Path], bool]) -> str:
-    printed, whole = await _ripgrep(["--files"], folder, cwd) if folder.exists() else ("", True)
-    return await asyncio.to_thread(_matching_files, printed, whole, folder, pattern, cwd, listable)
+async def find_files(folder: Path, pattern: str, workspace: LocalWorkspace, listable: Callable[[Path], bool]) -> str:
+    printed, whole = await _ripgrep(["--files"], folder, workspace) if folder.exists() else ("", True)
+    return await asyncio.to_thread(_matching_files, printed, whole, folder, pattern, workspace.roots.cwd, listable)
 
 
 def _matching_files(
@@ -150,13 +171,17 @@ def _matching_files(
     return "\n".join(lines if whole else [*lines, "[There are more files. Narrow the path.]"]) or "No files found."
 
 
-async def find_text(options: list[str], target: Path, cwd: Path, readable: Callable[[Path], bool]) -> list[str]:
+async def find_text(
+    options: list[str], target: Path, workspace: LocalWorkspace, readable: Callable[[Path], bool]
+) -> list[str]:
     """Lines of `path:number:text`, or of paths. Files that may not be read leave no trace."""
     layout = ["--with-filename", "--no-heading", "--line-number", "--no-context-separator"]
-    printed, whole = await _ripgrep([*layout, "--max-columns=500", "--max-columns-preview", *options], target, cwd)
+    printed, whole = await _ripgrep(
+        [*layout, "--max-columns=500", "--max-columns-preview", *options], target, workspace
+    )
     if "--files-with-matches" in options:
         printed = printed.replace("\0", "\0\n")
-    return await asyncio.to_thread(_readable_lines, printed, whole, target, cwd, readable)
+    return await asyncio.to_thread(_readable_lines, printed, whole, target, workspace.roots.cwd, readable)
 
 
 def _readable_lines(printed: str, whole: bool, target: Path, cwd: Path, readable: Callable[[Path], bool]) -> list[str]:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import resource
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -106,14 +107,28 @@ async def _run(context: ToolContext, command: str, env: dict[str, str], verdict:
                 write_all(file.fileno(), output, data)
 
         ended = await context.workspace.run(command, verdict, env, write)
+    for host in ended.wanted:  # on another machine, a command cannot wait for the answer
+        context.hosts.ask(host)
     summary = f"stopped: {ended.problem}" if ended.problem else f"exit status {ended.status}"
     return "failed" if ended.status or ended.problem else "completed", summary, _collect(output)[0]
+
+
+async def _wait_for_command(context: ToolContext, id: str, timeout: float) -> tuple[Task, list[str]]:
+    """Its time starts again after a question about a host. Also gives the hosts that were allowed after its end."""
+    began, hosts = time.monotonic(), context.hosts
+    while True:
+        task = await context.tasks.wait_for(id, timeout, lambda task: task.background or bool(hosts.open_since(began)))
+        if task.background or not (wanted := hosts.open_since(began)):
+            return task, []
+        allowed = await hosts.wait_for(wanted)
+        if (task := context.tasks.files.get(id)).is_over:
+            return task, allowed
 
 
 async def _attend(context: ToolContext, id: str, timeout: float, output: Path) -> Output:
     tasks = context.tasks
     try:
-        task = await tasks.wait_for(id, timeout, lambda task: task.background)
+        task, too_late = await _wait_for_command(context, id, timeout)
     finally:
         if tasks.files.get(id).background:
             tasks.end_reading(id, saw_end=False)
@@ -126,11 +141,12 @@ async def _attend(context: ToolContext, id: str, timeout: float, output: Path) -
                 tasks.end_reading(id, saw_end=True)
     if task.background:
         return in_background(context, task)
+    note = f"{', '.join(too_late)} has been allowed since. Run the command again." if too_late else ""
     if task.status == "completed":
-        return Output(text)
+        return Output(text, note=note)
     ending = task.summary if task.is_over else f"stopped: it timed out after {timeout:g} s"
     ending = f"[{ending[0].upper()}{ending[1:]}]"
-    return Output(f"{text}\n{ending}" if text else ending, is_error=True)
+    return Output(f"{text}\n{ending}" if text else ending, is_error=True, note=note)
 
 
 def _collect(output: Path) -> tuple[str, bool]:

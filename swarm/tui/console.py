@@ -19,8 +19,11 @@ from swarm_teamfiles.names import USER
 from swarm_teamfiles.text import visible
 
 _LOOK_EVERY = 30.0
+_OFFER_KEYS = {"accept_edits": "e", "sandbox": "s"}
 _ANSWER = re.compile(
-    r"(?P<approve>y|yes)|(?P<always>a|always)|(?P<deny>n|no)|(?:n[ :]|no:)\s*(?P<reason>.+)", re.I | re.S
+    r"(?P<approve>y|yes)|(?P<always>a|always)|(?P<edits>e)|(?P<sandboxed>s)|(?P<deny>n|no)"
+    r"|(?:n[ :]|no:)\s*(?P<reason>.+)",
+    re.I | re.S,
 )
 
 
@@ -117,6 +120,8 @@ class Console(Pane):
             body.stylize("bold", text.index("\n"))
         always = f" · a: always {visible(', '.join(request.rules))}" if request.rules else ""
         choices = self._lines([Text(f"y: yes · n [reason]: no{always}", style="yellow")], columns)[:3]
+        if offers := " · ".join(f"{_OFFER_KEYS[offer]}: {effect}" for offer, effect in request.offered.items()):
+            choices = self._lines([Text(offers, style="yellow")], columns) + choices
         if len(text) <= columns * rows:
             whole = self._lines([title, body], columns) + choices
             if len(whole) <= rows:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from itertools import islice
+from typing import Literal
 
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, merge_formatted_text
 from prompt_toolkit.input import create_input
@@ -32,6 +33,7 @@ FIRST_FRAME = 0.4  # a team that is spawned at once needs the processor for its 
 _parsed = lru_cache(maxsize=1)(ANSI)
 KEYS = """@NAME TEXT, @all TEXT: send mail
 y, a, n [REASON]: answer the request that the console shows: yes, always, no
+e, s: yes, and accept all edits, or turn the sandbox on
 Esc: interrupt · Ctrl-G: move the running task to the background
 Ctrl-C twice: stop this member · Alt-Enter: new line"""
 
@@ -181,6 +183,17 @@ def _mode(team: Team, rest: str) -> str:
     return f"{name or 'The team'} is now in mode {mode}."
 
 
+def _sandbox(team: Team, state: str) -> str:
+    if state not in ("on", "off"):
+        raise SwarmError("Write /sandbox on or /sandbox off.")
+    team.set_sandbox(state == "on")
+    return "\n".join([f"The sandbox is {state}.", *team.unconfined()])
+
+
+def _take_offer(team: Team, id: str, *, offer: Literal["accept_edits", "sandbox"]) -> str:
+    return "\n".join([str(team.answer(id.strip(), approve=True, offer=offer)), *team.unconfined()])
+
+
 def _shutdown(team: Team, rest: str) -> str:
     outcome = team.shutdown(*rest.split(), timeout=0)
     return f"Asked {', '.join(outcome.working + outcome.stopped) or 'everyone'} to shut down."
@@ -197,9 +210,12 @@ def _help(_team: Team, _rest: str) -> str:
 COMMANDS: dict[str, tuple[str, Callable[[Team, str], str]]] = {
     "approve": ("ID", partial(_answer, approve=True)),
     "always": ("ID", partial(_answer, approve=True, always=True)),
+    "edits": ("ID", partial(_take_offer, offer="accept_edits")),
+    "sandboxed": ("ID", partial(_take_offer, offer="sandbox")),
     "deny": ("ID [REASON]", partial(_answer, approve=False)),
     "spawn": ("NAME [PROMPT]", _spawn),
     "mode": ("MODE [NAME]", _mode),
+    "sandbox": ("on|off", _sandbox),
     "shutdown": ("[NAME...]", _shutdown),
     "background": ("NAME", _background),
     "help": ("", _help),

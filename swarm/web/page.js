@@ -43,7 +43,9 @@ function requestCard(request) {
     return Object.assign(make("button", "", label), { onclick });
   };
   const always = request.rules.length ? [button(`Always: ${request.rules.join(", ")}`, { approve: true, always: true })] : [];
-  const controls = make("div", "row", button("Approve", { approve: true }), ...always, reason, button("Deny", { approve: false }));
+  const labels = { accept_edits: "Accept all edits", sandbox: "Turn the sandbox on" };
+  const offers = request.offers.map((offer) => button(labels[offer], { approve: true, offer }));
+  const controls = make("div", "row", button("Approve", { approve: true }), ...always, ...offers, reason, button("Deny", { approve: false }));
   const what = request.type === "permission_request" ? " asks" : ` has a plan for ${request.to}`;
   const text = make("pre", "");
   for (const line of lines) text.append(line);

@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from importlib.resources import files
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import uvicorn
 from pydantic import BaseModel, ValidationError
@@ -38,6 +38,7 @@ class _Mail(BaseModel):
 class _Answer(BaseModel):
     approve: bool
     always: bool = False
+    offer: Literal["accept_edits", "sandbox"] | None = None
     reason: str | None = None
 
 

@@ -2,29 +2,45 @@
 
 import asyncio
 import os
+import re
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from swarm.permissions.access import Access, Policy, Roots, Runs, Verdict
+from swarm.permissions.access import Access, Connects, Policy, Roots, Runs, Verdict
 from swarm.permissions.judge import judge
 from swarm.permissions.paths import PathJudge
 from swarm.providers.base import Block
 from swarm.workspace import processes
+from swarm.workspace.checkpoints import Checkpoints
 from swarm.workspace.edits import Edit, EditLog, digest
-from swarm.workspace.processes import GRACE, bash, command_environment
-from swarm.workspace.sandbox import confine
+from swarm.workspace.processes import GRACE, Launch, bash, command_environment
+from swarm.workspace.sandbox.layout import Needs
+from swarm.workspace.sandbox.session import Confined, Sandbox
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.paths import folders_up_to_git_root
 
 MAX_OUTPUT = 256 * 1024 * 1024
 MAX_INSTRUCTIONS = 100_000  # characters of each file
+_KEPT_OUTPUT = 8000  # bytes, in which the causes of a failure are looked for
+_SOUNDS_LIKE_FAILURE = re.compile(
+    r"Permission denied|Read-only file system|resource busy|No such file|fatal: |E[A-Z]{4,5}\b"
+)
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -54,6 +70,7 @@ class Action:
 class Exit:
     status: int
     problem: str = ""  # why it was ended early
+    wanted: tuple[Connects, ...] = ()  # the hosts that were refused only because nobody was asked
 
 
 # What a file tool does with its arguments. It is run on the machine that has the files.
@@ -105,6 +122,8 @@ class LocalWorkspace(Workspace):
     seen: Callable[[], Mapping[str, str]]  # by path, a digest of the content that the agent knows
     log: EditLog
     variables: dict[str, str]
+    sandbox: Sandbox
+    checkpoints: Checkpoints | None = None  # None in a worktree, where git has it all
     on_behalf_of: str | None = None  # the teammate or lead whose subagent this is
     on_change: Callable[[], None] = lambda: None
     _has_processes: bool = False  # looking for them takes milliseconds, and most subagents start none
@@ -118,11 +137,37 @@ class LocalWorkspace(Workspace):
         return judge(access, policy, self.roots)
 
     async def run(self, command: str, verdict: Verdict, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
-        env = self.environment() | dict(env)
-        argv = bash(verdict.command or command)
-        if verdict.sandboxed:
-            argv = await asyncio.to_thread(confine, argv, self.paths(), env)
-        return await run_command(argv, self.roots.cwd, env, write)
+        ending = bytearray()
+
+        def write_and_keep(data: bytes) -> None:
+            ending[:] = (ending + data[-_KEPT_OUTPUT:])[-_KEPT_OUTPUT:]
+            write(data)
+
+        needs = Needs(read_only=verdict.read_only, only_git=verdict.only_git, variables=env)
+        async with AsyncExitStack() as stack:
+            notes = [] if verdict.read_only else await stack.enter_async_context(self.checkpointed())
+            launching = self.launching(bash(verdict.command or command), needs, is_sandboxed=verdict.sandboxed)
+            confined = await stack.enter_async_context(launching)
+            ended = await run_command(confined.launch, self.roots.cwd, write_and_keep)
+            # A pipe or an `echo` at the end hides a failure, so the output is looked at in any case.
+            text = ending.decode(errors="replace")
+            confined.failure = text if ended.status or _SOUNDS_LIKE_FAILURE.search(text) else None
+        if told := confined.notes_text + "".join(f"\n[{note}]" for note in notes):
+            write(told.encode())
+        return replace(
+            ended, wanted=tuple(host for host, answer in confined.refused.items() if answer.outcome == "ask")
+        )
+
+    def launching(self, argv: list[str], needs: Needs, *, is_sandboxed: bool) -> AbstractAsyncContextManager[Confined]:
+        if is_sandboxed:
+            return _in_thread(self.sandbox.confine(argv, self.environment(), needs))
+        return nullcontext(Confined(Launch(argv, self.environment() | dict(needs.variables))))
+
+    def checkpointed(self, *, has_begun: bool = False) -> AbstractAsyncContextManager[list[str]]:
+        """Around anything that may write in the folder. See `Checkpoints.around`."""
+        if self.checkpoints is None:
+            return nullcontext([])
+        return _in_thread(self.checkpoints.around(self.agent, self.on_behalf_of, has_begun=has_begun))
 
     def instructions(self) -> list[str]:
         """AGENTS.md, or else CLAUDE.md, of each folder from the git root down to the working one.
@@ -147,11 +192,33 @@ class LocalWorkspace(Workspace):
     async def close(self) -> None:
         if self._has_processes:
             await asyncio.to_thread(processes.end_descendants, self.variables[processes.MARKER])
+            with suppress(SwarmError, OSError):  # the team has been deleted
+                await asyncio.to_thread(self.sandbox.close)
 
     def edit_of(self, path: Path, before: str | None, after: str | None) -> Edit:
         return Edit(
             agent=self.agent, on_behalf_of=self.on_behalf_of, path=str(path), before=digest(before), after=digest(after)
         )
+
+
+@asynccontextmanager
+async def _in_thread(manager: AbstractContextManager[Value]) -> AsyncIterator[Value]:
+    """Enter and leave one that blocks. Each step is seen through, even if the caller is cancelled."""
+    stack = ExitStack()
+    entering = asyncio.create_task(asyncio.to_thread(stack.enter_context, manager))
+
+    async def leave() -> None:
+        await asyncio.wait([entering])
+        await asyncio.to_thread(stack.close)
+
+    try:
+        yield await asyncio.shield(entering)
+    finally:
+        leaving = asyncio.create_task(leave())
+        try:
+            await asyncio.shield(leaving)
+        finally:
+            await asyncio.wait([leaving])
 
 
 class _Pump:
@@ -192,14 +259,15 @@ class _Pump:
             self.trouble.set_result(trouble)
 
 
-async def run_command(argv: list[str], cwd: Path, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
+async def run_command(launch: Launch, cwd: Path, write: Callable[[bytes], None]) -> Exit:
     """Wait for the command, not for what it leaves in the background. Cancelling ends all that it has started."""
-    pump, owner = _Pump(write), env.get(processes.MARKER)
+    pump, owner = _Pump(write), launch.env.get(processes.MARKER)
     try:
         process = await asyncio.create_subprocess_exec(
-            *processes.tagged(argv, owner),
+            *processes.tagged(launch.argv, owner),
             cwd=cwd,
-            env=env,
+            env=launch.env,
+            pass_fds=launch.fds,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=pump.inlet,
             stderr=pump.inlet,

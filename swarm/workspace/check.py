@@ -13,9 +13,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from swarm.workspace import copying, environments, submodules, virtualenvs
-from swarm.workspace.git import attempt, common_folder, git, git_path
-from swarm.workspace.processes import bash, run_tethered
+from swarm.workspace.git import attempt, common_folder, git, git_path, hooks_folder
+from swarm.workspace.processes import bash, end_of, run_tethered
 from swarm.workspace.replay import Commit
+from swarm.workspace.sandbox.layout import Needs
+from swarm.workspace.sandbox.session import Sandbox, confined_by
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import open_to_append, size_of
 from swarm_teamfiles.schema import Worktree
@@ -25,9 +27,6 @@ TIMEOUT = 3600
 MAX_OUTPUT = 256 * 1024 * 1024
 _HOOKS = ("pre-commit", "commit-msg")
 
-# Given a command, its variables, a folder that it may write besides its own, and those that it must be able to read.
-Confine = Callable[[list[str], dict[str, str], Path, list[Path]], list[str]]
-
 
 class CheckFailed(SwarmError):
     pass
@@ -35,8 +34,7 @@ class CheckFailed(SwarmError):
 
 def commit_hooks(checkout: Path) -> dict[str, Path]:
     """As the checkout has them, so that work cannot change the hooks that judge it."""
-    configured = git(checkout, "config", "--type=path", "--get-all", "core.hooksPath").split("\n")[:-1]  # but our own
-    folder = checkout / configured[-1] if configured else Path(common_folder(checkout) or checkout, "hooks")
+    folder = hooks_folder(checkout)
     return {name: folder / name for name in _HOOKS if (folder / name).is_file() and os.access(folder / name, os.X_OK)}
 
 
@@ -106,7 +104,7 @@ class Checker:
     env: dict[str, str]
     log: Path  # which holds the output of the last command
     doubts: list[str]
-    confine: Confine | None
+    sandbox: Sandbox | None
     is_cancelled: Callable[[], bool]
 
     def run_check(self, command: str) -> None:
@@ -165,8 +163,6 @@ class Checker:
         self, what: str, argv: list[str], cwd: Path, env: dict[str, str], scratch: Path, readable: list[Path]
     ) -> None:
         argv = [*bash('cd -- "$0" && exec "$@"'), str(cwd), *argv]
-        if self.confine:
-            argv = self.confine(argv, env, scratch, readable)
         deadline = time.monotonic() + TIMEOUT
 
         def must_stop() -> bool:
@@ -174,7 +170,10 @@ class Checker:
 
         self.log.unlink(missing_ok=True)
         with open_to_append(self.log) as output:
-            status = run_tethered(argv, self.folder, env, output, must_stop)
+            with confined_by(self.sandbox, argv, env, Needs(readable=readable, writable=[scratch])) as command:
+                status = run_tethered(command.launch, self.folder, output, must_stop)
+                command.failure = end_of(self.log) if status else None
+            output.write(command.notes_text.encode())
         if self.is_cancelled():
             raise SwarmError("The merge was interrupted, and nothing has landed.")
         if status is None:

@@ -49,7 +49,7 @@ def find(folder: Path, names: list[str], *, follow_links: bool) -> dict[str, Pat
     return {
         name: path.resolve()
         for name, path in paths.items()
-        if virtualenvs.is_virtualenv(path) or (path.name == "node_modules" and path.is_dir())
+        if virtualenvs.is_virtualenv(path) or (path.name == path.resolve().name == "node_modules" and path.is_dir())
     }
 
 
@@ -182,7 +182,7 @@ class Provisioner:
             draft.rename(self._folder / name)
             tree.environments.append(name)
             if virtualenvs.is_virtualenv(source) and not self._outer:
-                tree.needs += [str(source), str(virtualenvs.base_installation(source))]
+                tree.needs += map(str, filter(None, [source, virtualenvs.base_installation(source)]))
         for name in tree.environments:
             if virtualenvs.is_virtualenv(source := self._drafts[name][0]):
                 self._complete_editable_installs(virtualenvs.site_packages(source), name)

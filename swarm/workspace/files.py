@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from swarm.providers.base import Block
+from swarm.workspace.holding import held_file
 from swarm_teamfiles.errors import SwarmError
 
 MAX_EDITED_BYTES = 32 * 1024 * 1024
@@ -98,9 +99,10 @@ def load(path: Path) -> str | None:
     """The file as text that encodes back to the same bytes, or None if there is none."""
     if not path.exists():
         return None
-    if not is_editable(path):
-        raise SwarmError(f"{path} is over the limit of 32 MB for Write and Edit.")
-    return path.read_bytes().decode(errors="surrogateescape")
+    with held_file(path) as file:
+        if not is_editable(file):
+            raise SwarmError(f"{path} is over the limit of 32 MB for Write and Edit.")
+        return file.read_bytes().decode(errors="surrogateescape")
 
 
 def encoded(text: str) -> bytes:

@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from swarm.permissions.trust import git_environment
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.text import storable
 
@@ -13,18 +14,19 @@ _SETTINGS = (
     *("submodule.recurse=false", "core.logAllRefUpdates=true", "protocol.version=2"),
     *("core.fsync=committed,reference", "core.fsyncMethod=batch"),  # a commit that was reported survives a power cut
 )
+REBASING_IN_SANDBOX = "swarm-rebasing"  # in a worktree's git folder
+SANDBOX_STASH = "refs/worktree/sandbox-stash"  # the latest entry of the stash that an agent has in the sandbox
 SWARM_IDENTITY = {
     **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "swarm"),
     **dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), "swarm@localhost"),
 }
-_NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 def _run(
-    cwd: str | Path, arguments: tuple[str, ...], env: dict[str, str] | None, stdin: str, detached: bool
+    cwd: str | Path, arguments: tuple[str, ...], env: dict[str, str] | None, stdin: str | bytes, detached: bool
 ) -> subprocess.CompletedProcess[bytes]:
     command = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
-    own = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    own = git_environment(cwd)
     pipe = subprocess.PIPE
     # Not subprocess.run, which kills git on Ctrl-C, so that its locks stay.
     process = subprocess.Popen(
@@ -35,14 +37,14 @@ def _run(
 
 
 def attempt(
-    cwd: str | Path, *arguments: str, env: dict[str, str] | None = None, stdin: str = "", detached: bool = False
+    cwd: str | Path, *arguments: str, env: dict[str, str] | None = None, stdin: str | bytes = "", detached: bool = False
 ) -> subprocess.CompletedProcess[str]:
     done = _run(cwd, arguments, env, stdin, detached)
     return subprocess.CompletedProcess(done.args, done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
 
 
 def git(
-    cwd: str | Path, *arguments: str, env: dict[str, str] | None = None, stdin: str = "", detached: bool = False
+    cwd: str | Path, *arguments: str, env: dict[str, str] | None = None, stdin: str | bytes = "", detached: bool = False
 ) -> str:
     done = attempt(cwd, *arguments, env=env, stdin=stdin, detached=detached)
     if done.returncode:
@@ -51,8 +53,8 @@ def git(
     return done.stdout.removesuffix("\n")
 
 
-def raw_output(cwd: str | Path, *arguments: str) -> bytes:
-    return _run(cwd, arguments, None, "", detached=False).stdout
+def raw_output(cwd: str | Path, *arguments: str, env: dict[str, str] | None = None, stdin: str = "") -> bytes:
+    return _run(cwd, arguments, env, stdin, detached=False).stdout
 
 
 def listing(cwd: str | Path, *arguments: str) -> list[str]:
@@ -91,6 +93,11 @@ def common_folder(folder: Path) -> Path | None:
     return None if done.returncode else (folder / done.stdout.removesuffix("\n")).resolve()
 
 
+def hooks_folder(checkout: Path) -> Path:
+    configured = git(checkout, "config", "--type=path", "--get-all", "core.hooksPath").split("\n")[:-1]  # but our own
+    return checkout / configured[-1] if configured else Path(common_folder(checkout) or checkout, "hooks")
+
+
 def identity_for(cwd: str | Path) -> dict[str, str]:
     if succeeds(cwd, "var", "GIT_COMMITTER_IDENT") and succeeds(cwd, "var", "GIT_AUTHOR_IDENT"):
         return {}
@@ -107,4 +114,4 @@ def is_clean(cwd: str | Path) -> bool:
 
 
 def is_rebasing(cwd: str | Path) -> bool:
-    return any(git_path(cwd, name).exists() for name in ("rebase-merge", "rebase-apply"))
+    return any(git_path(cwd, name).exists() for name in ("rebase-merge", "rebase-apply", REBASING_IN_SANDBOX))

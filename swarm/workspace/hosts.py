@@ -11,9 +11,10 @@ from typing import Any
 from swarm.config.settings import HostConfig, load_config
 from swarm.providers import without_credentials
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.programs import trusted_environment
 from swarm_teamfiles.text import headline
 
-PROTOCOL = 2
+PROTOCOL = 3
 
 _SSH = ["ssh", "-T", "-oBatchMode=yes", "-oConnectTimeout=6", "-oServerAliveInterval=10", "-oServerAliveCountMax=3"]
 
@@ -73,7 +74,7 @@ def ask_once(home: Path, host: str, service: str, **request: object) -> Any:
         done = subprocess.run(
             command_for(home, host, service),
             input=frame(**request),
-            env=without_credentials(os.environ),
+            env=trusted_environment(without_credentials(os.environ)),
             capture_output=True,
             timeout=timeout,
             check=False,

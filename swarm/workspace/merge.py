@@ -234,7 +234,7 @@ class Merge:
                     f"These files are in a submodule that your checkout lacks: {some_of(self._names(stray))}. "
                     f"Run `git submodule update --init` in {source}, and merge again."
                 )
-        clones = {name: at for name, at in links.items() if (folder / name / ".git").exists()}
+        clones = {name: at for name, at in links.items() if submodules.is_checked_out(folder / name)}
         for name, staged in clones.items():
             self._commit_work(folder / name, source / name, allow_markers)
             placed = attempt(folder / name, "rev-parse", "--verify", submodules.PLACED).stdout.strip()

@@ -19,6 +19,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from errno import ENOENT
 from functools import cache
 from pathlib import Path
@@ -37,9 +38,18 @@ GRACE = 1.0
 HAS_TAGS = sys.platform == "linux"
 MAX_OUTPUT = 20_000
 # Leaves a process that kills the whole group once the pipe on standard input is closed.
-_TETHER = 'exec 3<&0 </dev/null; ( (read -r -u 3; kill -KILL 0) >/dev/null 2>&1 & ); exec 3<&-; exec -- "$@"'
+_TETHER = '( (read -r; kill -KILL 0) <&0 >/dev/null 2>&1 & ); exec -- "$@" </dev/null'
 # Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
 _DROPPED = ("BASH_ENV", "ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "TMUX", "TMUX_PANE", "PWD")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a command."""
+
+    argv: list[str]
+    env: dict[str, str]
+    fds: tuple[int, ...] = ()  # which it inherits
 
 
 def command_environment(env: Mapping[str, str]) -> dict[str, str]:
@@ -201,17 +211,22 @@ def end_descendants(owner: str) -> None:
     _notes(owner).unlink(missing_ok=True)
 
 
-def run_tethered(
-    argv: list[str], cwd: Path, env: Mapping[str, str], output: BinaryIO, must_stop: Callable[[], bool]
-) -> int | None:
+def run_tethered(launch: Launch, cwd: Path, output: BinaryIO, must_stop: Callable[[], bool]) -> int | None:
     """Run a command that ends with this process, even if that is killed. Gives its status, or None if it was stopped.
 
     Whatever it leaves running is ended.
     """
-    owner = env[MARKER]
-    argv = tagged([system_bash(), "-p", "-c", _TETHER, "swarm", *argv], owner)
+    owner = launch.env[MARKER]
+    argv = tagged([system_bash(), "-p", "-c", _TETHER, "swarm", *launch.argv], owner)
     process = subprocess.Popen(
-        argv, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True
+        argv,
+        cwd=cwd,
+        env=launch.env,
+        pass_fds=launch.fds,
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
     )
     note_started(process.pid, owner)
     try:
@@ -227,16 +242,34 @@ def _unnamed_file() -> BinaryIO:
     return open(os.memfd_create("swarm"), "w+b") if sys.platform == "linux" else tempfile.TemporaryFile()
 
 
-def run_script(
-    command: str, timeout: float, payload: str, cwd: str, env: Mapping[str, str], owner: str | None
-) -> tuple[int | None, str]:
+def end_of(log: Path) -> str:
+    with open(log, "rb") as file:
+        return _end_of(file)
+
+
+def _end_of(output: BinaryIO) -> str:
+    output.seek(max(output.seek(0, os.SEEK_END) - MAX_OUTPUT, 0))
+    return output.read().decode(errors="replace").strip()
+
+
+def script(command: str) -> list[str]:
+    return ["/bin/sh", "-c", command]
+
+
+def run_script(launch: Launch, timeout: float, payload: str, cwd: str, owner: str | None) -> tuple[int | None, str]:
     """Its exit status, or None if it ran out of time, and the end of what it printed."""
     with _unnamed_file() as given, _unnamed_file() as output:
         given.write(payload.encode())
         given.seek(0)
-        argv = tagged(["/bin/sh", "-c", command], owner)
         process = subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=given, stdout=output, stderr=output, start_new_session=True
+            tagged(launch.argv, owner),
+            cwd=cwd,
+            env=launch.env,
+            pass_fds=launch.fds,
+            stdin=given,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
         )
         note_started(process.pid, owner)
         status = None
@@ -248,5 +281,4 @@ def run_script(
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
             note_survivors(process.pid, owner)
-        output.seek(max(output.seek(0, os.SEEK_END) - MAX_OUTPUT, 0))
-        return status, output.read().decode(errors="replace").strip()
+        return status, _end_of(output)

@@ -13,12 +13,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from swarm.permissions.access import Access, Policy, Runs, Uses, Verdict
+from swarm.permissions.access import Access, Connects, Policy, Runs, Uses, Verdict
 from swarm.permissions.rules import WRITERS
 from swarm.providers import without_credentials
 from swarm.workspace.base import Action, Exit, FileOperation, LocalWorkspace, Output
 from swarm.workspace.hosts import command_for, failure, frame, is_reply, result_of
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.programs import trusted_environment
 from swarm_teamfiles.schema import Remote
 
 HEARTBEAT = 15.0
@@ -59,7 +60,8 @@ class SshWorkspace(LocalWorkspace):
 
     async def run(self, command: str, verdict: Verdict, env: Mapping[str, str], write: Callable[[bytes], None]) -> Exit:
         fields = {"access": {"command": command}, "verdict": asdict(verdict), "policy": asdict(self.policy())}
-        return Exit(**await self.connection.call("run", write, env=env, **fields))
+        ended = await self.connection.call("run", write, env=env, **fields)
+        return Exit(ended["status"], ended["problem"], tuple(Connects(**host) for host in ended["wanted"]))
 
     def instructions(self) -> list[str]:
         return []  # they were fetched at the spawn, and are among the member's own
@@ -117,7 +119,7 @@ class SshConnection:
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
-            env=without_credentials(os.environ),  # a scheduler would copy them to the other side
+            env=trusted_environment(without_credentials(os.environ)),  # a scheduler would copy them to the other side
             limit=MAX_LINE,
             start_new_session=True,
         )

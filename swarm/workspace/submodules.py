@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from swarm.permissions.trust import is_repository
 from swarm.workspace import checkouts
 from swarm.workspace.caches import files_but_caches
 from swarm.workspace.git import attempt, git, has_commit, listing
@@ -36,7 +37,7 @@ def staged_links(folder: Path) -> dict[str, str]:
 
 
 def is_checked_out(folder: Path) -> bool:
-    return (folder / ".git").exists() and not folder.is_symlink()
+    return is_repository(folder) and not folder.is_symlink()
 
 
 def repositories(folder: Path, source: Path) -> Iterator[tuple[Path, Path]]:

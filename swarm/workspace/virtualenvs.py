@@ -51,8 +51,10 @@ def sites_in_use(prefix: Path) -> list[Path]:
     return [folder for other in (prefix, *others) for folder in site_packages(other)]
 
 
-def base_installation(virtualenv: Path) -> Path:
-    return (virtualenv / "bin/python").resolve().parent.parent
+def base_installation(virtualenv: Path) -> Path | None:
+    """None if its link, which an agent may have made, leads to no Python."""
+    top = (virtualenv / "bin/python").resolve().parent.parent
+    return top if any(top.glob("lib*/p*y*/os.py")) else None
 
 
 def _pointers(site: Path) -> list[Path]:

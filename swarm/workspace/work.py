@@ -39,6 +39,7 @@ class MergeNotes(BaseModel):
     bases: list[str] = []  # the commits that the work has been merged with, or replayed onto
     drafts: list[str] = []  # the commits that swarm made of uncommitted work
     landings: list[Landing] = []
+    undone: list[str] = []  # the refs that keep what `undo` discarded, oldest first
 
 
 def read_notes(tree: Worktree) -> MergeNotes:

@@ -11,6 +11,7 @@ from pathlib import Path
 from swarm.workspace import checkouts, submodules
 from swarm.workspace.caches import files_but_caches
 from swarm.workspace.git import (
+    SANDBOX_STASH,
     attempt,
     current_branch,
     git,
@@ -22,7 +23,15 @@ from swarm.workspace.git import (
     is_rebasing,
     listing,
 )
-from swarm.workspace.work import has_landed, read_work, snapshot, submodule_starts
+from swarm.workspace.work import (
+    changed_files,
+    editing_notes,
+    has_landed,
+    read_notes,
+    read_work,
+    snapshot,
+    submodule_starts,
+)
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import DiskFull, replace_file
 from swarm_teamfiles.names import new_id
@@ -95,7 +104,27 @@ def discard_work(tree: Worktree) -> str:
     folder, source, kept = Path(tree.path), Path(tree.checkout), f"refs/swarm/undone/{new_id('')}"
     submodules.check_out(folder, source)
     _discard(folder, source, read_work(tree).base, kept, is_clone=False)
+    with editing_notes(tree) as notes:
+        notes.undone.append(kept)
     return kept
+
+
+def last_discarded(tree: Worktree) -> str | None:
+    return next((kept for kept in reversed(read_notes(tree).undone) if has_commit(tree.path, kept)), None)
+
+
+def restore_work(tree: Worktree) -> None:
+    """Bring back what was last discarded: the commits as commits, and the rest as uncommitted files."""
+    require_own_branch(tree)
+    if changed_files(work := read_work(tree)) or work.commits:
+        raise SwarmError(f"{tree.path} has new work, which this would overwrite. Merge that first.")
+    kept = last_discarded(tree)
+    for folder, _ in list(submodules.repositories(Path(tree.path), Path(tree.checkout))):
+        if kept and has_commit(folder, kept):
+            checkouts.move(folder, kept, "reset", "--quiet", "--keep")
+            git(folder, "reset", "--quiet", f"{kept}^")
+    with editing_notes(tree) as notes:
+        notes.undone.remove(str(kept))
 
 
 def _discard(folder: Path, source: Path, base: str, kept: str, *, is_clone: bool) -> None:
@@ -181,7 +210,9 @@ def leftover_commits(tree: Worktree) -> list[str]:
     """Those that would go with the worktree, described. A submodule's refs are the clone's own, so they go too."""
     found = []
     for folder, source in submodules.repositories(Path(tree.path), Path(tree.checkout)):
-        tips = _left_detached(folder)
+        tips = (
+            _left_detached(folder) + attempt(folder, "rev-parse", "--quiet", "--verify", SANDBOX_STASH).stdout.split()
+        )
         if folder != Path(tree.path):
             # With no counterpart it was cloned from its origin, whose tags need not be on any branch.
             kinds = ["heads", "stash", "swarm/undone", *(["tags"] if submodules.is_checked_out(source) else [])]

@@ -7,6 +7,7 @@ import errno
 import fcntl
 import math
 import os
+import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -149,6 +150,20 @@ def make_private_folder(path: Path) -> None:
     make_private_folder(path.parent)
     with_room(path, lambda: path.mkdir(mode=0o700, exist_ok=True))
     sync_folder(path.parent)
+
+
+def remove_folder(path: Path) -> None:
+    """If it is there. Also where a program has made part of it read-only, as Go does with its cache."""
+    try:
+        shutil.rmtree(path)
+    except FileNotFoundError:
+        pass
+    except PermissionError:
+        for parent, folders, _ in os.walk(path):
+            for folder in (os.path.join(parent, name) for name in folders):
+                if not os.path.islink(folder):
+                    os.chmod(folder, 0o700)
+        shutil.rmtree(path)
 
 
 @contextmanager

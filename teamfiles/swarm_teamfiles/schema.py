@@ -117,6 +117,7 @@ class AgentMember(_Member):
     without: list[str] = []
     deny: list[str] = []  # rules of its own, from agent definitions
     limits: list[list[str]] = []  # from each definition, the only calls of some tools that it gives
+    hosts: dict[str, bool] = {}  # those that its sandboxed commands have asked for, each with the answer
     instructions: str = ""
     cwd: str | None = None  # None is the team's
     project: str | None = None  # the folder that --cwd named, also if it works in a worktree of that

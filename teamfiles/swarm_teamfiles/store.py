@@ -87,7 +87,7 @@ class Store:
         except OSError as error:
             if not files.is_full(error):  # where not even a new name fits, it is removed in place
                 raise
-        shutil.rmtree(doomed)
+        files.remove_folder(doomed)
 
     def _write(self, team: TeamFile) -> None:
         for member in team.members:

@@ -225,3 +225,19 @@ def test_a_missing_claude_is_refused_before_a_worktree_is_set_up(world, team):
     arguments = ("spawn", "cc", "--cli", "claude", "--worktree", "--setup", ": > $HOME/ran")
     assert "not on the PATH" in world.error(*arguments, env={"PATH": "/nowhere"})
     assert not (world.home / "ran").exists()
+
+
+def test_undo_covers_its_commands_however_they_were_allowed(world, spawn_claude):
+    world.write({"ruled": "1", "approved": "2", "in-pane": "3"})
+    results = spawn_claude(
+        [bash(f"rm {name}") for name in ("ruled", "approved", "in-pane")], "--allow", "Bash(rm ruled)"
+    )
+    request = world.request()
+    world.write({"by-hand": ""})
+    world.team.approve(request.id)
+    until(lambda: "in-pane" in world.request().text)
+    world.type("cc", "y", "Enter")
+    results()
+    undone = world.json("undo", "cc")
+    assert (undone["restored"], undone["uncertain"]) == (["ruled", "approved"], {"in-pane": ["cc", "user"]})
+    assert "cannot be honoured" in world.error("sandbox", "on")

@@ -33,7 +33,7 @@ def test_a_call_that_needs_permission_waits_and_is_shown_in_any_shell(world):
     assert request["type"] == "permission_request"
     assert request["from"] == "alice"
     assert "+made" in request["text"]
-    assert "--sandbox" in request["text"]
+    assert "accept_edits" in request["offers"]
     assert not (world.project / "out.txt").exists()
     assert "alice" in world.error("wait", "--timeout", "0.1", status=124)
 

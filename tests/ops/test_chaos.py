@@ -115,6 +115,6 @@ def test_nothing_is_lost_repeated_or_left_whatever_goes_wrong(world, with_disk):
     assert set(Counter((world.project / "ran").read_text().split()).values()) == {1}
     written = {f"files/{path.name}": path.read_text() for path in (world.project / "files").iterdir()}
     assert set(written.values()) == {PADDING}
-    assert {change["path"] for change in world.json("changes")} == set(written)
+    assert {change["path"] for change in world.json("changes")} == {*written, "ran"}
     world.swarm("shutdown")
     until(lambda: not world.processes(), what=world.processes)

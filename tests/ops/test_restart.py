@@ -141,7 +141,7 @@ def test_mail_that_finds_no_key_after_a_reboot_is_read_once_on_resume(world):
 
 
 def test_a_teammate_that_was_asking_goes_on_as_it_was_after_a_reboot(world):
-    world.model.script("asker", call("Bash", command="touch made"))
+    world.model.script("asker", call("Bash", command="date > made"))
     world.swarm("start", "Go", "--mode", "acceptEdits", "--deny", "Bash(rm *)")
     world.team.spawn("asker", "Go", model="claude-haiku-5-5")
     request = world.request()

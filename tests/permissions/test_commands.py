@@ -88,6 +88,8 @@ git show HEAD
 git show HEAD:README.md
 git -C src blame a.py
 git branch -a
+git worktree list
+git --version && make --version | head -1
 """.strip().split("\n")
     + ["ls\npwd", "ls &&\npwd"]
 )
@@ -95,6 +97,12 @@ git branch -a
 UNPROVEN = (
     r"""
 rm a.txt
+git worktree add x
+git worktree prune
+pytest --version
+./git --version
+make --version all
+mkdir x
 ls > out
 ls >> out 2>&1
 ls 2>/dev/null -la >out
@@ -531,3 +539,58 @@ def test_a_deny_rule_does_not_catch_lookalikes(site, command):
 
 def test_a_denied_file_is_not_reached_by_recursion(site):
     assert [verdict(site, c, deny=DENY).outcome for c in ("grep -r x src", "rg x", "git show")] == ["ask"] * 3
+
+
+@pytest.mark.parametrize(
+    ("command", "prefix"),
+    [
+        (".venv/bin/pytest tests/a.py", ".venv/bin/pytest"),
+        ("python -m pytest", "python -m pytest"),
+        ("./.venv/bin/python3.12 -m pytest -q src", "./.venv/bin/python3.12 -m pytest"),
+        ("uv run python -m pytest -x", "uv run python -m pytest"),
+        ("CI=1 npm test", "CI=1 npm test"),
+        ("CI=1 PYTHONPATH=src pytest src/a.py::test_a 2>&1 | tail -5", "CI=1 PYTHONPATH=src pytest"),
+        ("node_modules/.bin/jest src", "node_modules/.bin/jest"),
+        ("node --test src", "node --test"),
+    ],
+)
+def test_always_suggests_a_rule_that_is_of_use_again(site, command, prefix):
+    assert (rules := verdict(site, command).rules) == (f"Bash({prefix} *)",)
+    assert verdict(site, f"{prefix} src/b.py", allow=rules).outcome == "allow"
+
+
+@pytest.mark.parametrize(
+    "command", ["CI=1 A=2 B=3 C=4 D=5 .venv/bin/pytest -p evil", ".venv/bin/pytest .env", "node --test --import ./x.js"]
+)
+def test_such_a_rule_covers_no_flag_that_runs_more_and_no_secret(site, command):
+    rules = ("Bash(CI=1 A=2 B=3 C=4 D=5 .venv/bin/pytest *)", "Bash(.venv/bin/pytest *)", "Bash(node --test *)")
+    assert verdict(site, command, allow=rules).outcome == "ask"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mkdir -p src/new/deep && touch src/new/__init__.py",
+        "cp README.md docs.md",
+        "mkdir lib && mv src/a.py src/b.py lib/",
+        "cp -r src copy",
+        "mv src/*.py odd",
+        "cd src && mv a.py c.py",
+    ],
+)
+def test_accept_edits_covers_plain_file_commands_in_the_folder(site, command):
+    assert verdict(site, command, mode="acceptEdits").outcome == "allow"
+    assert verdict(site, command).outcome == "ask"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("cp .env plain", "cp links/env plain", "cp -r keys k2", "mv keys k2", "cp ../outside.txt .", "cp a.txt ../x"),
+        *("cp a.txt links/out/x", "mv links l2", "touch .mcp.json", "mkdir .claude", "cp a.txt .git/hooks/pre-commit"),
+        *("mv .git g", "mv README.md AGENTS.md", "cp -s a.txt x", "cp -t .. a.txt", "mv frozen.txt x", "mv src x"),
+        *("mkdir d && touch d/workflows && mv d .github", "cd odd && cp * ../src", "cp a.txt src/*", "mv a.txt b && cat b"),
+    ],
+)
+def test_accept_edits_covers_no_file_command_that_an_edit_would_ask_for(site, command):
+    assert verdict(site, command, mode="acceptEdits", deny=("Edit(frozen.txt)", "Edit(src/b.py)")).outcome != "allow"

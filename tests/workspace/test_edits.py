@@ -28,7 +28,7 @@ def test_a_file_that_changed_since_it_was_read_is_not_overwritten(world):
     )
     stale, by_hand, unread = (result["content"] for result in results[4:7])
     assert re.search(r"changed by a\w{8} since", stale)
-    assert "by a command" in by_hand
+    assert "by a command that lead ran" in by_hand
     assert "have not read" in unread
     assert [(world.project / name).read_text() for name in ("shared", "by-hand", "unread")] == [
         "four\n",
@@ -94,7 +94,6 @@ def test_changes_show_who_did_what(world, edited):
     shown = world.swarm("changes", "bob", "--diff").stdout
     assert "-b\n+B" in shown
     assert "uno" not in shown
-    assert "only in a worktree" in shown
 
 
 def test_undo_takes_back_only_what_nobody_has_changed_since(world, edited):

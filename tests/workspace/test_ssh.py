@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -103,3 +104,18 @@ def test_a_remote_teammate_is_judged_there_asks_here_and_reconnects(world):
     assert "on far" in world.error("changes", "alice")
     world.swarm("shutdown")
     assert not any(process.name() == "ssh" for process in world.processes())
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_a_sandbox_on_another_machine_keeps_its_tmp_and_has_its_hosts_asked_about(world):
+    start_sshd(world)
+    world.swarm("create", "--sandbox")
+    send = "exec 3<>/dev/tcp/127.0.0.1/${http_proxy##*:}; "
+    send += "printf 'CONNECT 127.0.0.1:9 HTTP/1.0\\r\\n\\r\\n' >&3; head -1 <&3"
+    world.model.script(
+        "alice", call("Bash", command=f"echo kept > /tmp/a; {send}"), call("Bash", command=f"cat /tmp/a; {send}")
+    )
+    world.swarm("spawn", "alice", "Go", "--on", f"far:{world.project}")
+    world.team.approve(world.request().id)
+    assert "has been allowed since" in world.calls("alice", 2).results[0]["content"]
+    assert world.calls("alice", 3).results[0]["content"].startswith("kept\nHTTP/1.1 502")

@@ -222,6 +222,7 @@ class ClaudeCodeBackend(ProgramBackend):
             self.context.inbox.stir()
 
     async def _end_turn(self, hook: Hook, ending: str | SwarmError) -> Answer:
+        await self._calls.end_commands()
         self._begin_turn(hook)
         self._ending, self._stop_answer = ending, asyncio.get_running_loop().create_future()
         self.context.inbox.stir()
@@ -295,7 +296,8 @@ def claude_argv(context: ToolContext) -> list[str]:
         "env": context.workspace.owner_variables() | {TOOLS_LISTED: socket},
         "alwaysLoad": True,
     }
-    permissions = {"allow": ["mcp__swarm"], "deny": list(context.workspace.policy().deny)}
+    denied = [rule for rule in context.workspace.policy().deny if not rule.startswith("Network")]
+    permissions = {"allow": ["mcp__swarm"], "deny": denied}
     hooks = {event: [hook] for event in _HOOKS}
     documents = {
         "settings.json": {"disableAllHooks": False, "hooks": hooks, "permissions": permissions},

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import shlex
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -122,6 +122,7 @@ class CallGate:
         self._context, self._gate = context, gate
         self._before: dict[Path, str | None] = {}  # the content of files that it is about to change
         self._as_asked: dict[str, dict[str, Any]] = {}  # by the command that was run in its place
+        self._commands: list[tuple[object, AsyncExitStack]] = []  # those that are between two checkpoints
 
     async def before(self, hook: Hook) -> Answer:
         """The answer to PreToolUse. `ask` makes it prompt even where its own settings would not."""
@@ -133,6 +134,7 @@ class CallGate:
         await asyncio.to_thread(self._remember_file, access)
         if verdict.outcome != "ask":
             self._record(hook, verdict)
+        await self._checkpoint_before(hook, verdict)
         if verdict.outcome == "allow" and is_harmless:
             return {}  # Claude's own checks come next
         answer = _pre_tool_use(verdict.outcome, verdict.refusal if verdict.outcome == "deny" else verdict.reason)
@@ -162,6 +164,7 @@ class CallGate:
             verdict = await self._gate.check(ToolCall(new_id(""), hook.tool_name, hook.tool_input), action)
             self._record(hook, verdict)
             await asyncio.to_thread(self._remember_file, access)  # others may have changed it during the wait
+            await self._checkpoint_before(hook, verdict)
             answer["updatedInput"] = self._as_judged(hook, verdict)
             denial = None if verdict.outcome == "allow" else verdict.refusal
         if denial:
@@ -173,7 +176,39 @@ class CallGate:
         access, changes = access_of(self._context, hook), ""
         if isinstance(access, Writes) and access.target.real in self._before and not hook.has_failed:
             changes = await asyncio.to_thread(self._note_edit, access.target.real)
+        if isinstance(access, Runs):
+            await self._checkpoint_after(hook)
         self._ended(hook, hook.error if hook.has_failed else _result(hook), hook.has_failed, changes)
+
+    async def end_commands(self) -> None:
+        """claude does not say when one in the background ends, or that it has refused one."""
+        while self._commands:
+            await self._commands.pop()[1].aclose()
+
+    @property
+    def _workspace(self) -> LocalWorkspace:
+        assert isinstance(self._context.workspace, LocalWorkspace)  # --on is refused
+        return self._context.workspace
+
+    async def _checkpoint_before(self, hook: Hook, verdict: Verdict) -> None:
+        if not isinstance(access_of(self._context, hook), Runs) or verdict.outcome == "deny":
+            return
+        stack = AsyncExitStack()
+        if not verdict.read_only:
+            await stack.enter_async_context(self._workspace.checkpointed())
+        if verdict.outcome == "ask":  # it is not running while it waits
+            await stack.aclose()
+        else:
+            self._commands.append((hook.tool_input["command"], stack))
+
+    async def _checkpoint_after(self, hook: Hook) -> None:
+        entry = next((entry for entry in self._commands if entry[0] == hook.tool_input["command"]), None)
+        if entry is None:  # the person allowed it in the pane, at a moment that we were not told of
+            async with self._workspace.checkpointed(has_begun=True):
+                pass
+        elif not hook.tool_input.get("run_in_background"):
+            self._commands.remove(entry)
+            await entry[1].aclose()
 
     def _as_judged(self, hook: Hook, verdict: Verdict) -> dict[str, object]:
         """The proof is about plain bash. claude's own shell may be zsh, and has functions in place of grep and find."""
@@ -207,8 +242,7 @@ class CallGate:
                 self._before[access.target.real] = files.load(access.target.real)
 
     def _note_edit(self, path: Path) -> str:
-        workspace, before, after = self._context.workspace, self._before.pop(path), files.load(path)
-        assert isinstance(workspace, LocalWorkspace)  # --on is refused
+        workspace, before, after = self._workspace, self._before.pop(path), files.load(path)
         if before != after:
             workspace.log.note(workspace.edit_of(path, before, after), before, after)
             if not path.is_relative_to(workspace.roots.scratch):

@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from pathlib import Path
 
 from swarm.permissions.access import Target, Verdict
 from swarm.permissions.paths import PathJudge, is_configuration
 from swarm.permissions.rules import BadRule, Rule, escape_command, parse_rule
-from swarm.permissions.shell import git, read_only
+from swarm.permissions.shell import file_commands, git, read_only
 from swarm.permissions.shell.deny_rules import changes_its_files
 from swarm.permissions.shell.programs import PROGRAMS, Program, read_arguments
 from swarm.permissions.shell.syntax import NotPlain, Part, ReachesGuarded, Word, expand, parse_plain
@@ -22,11 +22,14 @@ _SHOWS_ONLY_NAMES = re.compile(r"(ls|git status|git branch)( .*)?|git log --onel
 _SEARCHES_FOLDERS = re.compile(r"rg( .*)?|[ef]?grep( .*)? (-\w*[rRd]|--(rec|dir|der)).*", re.DOTALL)
 # Only these are widened to other arguments. For the rest, other arguments could do something else entirely.
 _ROUTINE = re.compile(
-    r"""( (uv\ run\ |poetry\ run\ |python3?\ -m\ )? (pytest|unittest|mypy|pyright|ruff\ (check|format))
-        | (npm|pnpm|yarn|bun)\ (test|run\ [\w:-]+)
-        | (cargo|go|dotnet)\ (test|build|check|vet|clippy|fmt)
-        | git\ (add|commit)
-        | (npx\ )? (tsc|eslint|jest|vitest) ) (?=\ |$)""",
+    r"""( (\w+=[\w./:,-]*\ )*
+          ( ((uv|poetry|pdm|hatch)\ run\ )? ([\w./-]*bin/)? (python[0-9.]*\ -m\ )?
+            (pytest|unittest|mypy|pyright|ruff\ (check|format))
+          | (npm|pnpm|yarn|bun)\ (test|run\ [\w:-]+)
+          | node\ --test
+          | (cargo|go|dotnet)\ (test|build|check|vet|clippy|fmt)
+          | (npx\ |(\./)?node_modules/\.bin/)? (tsc|eslint|jest|vitest) )
+        | git\ (add|commit) ) (?=\ |$)""",
     re.VERBOSE,
 )
 # git has flags that stage what is ignored or print what is staged, and takes them abbreviated, so these are listed.
@@ -44,6 +47,7 @@ _RUNS_MORE = {
     "cargo": r"--config|-Z|-C",
     "dotnet": r"[-/]+(p|property|t|target|logger|l|e|environment)\b",
     "pytest": r"-[a-z]*[po]|--(ov|pdbc|pya|base|tx|deb)",
+    "node": r"-[rep]$|--(require|import|loader|experimental|eval|print|env-file|test-reporter|test-global|run|inspect)",
     "mypy": r"--(python-e|inst)",
     "pyright": r"--pythonpath",
     **dict.fromkeys(("npm", "pnpm", "yarn"), r"--(config\.)?(scr|node-o|she|userc|globalc|require)"),
@@ -107,6 +111,8 @@ class _Parts:
         self._gits: list[Word] = []
         self._files_may_differ = False  # an earlier part may have changed what a proof would look at
         self._folder_is_unknown = False
+        self._has_run_others = False  # than those that only read, and mkdir, touch, cp and mv
+        self._only_git = True  # no other program looks at a file
         self._why = ""  # a rule that names a part does not cover it
 
     def judge(self) -> Verdict:
@@ -128,9 +134,28 @@ class _Parts:
                 here = anywhere if part.after == "||" else there
         if self._missing:
             return Verdict("ask", "", self._why or _UNPROVEN, rules=tuple(dict.fromkeys(self._missing)))
-        return Verdict("allow", " and ".join(dict.fromkeys(self._granted_by)) or CLASSIFIER, command=self._hardened())
+        if self._granted_by:
+            return Verdict("allow", " and ".join(dict.fromkeys(self._granted_by)), command=self._hardened())
+        return Verdict("allow", CLASSIFIER, command=self._hardened(), read_only=True, only_git=self._only_git)
+
+    def _is_accepted_edit(self, part: Part, folders: set[Path]) -> bool:
+        policy = self._paths.policy
+        if policy.mode != "acceptEdits" or self._paths.is_held_read_only or self._has_run_others:
+            return False
+        if part.words[0].raw not in file_commands.FILE_COMMANDS:
+            return False
+        try:
+            for folder in folders:
+                file_commands.prove(part, folder, self._paths, is_first_change=not self._files_may_differ)
+        except NotPlain:
+            return False
+        return True
 
     def _part(self, part: Part, folders: set[Path]) -> None:
+        if self._is_accepted_edit(part, folders):
+            self._granted_by.append("mode acceptEdits")
+            self._files_may_differ = True
+            return
         try:
             looks_at_files = any([read_only.ReadOnlyProof(self._paths, folder).prove(part) for folder in folders])  # noqa: C419
         except NotPlain as error:
@@ -138,7 +163,7 @@ class _Parts:
             is_risky = isinstance(error, ReachesGuarded) or bool(_SEARCHES_FOLDERS.fullmatch(part.text))
             self._why = self._why or ("it would read a protected file" if isinstance(error, ReachesGuarded) else "")
             self._by_rule(part, folders, may_suggest=True, by_wildcard=not is_risky)
-            self._files_may_differ = True
+            self._files_may_differ = self._has_run_others = True
             self._folder_is_unknown |= part.words[0].value in _MAY_CHANGE_FOLDER
             return
         if looks_at_files and self._files_may_differ:
@@ -147,6 +172,7 @@ class _Parts:
             self._by_rule(part, folders, may_suggest=bool(_SHOWS_ONLY_NAMES.fullmatch(part.text)))
         self._gits += [word for word in part.words[:1] if word.raw == "git"]
         self._files_may_differ |= bool(part.outputs)
+        self._only_git &= not part.inputs and (part.words[0].raw == "git" or not looks_at_files)
 
     def _by_rule(self, part: Part, folders: set[Path], *, may_suggest: bool, by_wildcard: bool = True) -> None:
         """A part gets a rule of its own only if it would mean the same alone. Otherwise the whole command gets one."""
@@ -248,7 +274,8 @@ def check_arguments(rule: Rule, part: Part, folder: Path, paths: PathJudge) -> N
         texts = call.values("-m", "--message", "--author", "--trailer")
         free = [word for word in free if not word.startswith("-") and word not in texts]
         free += call.operands + call.values("-F", "--file")
-    for tool in _RUNS_MORE.keys() & words[:4]:
+    program = [os.path.basename(word) for word in dropwhile(lambda word: "=" in word, words)]
+    for tool in _RUNS_MORE.keys() & program[:5]:
         if flag := next((argument for argument in free if re.match(_RUNS_MORE[tool], argument)), None):
             raise NotPlain(f"{rule.text} does not cover {flag}")
     leaves_files = words[0] in _ONLY_READ_CONFIGURATION or (

@@ -10,6 +10,7 @@ from swarm.permissions.access import Target
 from swarm.permissions.paths import PathJudge
 from swarm.permissions.shell.programs import Invocation, Program, read_arguments
 from swarm.permissions.shell.syntax import NotPlain, ReachesGuarded
+from swarm.permissions.trust import git_environment, is_repository
 
 _SETTINGS = (
     *("core.fsmonitor=false", "core.hooksPath=/dev/null", "safe.bareRepository=explicit", "protocol.allow=never"),
@@ -54,6 +55,7 @@ _VERBS = {
     "branch": Program("none", "-arv --all --remotes --verbose --list --show-current --no-color"),
     "tag": Program("none", "-l --list"),
     "remote": Program("none"),
+    "worktree": Program("none", "-vz --porcelain --verbose"),  # only `worktree list`
 }
 _RUNS_OR_REDIRECTS = re.compile(rb"^\s*(\[\s*(filter|include)|(worktree|partialclone|promisor)\s*=)", re.I | re.M)
 
@@ -65,6 +67,10 @@ def prove(arguments: list[str], cwd: Path, paths: PathJudge) -> None:
     if not arguments or arguments[0] not in _VERBS or not paths.is_inside(cwd):
         raise NotPlain
     verb, *rest = arguments
+    if verb == "worktree":
+        if rest[:1] != ["list"]:
+            raise NotPlain
+        rest = rest[1:]
     call = read_arguments(_VERBS[verb], rest)
     top = _repository(cwd)
     for operand in call.operands:
@@ -79,7 +85,7 @@ def prove(arguments: list[str], cwd: Path, paths: PathJudge) -> None:
 def _repository(cwd: Path) -> Path:
     """The top folder, if the repository's own settings name no filter, which git has no switch to turn off."""
     top = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), None)
-    if top is None or any(name in os.environ for name in ("GIT_DIR", "GIT_WORK_TREE")):
+    if top is None or not is_repository(top) or any(name in os.environ for name in ("GIT_DIR", "GIT_WORK_TREE")):
         raise NotPlain
     try:
         own = top / ".git"
@@ -114,7 +120,11 @@ def _check_operand(operand: str, cwd: Path, top: Path, paths: PathJudge) -> None
 def _git(arguments: list[str], cwd: Path, stdin: str = "") -> str:
     command = [*_GIT, "-c", "diff.autoRefreshIndex=false", "-c", "log.follow=false", *arguments]
     try:
-        done = subprocess.run(command, cwd=cwd, input=stdin.encode(), capture_output=True, timeout=5, check=True)
+        top = _repository(cwd)  # git is not left to find it, since a command may make a nearer one at any time
+        env = git_environment(top) | {"GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top)}
+        done = subprocess.run(
+            command, cwd=cwd, env=env, input=stdin.encode(), capture_output=True, timeout=5, check=True
+        )
     except (OSError, subprocess.SubprocessError):
         raise NotPlain from None
     return os.fsdecode(done.stdout)

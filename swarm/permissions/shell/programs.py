@@ -147,6 +147,13 @@ PROGRAMS: dict[str, Program] = {
     ),
 }
 
+# With --version, these run nothing that the project chooses. pytest, yarn, pnpm, go and mvn, for example, do.
+TELL_THEIR_VERSION = (
+    *("python", "python3", "pip", "pip3", "uv", "ruff", "node", "npm", "deno", "cargo", "rustc", "ruby", "perl", "php"),
+    *("java", "javac", "gcc", "g++", "cc", "clang", "make", "cmake", "git", "bash", "docker", "curl", "jq", "psql"),
+    *("sqlite3", "find"),
+)
+
 _ADDRESS = r"(?:[0-9]+|\$|/[^/\\\[\n]*/)"
 _SUBSTITUTE = r"s/[^/\\\[\n]*/[^/\\\n]*/[gip]*"
 _SED_STEP = rf" *(?:{_ADDRESS}(?:,(?:{_ADDRESS}|\+[0-9]+))?)? *(?:[pdq=]|{_SUBSTITUTE}) *"

@@ -13,7 +13,9 @@ from swarm.permissions.paths import PathJudge
 from swarm.permissions.shell import git, programs
 from swarm.permissions.shell.programs import PROGRAMS, Invocation, Program, read_arguments
 from swarm.permissions.shell.syntax import NotPlain, Part, ReachesGuarded, expand
+from swarm_teamfiles.programs import trusted_environment
 
+_RUST = ("cargo", "rustc")
 QUICK_WALK = 500
 LONGEST_WALK = 200_000
 # Settings of the person's that would make a proven command read or run something else.
@@ -37,9 +39,13 @@ class ReadOnlyProof:
             pairs = zip(expanded, part.words[1:], strict=True)
             self._names([match for words, word in pairs for match in words if match != word.value])
             return self._looked_at_files
+        if arguments == ["--version"] and name in (*programs.TELL_THEIR_VERSION, *PROGRAMS):
+            check_program(name, self._cwd, self._paths)
+            _check_toolchain(name, self._cwd)
+            return name in _RUST
         if name not in ("find", "git", *PROGRAMS):
             raise NotPlain
-        self._check_program(name)
+        check_program(name, self._cwd, self._paths)
         if name == "find":
             self._find(arguments)
         elif name == "git":
@@ -94,13 +100,6 @@ class ReadOnlyProof:
             ):
                 raise NotPlain
 
-    def _check_program(self, name: str) -> None:
-        """A program in the project, which an agent can edit, is not the one that its name suggests."""
-        search = os.pathsep.join(os.path.join(self._cwd, folder) for folder in os.get_exec_path())
-        found = shutil.which(name, path=search)
-        if found and (self._paths.is_inside(Path(found)) or self._paths.is_inside(Path(found).resolve())):
-            raise NotPlain
-
     def _find(self, arguments: list[str]) -> None:
         count = next((i for i, word in enumerate(arguments) if word.startswith(("-", "(", "!"))), len(arguments))
         self._names(arguments[:count] or ["."])
@@ -134,7 +133,8 @@ class ReadOnlyProof:
             # It may well skip that file, as hidden or ignored. Only rg can say.
             command = ["rg", "--no-config", "--files", "--null", *_choosers(call), "--", as_given]
             try:
-                listing = subprocess.run(command, cwd=self._cwd, capture_output=True, timeout=5, check=False)
+                env = trusted_environment(os.environ)
+                listing = subprocess.run(command, cwd=self._cwd, env=env, capture_output=True, timeout=5, check=False)
             except (OSError, subprocess.TimeoutExpired):
                 raise NotPlain from None
             for path in os.fsdecode(listing.stdout).split("\0")[:-1]:
@@ -143,6 +143,23 @@ class ReadOnlyProof:
     def _refuse_if_guarded(self, path: str) -> None:
         if self._paths.is_guarded(path):
             raise ReachesGuarded
+
+
+def check_program(name: str, cwd: Path, paths: PathJudge) -> None:
+    """A program in the project, which an agent can edit, is not the one that its name suggests."""
+    search = os.pathsep.join(os.path.join(cwd, folder) for folder in os.get_exec_path())
+    found = shutil.which(name, path=search)
+    # In a worktree, the PATH names its counterpart of each folder in the project.
+    editable = [paths.roots.project] if paths.roots.project and paths.roots.project != paths.roots.cwd else []
+    for path in (Path(found), Path(found).resolve()) if found else ():
+        if paths.is_inside(path) or any(path.is_relative_to(folder) for folder in editable):
+            raise NotPlain
+
+
+def _check_toolchain(name: str, cwd: Path) -> None:
+    """rustup runs whatever toolchain the project names, which may be a folder in it."""
+    if name in _RUST and any(any(folder.glob("rust-toolchain*")) for folder in (cwd, *cwd.parents)):
+        raise NotPlain
 
 
 def _choosers(call: Invocation) -> Iterator[str]:

@@ -1,0 +1,101 @@
+"""Giving a member, or a command that swarm runs for one, a sandbox; and switching a team's on and off."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from swarm.backends import backend_of, check_options
+from swarm.config.settings import last_good_config, load_mcp_servers
+from swarm.ops.authority import require_person
+from swarm.ops.policy import policy_of
+from swarm.permissions.access import Policy, Roots
+from swarm.state.mail import post
+from swarm.workspace.git import attempt
+from swarm.workspace.sandbox.bubblewrap import check_sandbox
+from swarm.workspace.sandbox.session import Sandbox
+from swarm_mailbox.message import Message
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import USER
+from swarm_teamfiles.schema import Member, TeamFile, Worktree
+from swarm_teamfiles.store import Store
+
+_FOLLOWS_THE_PROJECT = ("make", "just", "npm", "npx", "pnpm", "yarn", "bun", "uv", "poetry", "cargo", "go")
+
+
+def own_folder(store: Store, name: str) -> Path:
+    return store.paths.root / "sandboxes" / name
+
+
+def roots_of(store: Store, member: Member, tree: Worktree | None) -> Roots:
+    team, paths = store.read(), store.paths
+    readable = [paths.outputs, paths.tasks, paths.of(member.name).transcript, paths.worktrees]
+    readable += map(Path, tree.needs if tree else ())
+    project = member.project if member.is_agent and member.project else team.cwd
+    return Roots(Path(team.cwd_of(member)), paths.home, paths.scratch, tuple(readable), Path(project))
+
+
+def sandbox_for(
+    store: Store, name: str, roots: Roots, tree: Worktree | None, policy: Callable[[], Policy] | None = None
+) -> Sandbox:
+    def tell(text: str) -> None:
+        post(store, Message(sender=name, to=USER, type="notice", text=text))
+
+    return Sandbox(own_folder(store, name), roots, policy or partial(policy_of, store, name), tree, tell)
+
+
+def turn_on(team: TeamFile) -> None:
+    for agent in team.agents:
+        check_options(agent, sandbox=True)
+    check_sandbox()
+    team.sandbox = True
+
+
+def can_turn_on(team: TeamFile) -> bool:
+    """Whether it may be offered. Nothing is known of another machine without asking it."""
+    if team.sandbox or any("sandbox" in backend_of(agent).refuses or agent.remote for agent in team.agents):
+        return False
+    with suppress(SwarmError, OSError):
+        check_sandbox()
+        return True
+    return False
+
+
+def set_sandbox(store: Store, by: Member, is_on: bool) -> None:
+    require_person(by, "switch the sandbox")
+    with store.edit() as team:
+        if is_on:
+            turn_on(team)
+        else:
+            team.sandbox = False
+
+
+def unconfined(team: TeamFile, home: Path) -> list[str]:
+    """What the person has set up to run outside the sandbox, if it seems to run files that agents can change."""
+    if not team.sandbox or team.kind == "demo":
+        return []
+    commands = {"The worktree set-up": team.worktree_setup or last_good_config(home).worktree_setup or ""}
+    with suppress(SwarmError, OSError):
+        for name, server in load_mcp_servers(Path(team.mcp_config)).items() if team.mcp_config else ():
+            commands[f"The MCP server {name}"] = shlex.join([server.command, *server.args]) if server.command else ""
+    with suppress(OSError):
+        drivers = attempt(
+            team.cwd, "config", "-z", "--get-regexp", r"^(filter|merge)\..*\.(clean|smudge|process|driver)$"
+        )
+        for key, _, command in (row.partition("\n") for row in drivers.stdout.split("\0")[:-1]):
+            commands[f"git's {key}"] = command
+    return [
+        f"{what} runs outside the sandbox, and may run files that agents can change: {command}"
+        for what, command in commands.items()
+        if _runs_project_files(command, Path(team.cwd))
+    ]
+
+
+def _runs_project_files(command: str, project: Path) -> bool:
+    words = re.findall(r"[\w./~+-]+", command.replace("$SWARM_CHECKOUT/", "./"))
+    files = (Path(project, os.path.expanduser(word)) for word in words)
+    is_named = any(file.is_relative_to(project) and os.path.isfile(file) for file in files)
+    return is_named or "-m" in words or any(word in _FOLLOWS_THE_PROJECT for word in words[:1])

@@ -1,0 +1,241 @@
+"""Deciding, before each command, what of an agent's folder and repository it may see and change."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from swarm.permissions.access import Roots, Target
+from swarm.permissions.paths import PathJudge
+from swarm.permissions.trust import repository_top
+from swarm.workspace.checkpoints import BRIEF
+from swarm.workspace.git import attempt, common_folder, git_path, hooks_folder
+from swarm.workspace.sandbox import committed, environment, mounts
+from swarm.workspace.sandbox.bubblewrap import Namespaces
+from swarm.workspace.sandbox.committed import Stamp, stamp_of
+from swarm.workspace.sandbox.guard import Guard
+from swarm.workspace.sandbox.mounts import View, existing
+from swarm.workspace.sandbox.repository import PrivateRepository
+from swarm.workspace.sandbox.scan import Findings, closed_by_rules, runs_later, scan
+from swarm_teamfiles.files import make_private_folder, replace_file
+from swarm_teamfiles.names import derived_id
+from swarm_teamfiles.programs import note_sandboxed
+from swarm_teamfiles.schema import Worktree
+
+
+@dataclass(frozen=True)
+class Needs:
+    """How one command differs from the usual."""
+
+    read_only: bool = False
+    only_git: bool = False  # see Verdict
+    readable: Sequence[Path] = ()
+    writable: Sequence[Path] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)  # which are not filtered
+
+
+@lru_cache(maxsize=32)
+def _git_places(top: Path, _config: Stamp) -> tuple[Path | None, Path | None]:
+    common = common_folder(top)
+    return common, hooks_folder(top) if common else None
+
+
+class Layout:
+    def __init__(self, own: Path, roots: Roots, tree: Worktree | None) -> None:
+        self._own, self._roots, self._tree = own, roots, tree
+        self.folder = Path(tree.path) if tree else roots.cwd
+        self.repository: PrivateRepository | None = None
+        self._made: dict[str, Stamp] = {}  # files with secret-like names that the agent's commands wrote
+        self._shown: set[str] = set()  # those, and the tracked ones
+        self.guard = Guard(self.folder, self.scan, self._is_from_git)
+
+    def use(self, paths: PathJudge) -> None:
+        """The rules as they are now."""
+        for folder in (self.folder, self._roots.scratch):
+            note_sandboxed(folder)
+        self._paths, self._protected = closed_by_rules(paths), existing(paths.policy.protected)
+        self.guard.rules = derived_id("", [rule.text for rule in self._paths.denied_by], self._paths.policy.allow)
+
+    def scan(self) -> Findings:
+        return scan(self.folder, self._paths)
+
+    def note_made(self, before: Findings, after: Findings, seconds: float) -> None:
+        """A key that a test has generated is no secret from the next test."""
+        for path in after.of_kind("secret") if seconds < BRIEF else ():
+            if path not in before.entries or path in self._shown:
+                self._made[path] = stamp_of(path)
+
+    def view(
+        self, findings: Findings, env: Mapping[str, str], needs: Needs, namespaces: Namespaces
+    ) -> tuple[View, str]:
+        """With the protected file, if any, for whose sake the repository is hidden."""
+        view = mounts.bare_view(self.folder, env, *self._own_folders(env))
+        top = repository_top(self.folder)
+        common, hooks = _git_places(top, stamp_of(git_path(top, "config"))) if top else (None, None)
+        if self._tree and view.shows(Path(self._tree.checkout)):
+            view.add("empty", self._tree.checkout)
+        others = self._reveal(view, env, needs, [top, common] if top and (top / ".git").is_file() else [top])
+        view.add("read" if needs.read_only else "write", self.folder)
+        for folder in (self._roots.scratch, *needs.writable):
+            view.add("write", folder)
+        around = scan(top, self._paths) if top and top != self.folder and view.shows(top) else findings
+        everything = Findings(others.entries | around.entries | findings.entries)
+        repositories = [Path(path).parent for path in everything.of_kind("frozen", "link") if path.endswith("/.git")]
+        denied_in_git = "" if needs.only_git else self._hide_history(view, repositories)
+        if not needs.only_git:
+            view.cover("hide", everything.of_kind("denied"))
+        hidden = self._hide_secrets(view, everything.of_kind("secret"), repositories)
+        own_sockets = namespaces.socket_names() if everything.of_kind("socket") else set()
+        view.cover("hide", (path for path in everything.of_kind("socket") if os.path.basename(path) not in own_sockets))
+        denied = [rule.fixed_start(self._roots.cwd) for rule in self._paths.denied_by if rule.names("Read")]
+        outside = [path for path in existing(denied) if not path.is_relative_to(self.folder)]
+        view.cover("hide", [*mounts.system_secrets(env), *filter(self._paths.is_guarded, outside)])
+        self._freeze(view, findings, hooks)
+        self._add_settings(view, common)
+        if self._tree and self._tree.branch and common and not denied_in_git:
+            self._add_repository(view, common, hidden)
+        return view, denied_in_git
+
+    def _own_folders(self, env: Mapping[str, str]) -> tuple[Path, Path]:
+        tmp, cache = self._own / "tmp", self._own / "cache"
+        make_private_folder(tmp)
+        if not cache.exists():
+            make_private_folder(cache)
+            if (self._roots.cwd / "Cargo.toml").exists() or (self.folder / "Cargo.toml").exists():
+                environment.seed_cargo_home(cache / "cargo", Path(env.get("CARGO_HOME") or Path.home() / ".cargo"))
+        return tmp, cache
+
+    def _reveal(self, view: View, env: Mapping[str, str], needs: Needs, repository: list[Path | None]) -> Findings:
+        """Show what a command needs of the hidden folders. Gives what is protected in that."""
+        parts = list(mounts.program_folders(env))
+        for folder in existing(self._tree.needs if self._tree else ()):
+            parts += mounts.parts_of_installation(folder, folder / "bin")
+        parts += [(path, False) for path in existing(needs.readable)]
+        parts = [(path, is_known) for path, is_known in parts if not view.shows(path)]
+        own = [path for path in self._roots.readable if path.is_relative_to(self._roots.scratch.parent)]
+        view.reveal([*(path for path, _ in parts), *filter(None, repository), *existing(own)])
+        found = Findings()
+        for path, is_known in parts:
+            if not is_known and path.is_dir() and view.shows(path) and not path.is_relative_to(self._roots.swarm_home):
+                found.entries |= scan(path, self._paths).entries
+        return Findings({path: found.entries[path] for path in found.of_kind("secret", "denied", "socket")})
+
+    def _hide_history(self, view: View, repositories: list[Path]) -> str:
+        first = ""
+        for top in repositories:
+            checkout = Path(self._tree.checkout, os.path.relpath(top, self.folder)) if self._tree else top
+            if name := committed.denied_file_in(top, checkout, self._paths):
+                view.cover("hide", existing(filter(None, [common_folder(top)])))
+                first = first or name
+        return first
+
+    def _hide_secrets(self, view: View, secrets: list[str], repositories: list[Path]) -> list[str]:
+        """A tracked file is shown as git has it. Gives those that are hidden."""
+        left = [path for path in secrets if self._made.get(path, ()) != stamp_of(path) or runs_later(path)]
+        self._shown = set(secrets) - set(left)
+        for top in sorted(repositories, reverse=True):
+            inside = [path for path in left if path.startswith(f"{top}/")]
+            for path, stand_in in committed.tracked_secrets(top, inside, self._own / "stand-ins").items():
+                left.remove(path)
+                if stand_in and view.shows(Path(path)):
+                    view.add("read", path, stand_in)
+                elif runs_later(path):
+                    view.cover("read", [path])
+                else:
+                    self._shown.add(path)
+        view.cover("hide", left)
+        return left
+
+    def _freeze(self, view: View, findings: Findings, hooks: Path | None) -> None:
+        """With what a link among them leads to, and the person's git hooks."""
+        links = [Path(path) for path in findings.of_kind("link")]
+        if hooks and hooks.is_dir():
+            links += [hooks, *(hook for hook in hooks.iterdir() if hook.is_symlink())]
+        targets = [path.resolve() for path in links if path.exists()]
+        frozen = findings.of_kind("frozen") + [str(path) for path in targets if self.folder in path.parents]
+        moved = self._moved_on_branch() if len(frozen) > 1 else ()
+        view.cover("read", (path for path in frozen if not _holds_any(path, moved)))
+        view.cover("read", (path for path in [*mounts.own_code(), *self._protected] if self.folder in path.parents))
+
+    def _moved_on_branch(self) -> list[str]:
+        """The files that the person's branch has changed since the worktree began. A rebase must write them."""
+        if not (self._tree and self._tree.branch):
+            return []
+        printed = attempt(
+            self._tree.checkout, "diff-tree", "-r", "-z", "--name-only", self._tree.start, "HEAD", "--"
+        ).stdout
+        return [f"{self.folder}/{name}" for name in printed.split("\0")[:-1]]
+
+    def _is_from_git(self, path: str) -> bool:
+        """Whether a new entry is only what a merge, or the person's own git, has checked out."""
+        if self._tree and not self._tree.branch:
+            return False
+        if self._tree:
+            return _holds_any(path, self._moved_on_branch())
+        if path.endswith("/.git") or not (top := repository_top(self.folder)):
+            return False
+        status = (
+            "--no-optional-locks",
+            "--literal-pathspecs",
+            "status",
+            "--porcelain",
+            "--ignored",
+            "-uall",
+            "--",
+            path,
+        )
+        is_tracked = bool(attempt(top, "--literal-pathspecs", "ls-files", "--", path).stdout)
+        return (is_tracked or not os.path.lexists(path)) and not attempt(top, *status).stdout
+
+    def is_being_checked_out(self) -> bool:
+        top = repository_top(self.folder)
+        return bool(top and any(git_path(top, name).exists() for name in ("index.lock", "swarm-unfinished")))
+
+    def _add_settings(self, view: View, common: Path | None) -> None:
+        """The person's settings for git and package managers, without the logins in them."""
+        files = [Path.home().resolve() / name for name in environment.SETTINGS]
+        for file in [*files, *([common / "config"] if common and view.shows(common) else [])]:
+            mount = view.mount_over(file)
+            if (
+                not file.is_file()
+                or (mount and mount.kind == "hide")
+                or self._paths.denial("Read", Target.of(file, file), by_path_only=True)
+            ):
+                continue
+            text = os.fsdecode(file.read_bytes())
+            if environment.without_logins(text) != text or not view.shows(file):
+                view.add("read", file, self._stand_in(environment.without_logins(text)))
+
+    def _stand_in(self, text: str) -> Path:
+        if not (file := self._own / "stand-ins" / derived_id("", ascii(text), length=16)).exists():
+            make_private_folder(file.parent)
+            replace_file(file, os.fsencode(text), durable=False)
+        return file
+
+    def _add_repository(self, view: View, common: Path, hidden: list[str]) -> None:
+        assert self._tree
+        self.repository = repository = self.repository or PrivateRepository(self._tree, common)
+        view.add("own", repository.place, repository.folder)
+        excluded = "".join(f"\n/{_escaped(os.path.relpath(path, self.folder))}" for path in hidden)
+        with suppress(OSError):
+            excluded = os.fsdecode((common / "info/exclude").read_bytes()) + excluded
+        view.add("read", repository.place / "info/exclude", self._stand_in(excluded))
+        for name, source in {
+            "info/attributes": common,
+            "info/sparse-checkout": repository.place,
+            "modules": repository.place,
+        }.items():
+            if (source / name).exists():
+                view.add("read", repository.place / name, source / name)
+
+
+def _escaped(name: str) -> str:
+    return "".join(
+        f"\\{character}" if character in "*?[\\ " else "?" if character == "\n" else character for character in name
+    )
+
+
+def _holds_any(entry: str, files: Sequence[str]) -> bool:
+    return any(f"{file}/".startswith(f"{entry}/") for file in files)
