@@ -46,7 +46,7 @@ from swarm_teamfiles.text import headline
 _REDIRECTED = "You were interrupted. The new message takes priority over what you were doing."
 
 
-def _workspace(store: Store, name: str, run_id: str, seen: Callable[[], Mapping[str, str]]) -> LocalWorkspace:
+def workspace_of(store: Store, name: str, run_id: str, seen: Callable[[], Mapping[str, str]]) -> LocalWorkspace:
     team, paths = store.read(), store.paths
     member = team.agent(name)
     principal = member  # whose changes these count as
@@ -87,7 +87,7 @@ class MemberRunner:
         inbox = InboxWatcher(inbox_of(store, name), history.state.bookmark)
         shutdown, tasks = ShutdownHandler(store, name, run_id), TaskRunner(store, inbox)
         tasks.may_have_open = bool(history.state.steps)  # from an earlier run
-        workspace = _workspace(store, name, run_id, lambda: history.state.seen)
+        workspace = workspace_of(store, name, run_id, lambda: history.state.seen)
         ask = Approvals(store, inbox, shutdown, reporter).ask
         hosts, self._sandbox = HostRequests(store, name, workspace, inbox, reporter), workspace.sandbox
         self._sandbox.decide = hosts.decide

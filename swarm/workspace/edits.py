@@ -178,21 +178,28 @@ class EditLog:
 
     def note_all(self, edits: Iterable[tuple[Edit, str | None, str | None]], unkept: list[Edit]) -> None:
         """For what a command has done, each with its content before and after."""
-        noted = list(unkept)
+        noted, written = list(unkept), []
         for edit, before, after in edits:
-            self._keep(edit, before, after, durable=len(noted) < _FEW)
+            written += self._keep(edit, before, after, durable=False)
             noted.append(edit)
-        if len(noted) > _FEW:
+        if len(written) > _FEW:
             os.sync()
+        elif written:
+            for path in (*written, self.folder):
+                sync_folder(path)  # which syncs a file as well
         if noted:
             append_line(self._log, b"\n".join(map(_line, noted)))
 
-    def _keep(self, edit: Edit, before: str | None, after: str | None, *, durable: bool = True) -> None:
+    def _keep(self, edit: Edit, before: str | None, after: str | None, *, durable: bool = True) -> list[Path]:
+        """Gives the snapshots that are new."""
+        written = []
         disk.make_private_folder(self.folder)
         for text, key in ((before, edit.before), (after, edit.after)):
             snapshot = self.folder / str(key)
             if text is not None and not (snapshot.exists() and digest_of_file(snapshot) == key):
                 replace_file(snapshot, files.encoded(text), durable=durable)
+                written.append(snapshot)
+        return written
 
     def _record(self, edit: Edit) -> None:
         append_line(self._log, _line(edit))

@@ -1,11 +1,17 @@
 """Where a team's files are."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 
 def swarm_home() -> Path:
-    return Path(os.environ.get("SWARM_HOME") or "~/.swarm").expanduser().resolve()
+    return _resolved(os.path.abspath(os.path.expanduser(os.environ.get("SWARM_HOME") or "~/.swarm")))
+
+
+@lru_cache(maxsize=1)
+def _resolved(path: str) -> Path:
+    return Path(path).resolve()
 
 
 def folders_up_to_git_root(folder: Path) -> list[Path]:

@@ -589,7 +589,12 @@ def test_accept_edits_covers_plain_file_commands_in_the_folder(site, command):
         *("cp .env plain", "cp links/env plain", "cp -r keys k2", "mv keys k2", "cp ../outside.txt .", "cp a.txt ../x"),
         *("cp a.txt links/out/x", "mv links l2", "touch .mcp.json", "mkdir .claude", "cp a.txt .git/hooks/pre-commit"),
         *("mv .git g", "mv README.md AGENTS.md", "cp -s a.txt x", "cp -t .. a.txt", "mv frozen.txt x", "mv src x"),
-        *("mkdir d && touch d/workflows && mv d .github", "cd odd && cp * ../src", "cp a.txt src/*", "mv a.txt b && cat b"),
+        *(
+            "mkdir d && touch d/workflows && mv d .github",
+            "cd odd && cp * ../src",
+            "cp a.txt src/*",
+            "mv a.txt b && cat b",
+        ),
     ],
 )
 def test_accept_edits_covers_no_file_command_that_an_edit_would_ask_for(site, command):

@@ -1,6 +1,7 @@
 """Deciding, before each command, what of an agent's folder and repository it may see and change."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -40,6 +41,11 @@ class Needs:
 def _git_places(top: Path, _config: Stamp) -> tuple[Path | None, Path | None]:
     common = common_folder(top)
     return common, hooks_folder(top) if common else None
+
+
+@lru_cache(maxsize=32)
+def _changed_since(checkout: Path, commit: str, _moves: object) -> list[str]:
+    return attempt(checkout, "diff-tree", "-r", "-z", "--name-only", commit, "HEAD", "--").stdout.split("\0")[:-1]
 
 
 class Layout:
@@ -163,10 +169,9 @@ class Layout:
         """The files that the person's branch has changed since the worktree began. A rebase must write them."""
         if not (self._tree and self._tree.branch):
             return []
-        printed = attempt(
-            self._tree.checkout, "diff-tree", "-r", "-z", "--name-only", self._tree.start, "HEAD", "--"
-        ).stdout
-        return [f"{self.folder}/{name}" for name in printed.split("\0")[:-1]]
+        checkout = Path(self._tree.checkout)
+        moves = stamp_of(git_path(checkout, "logs/HEAD")) or time.monotonic_ns()
+        return [f"{self.folder}/{name}" for name in _changed_since(checkout, self._tree.start, moves)]
 
     def _is_from_git(self, path: str) -> bool:
         """Whether a new entry is only what a merge, or the person's own git, has checked out."""

@@ -66,7 +66,13 @@ class View:
         self.mounts[Path(path)] = Mount(kind, Path(path), source)
 
     def mount_over(self, path: Path) -> Mount | None:
-        return next((self.mounts[step] for step in (path, *path.parents) if step in self.mounts), None)
+        while path not in self.mounts and path.name:
+            path = path.parent
+        return self.mounts.get(path)
+
+    def _below(self, folder: Path) -> list[Path]:
+        start = f"{folder}/"
+        return [path for path in self.mounts if str(path).startswith(start)]
 
     def shows(self, path: Path) -> bool:
         mount = self.mount_over(path)
@@ -76,8 +82,8 @@ class View:
         """To read. A folder that holds a hidden one stays hidden, and so does what is deliberately covered."""
         for path in sorted(paths):
             mount = self.mount_over(path)
-            holds_hidden = any(m.kind in ("empty", "own") and m.path.is_relative_to(path) for m in self.mounts.values())
-            if mount and mount.kind in ("empty", "own") and not holds_hidden:
+            holds_hidden = any(self.mounts[other].kind in ("empty", "own") for other in self._below(path))
+            if mount and mount.kind in ("empty", "own") and mount.path != path and not holds_hidden:
                 self.add("read", path)
 
     def cover(self, kind: Literal["hide", "read"], paths: Iterable[str | Path]) -> None:
@@ -87,13 +93,13 @@ class View:
                 self.add(kind, path)
 
     def words(self, *, pins_can_hide: bool) -> list[str]:
-        covers = [path for path in self.mounts if self.folder in path.parents]
+        covers = self._below(self.folder)
         if len(covers) > _MAX_COVERS:
             raise SwarmError(
                 f"The sandbox cannot cover more than {_MAX_COVERS} protected files. Deny their folder instead."
             )
         self._fix_steps_in_own_folders()
-        pins = {step for path in covers for step in path.parents if self.folder in step.parents}
+        pins = {step for path in covers for step in path.parents if len(step.parts) > len(self.folder.parts)}
         pins = {step for step in pins if (mount := self.mount_over(step)) and mount.kind == "write"}
         words = []
         if pins and pins_can_hide:
@@ -109,7 +115,7 @@ class View:
     def _fix_steps_in_own_folders(self) -> None:
         """A mount point is never reached through something that a command has left in its own folders."""
         for own in [mount for mount in self.mounts.values() if mount.kind == "own"]:
-            for name in {path.relative_to(own.path).parts[0] for path in self.mounts if own.path in path.parents}:
+            for name in {path.parts[len(own.path.parts)] for path in self._below(own.path)}:
                 assert own.source
                 step, is_folder = own.source / name, own.path / name not in self.mounts or (own.path / name).is_dir()
                 if step.is_symlink() or (step.exists() and step.is_dir() != is_folder):

@@ -139,7 +139,7 @@ class PrivateRepository:
             git(self._top, "update-ref", "--no-deref", "HEAD", head)
         git(self._top, "update-ref", *((SANDBOX_STASH, stash) if stash else ("-d", SANDBOX_STASH)))
         if (head, merging) != was:
-            git(self._top, "reset", "--quiet")
+            git(self._top, "reset", "--quiet", "--no-refresh")
             if merging:
                 replace_file(merge_head, merging)
         if state == "rebasing":

@@ -2,6 +2,8 @@
 
 import os
 import re
+import stat
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -50,7 +52,7 @@ def closed_by_rules(paths: PathJudge) -> PathJudge:
 
 @dataclass(frozen=True)
 class _Folder:
-    stamp: tuple[int, int] | None
+    stamp: tuple[int, int] | None  # its inode and last change. None if it must be read again anyway
     entries: dict[str, Kind]
     subfolders: list[str]
 
@@ -60,30 +62,68 @@ class Scanner:
         self._top, self._paths = str(top), paths
         expressions = [expression.pattern for expression in paths.denied_by.values()]
         self._may_be_denied = re.compile("|".join(expressions) or "(?!)").match
-        self._folders: dict[str, _Folder] = {}
+        self._lock = threading.Lock()
+        self._stamps: dict[bytes, tuple[int, int] | None] = {b".": None}
+        self._subfolders: dict[str, list[str]] = {}
+        self._found: dict[str, dict[str, Kind]] = {}  # by folder
 
     def scan(self) -> Findings:
-        found, known, folders, pending = Findings({}, self._may_be_denied), self._folders, {}, [self._top]
+        with self._lock:
+            for path in self._changed_folders():
+                self._update(path)
+            return Findings(
+                {path: kind for entries in self._found.values() for path, kind in entries.items()}, self._may_be_denied
+            )
+
+    def _changed_folders(self) -> list[str]:
+        """This is nearly all the work in a large project. Relative names spare the kernel a part of it."""
+        changed, top, lstat = [], os.open(self._top, os.O_PATH), os.lstat
+        try:
+            for name, known in self._stamps.items():
+                try:
+                    status = lstat(name, dir_fd=top)
+                    if (status.st_ino, status.st_ctime_ns) != known:
+                        changed.append(name)
+                except OSError:
+                    changed.append(name)
+        finally:
+            os.close(top)
+        return [os.path.normpath(f"{self._top}/{os.fsdecode(name)}") for name in changed]
+
+    def _name_of(self, path: str) -> bytes:
+        return os.fsencode(path[len(self._top) + 1 :] or ".")
+
+    def _update(self, changed: str) -> None:
+        """Read a folder again, and the folders that are new in it."""
+        pending = [changed] if self._name_of(changed) in self._stamps else []
         while pending:
             path = pending.pop()
             try:
-                status = os.lstat(path)
-                folder = known.get(path)
-                if folder is None or folder.stamp != (status.st_ino, status.st_ctime_ns):
-                    folder = self._read(path, status)
+                folder = self._read(path)
             except (FileNotFoundError, NotADirectoryError):
-                continue
+                folder = _Folder(None, {}, [])
             except OSError:  # what cannot be looked into cannot be vouched for, and its owner could open it again
-                found.entries[path] = "secret"
-                continue
-            folders[path] = folder
+                folder = _Folder(None, {path: "secret"}, [])
+            before = set(self._subfolders.get(path, ()))
+            for gone in before.difference(folder.subfolders):
+                self._forget(gone)
+            pending += [subfolder for subfolder in folder.subfolders if subfolder not in before]
+            self._stamps[self._name_of(path)], self._subfolders[path] = folder.stamp, folder.subfolders
+            self._found.pop(path, None)
             if folder.entries:
-                found.entries |= folder.entries
-            pending += folder.subfolders
-        self._folders = folders
-        return found
+                self._found[path] = folder.entries
 
-    def _read(self, path: str, status: os.stat_result) -> _Folder:
+    def _forget(self, gone: str) -> None:
+        pending = [gone]
+        while pending:
+            path = pending.pop()
+            self._stamps.pop(self._name_of(path), None)
+            self._found.pop(path, None)
+            pending += self._subfolders.pop(path, ())
+
+    def _read(self, path: str) -> _Folder:
+        if not stat.S_ISDIR((status := os.lstat(path)).st_mode):
+            raise NotADirectoryError
         margin = _UNSETTLED if status.st_ctime_ns % 1_000_000 else 2_000_000_000  # some file systems count in seconds
         is_settled = time.time_ns() - status.st_ctime_ns > margin
         with os.scandir(path) as listing:
