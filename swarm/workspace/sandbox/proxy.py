@@ -137,10 +137,16 @@ def _destination(request: h11.Request) -> tuple[SplitResult, str, int]:
 
 def _upstream_for(host: str, is_tunnel: bool) -> SplitResult | None:
     """The person's own proxy, if they have one for this host."""
-    address = urllib.request.getproxies().get("https" if is_tunnel else "http")
+    proxies = urllib.request.getproxies()
+    address = proxies.get("https" if is_tunnel else "http") or proxies.get("all")
     if not address or urllib.request.proxy_bypass(host):
         return None
-    return urlsplit(address if "://" in address else f"http://{address}")
+    upstream = urlsplit(address if "://" in address else f"http://{address}")
+    if upstream.scheme != "http":
+        raise _Refused(
+            "502 Bad Gateway", f"it can go on only through an http:// proxy, and the person's is {upstream.scheme}."
+        )
+    return upstream
 
 
 def _rewritten(request: h11.Request, url: SplitResult, host: str, port: int, upstream: SplitResult | None) -> bytes:
