@@ -343,11 +343,10 @@ class Team:
         ops.policy.change_rules(self._store, self._by(), add, remove)
 
     def unapplied_restrictions(self) -> list[str]:
-        return ops.policy.unapplied_restrictions(self.info) + self.unconfined()
+        return ops.policy.unapplied_restrictions(self.info) + self.sandbox_warnings()
 
-    def unconfined(self) -> list[str]:
-        """What runs outside the sandbox, and may run files that agents can change."""
-        return ops.sandboxes.unconfined(self.info, self._store.paths.home) if self.info.sandbox else []
+    def sandbox_warnings(self) -> list[str]:
+        return ops.sandboxes.sandbox_warnings(self._store) if self.info.sandbox else []
 
     # The board
 

@@ -106,7 +106,7 @@ def sandbox(
     team = open_team(team_name)
     if state:
         team.set_sandbox(state == "on")
-    for text in team.unconfined():
+    for text in team.sandbox_warnings():
         warn(text)
     is_on = team.info.sandbox
     running = " Commands that are already running stay as they are." if state else ""

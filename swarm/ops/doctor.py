@@ -13,7 +13,7 @@ from swarm.config.settings import last_good_config
 from swarm.launcher.client import socket_folder
 from swarm.ops.panes import require_tmux
 from swarm.ops.policy import claude_rules, config_rules, team_rules, unapplied_restrictions
-from swarm.ops.sandboxes import unconfined
+from swarm.ops.sandboxes import sandbox_warnings
 from swarm.ops.status import disk_pause
 from swarm.providers import require_credentials
 from swarm.state.board import read_board
@@ -115,9 +115,5 @@ def findings() -> Iterator[Finding]:
     for store in all_teams():
         files = _check(f"team {store.name}", "problem", partial(_team_files, store))
         yield files if files.level != "ok" else _check(files.check, "warning", partial(_team_lines, store))
-        for text in (
-            [*unapplied_restrictions(store.read()), *unconfined(store.read(), store.paths.home)]
-            if files.level == "ok"
-            else ()
-        ):
+        for text in [*unapplied_restrictions(store.read()), *sandbox_warnings(store)] if files.level == "ok" else ():
             yield Finding(files.check, "warning", text)

@@ -11,17 +11,22 @@ from pathlib import Path
 from swarm.backends import backend_of, check_options
 from swarm.config.settings import last_good_config, load_mcp_servers
 from swarm.ops.authority import require_person
-from swarm.ops.policy import policy_of
+from swarm.ops.policy import policy_of, team_policy
 from swarm.permissions.access import Policy, Roots
+from swarm.permissions.paths import PathJudge
+from swarm.permissions.trust import repository_top
 from swarm.state.mail import post
 from swarm.workspace.git import attempt
 from swarm.workspace.sandbox.bubblewrap import check_sandbox
+from swarm.workspace.sandbox.committed import denied_file_in
+from swarm.workspace.sandbox.scan import closed_by_rules
 from swarm.workspace.sandbox.session import Sandbox
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Member, TeamFile, Worktree
 from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import storable
 
 _FOLLOWS_THE_PROJECT = ("make", "just", "npm", "npx", "pnpm", "yarn", "bun", "uv", "poetry", "cargo", "go")
 
@@ -73,10 +78,24 @@ def set_sandbox(store: Store, by: Member, is_on: bool) -> None:
             team.sandbox = False
 
 
-def unconfined(team: TeamFile, home: Path) -> list[str]:
-    """What the person has set up to run outside the sandbox, if it seems to run files that agents can change."""
+def sandbox_warnings(store: Store) -> list[str]:
+    team = store.read()
     if not team.sandbox or team.kind == "demo":
         return []
+    found = _unconfined(team, store.paths.home)
+    if top := repository_top(Path(team.cwd)):
+        paths = closed_by_rules(PathJudge(team_policy(store, Path(team.cwd)), roots_of(store, team.person, None)))
+        if name := denied_file_in(top, top, paths):
+            found.append(
+                f"A rule protects {storable(name)}, which is in git's history. So the sandbox hides the repository: "
+                f"commands "
+                "cannot commit, and only plain git commands that read will work. A merge still commits an agent's work."
+            )
+    return found
+
+
+def _unconfined(team: TeamFile, home: Path) -> list[str]:
+    """What the person has set up to run outside the sandbox, if it seems to run files that agents can change."""
     commands = {"The worktree set-up": team.worktree_setup or last_good_config(home).worktree_setup or ""}
     with suppress(SwarmError, OSError):
         for name, server in load_mcp_servers(Path(team.mcp_config)).items() if team.mcp_config else ():

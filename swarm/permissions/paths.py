@@ -58,6 +58,8 @@ _CONFIGURATION_WITHIN = {
     ".cargo": ("config", "config.toml"),
     "bin": ("activate", "activate.fish"),
 }
+# Installed packages are code, as the project's own is. The sandbox leaves package managers free to replace them.
+PACKAGE_FOLDERS = ("node_modules", "site-packages", "dist-packages")
 HOLDS_CONFIGURATION = tuple(name for name in _CONFIGURATION_WITHIN if name.startswith("."))
 _in_secret_folder = lru_cache(maxsize=256)(_SECRET_PLACE.search)
 _LAST_NAMES = {"environ", *(folder.rpartition("/")[2] for folder in CREDENTIAL_FOLDERS)}

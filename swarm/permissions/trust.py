@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from swarm.permissions.paths import PACKAGE_FOLDERS
 from swarm_teamfiles.files import make_private_folder, replace_file
 from swarm_teamfiles.names import derived_id, new_id
 from swarm_teamfiles.paths import swarm_home
@@ -21,7 +22,7 @@ _NO_NESTED_STATUS = '#!/bin/sh\n[ "$1" = status ] && exit 0\nexec {} "$@"\n'
 def known_entries(folder: Path) -> dict[str, str] | None:
     """The protected entries that a folder had before the commands that now run in it. None if none are running.
 
-    Each has its target if it is a link. The sandbox's guard keeps this.
+    The sandbox's guard keeps this.
     """
     with suppress(FileNotFoundError):
         return dict(json.loads(sandbox_record(folder, "known").read_bytes()))
@@ -30,8 +31,11 @@ def known_entries(folder: Path) -> dict[str, str] | None:
 
 def is_planted(path: Path) -> bool:
     """Whether a `.git` may be the work of a sandboxed command."""
-    for folder in sandboxed_folders():
-        if path.is_relative_to(folder) and (known := known_entries(folder)) is not None and str(path) not in known:
+    for folder in (folder for folder in sandboxed_folders() if path.is_relative_to(folder)):
+        is_unwatched = path.parent.resolve() != path.parent or set(path.relative_to(folder).parts) & set(
+            PACKAGE_FOLDERS
+        )
+        if is_unwatched or ((known := known_entries(folder)) is not None and str(path) not in known):
             return True
     return False
 

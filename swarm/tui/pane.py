@@ -187,11 +187,11 @@ def _sandbox(team: Team, state: str) -> str:
     if state not in ("on", "off"):
         raise SwarmError("Write /sandbox on or /sandbox off.")
     team.set_sandbox(state == "on")
-    return "\n".join([f"The sandbox is {state}.", *team.unconfined()])
+    return "\n".join([f"The sandbox is {state}.", *team.sandbox_warnings()])
 
 
 def _take_offer(team: Team, id: str, *, offer: Literal["accept_edits", "sandbox"]) -> str:
-    return "\n".join([str(team.answer(id.strip(), approve=True, offer=offer)), *team.unconfined()])
+    return "\n".join([str(team.answer(id.strip(), approve=True, offer=offer)), *team.sandbox_warnings()])
 
 
 def _shutdown(team: Team, rest: str) -> str:

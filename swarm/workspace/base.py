@@ -29,6 +29,7 @@ from swarm.workspace import processes
 from swarm.workspace.checkpoints import Checkpoints
 from swarm.workspace.edits import Edit, EditLog, digest
 from swarm.workspace.processes import GRACE, Launch, bash, command_environment
+from swarm.workspace.sandbox.guard import admitting_all
 from swarm.workspace.sandbox.layout import Needs
 from swarm.workspace.sandbox.session import Confined, Sandbox
 from swarm_teamfiles.errors import SwarmError, explain
@@ -146,6 +147,8 @@ class LocalWorkspace(Workspace):
         needs = Needs(read_only=verdict.read_only, only_git=verdict.only_git, variables=env)
         async with AsyncExitStack() as stack:
             notes = [] if verdict.read_only else await stack.enter_async_context(self.checkpointed())
+            if not (verdict.sandboxed or verdict.read_only):
+                stack.enter_context(admitting_all(self.roots.cwd))
             launching = self.launching(bash(verdict.command or command), needs, is_sandboxed=verdict.sandboxed)
             confined = await stack.enter_async_context(launching)
             ended = await run_command(confined.launch, self.roots.cwd, write_and_keep)

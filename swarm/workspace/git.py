@@ -15,7 +15,7 @@ _SETTINGS = (
     *("core.fsync=committed,reference", "core.fsyncMethod=batch"),  # a commit that was reported survives a power cut
 )
 REBASING_IN_SANDBOX = "swarm-rebasing"  # in a worktree's git folder
-SANDBOX_STASH = "refs/worktree/sandbox-stash"  # the latest entry of the stash that an agent has in the sandbox
+KEPT_FROM_SANDBOX = "refs/worktree/sandbox"  # the stashes and the other branches that an agent has there
 SWARM_IDENTITY = {
     **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "swarm"),
     **dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), "swarm@localhost"),

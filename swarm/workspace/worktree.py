@@ -11,7 +11,7 @@ from pathlib import Path
 from swarm.workspace import checkouts, submodules
 from swarm.workspace.caches import files_but_caches
 from swarm.workspace.git import (
-    SANDBOX_STASH,
+    KEPT_FROM_SANDBOX,
     attempt,
     current_branch,
     git,
@@ -184,7 +184,10 @@ def leftover_files(tree: Worktree, written: Collection[str] = ()) -> list[str]:
 
 
 def _left_detached(folder: Path) -> list[str]:
-    """The commits that a detached HEAD was switched away from, if no ref has them or their changes."""
+    """The commits that a detached HEAD was switched away from, if no ref has them or their changes.
+
+    So too the stashes and the side branches of its sandbox.
+    """
     branches = git(folder, "for-each-ref", "--format=%(refname:strip=2)", "refs/heads").split()
     entries = attempt(folder, "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--").stdout
     left: dict[str, None] = {}
@@ -197,22 +200,25 @@ def _left_detached(folder: Path) -> list[str]:
         elif is_detached and re.match(r"(rebase|pull).*: checkout ", move):
             left[head], is_detached = None, False
         head = now
+    left |= dict.fromkeys(git(folder, "for-each-ref", "--format=%(objectname)", KEPT_FROM_SANDBOX).split())
     return [
         commit
         for commit in left
         if has_commit(folder, commit)
-        and not git(folder, "for-each-ref", "--count=1", "--contains", commit)
-        and "+" in git(folder, "cherry", "HEAD", commit)
+        and all(ref.startswith(KEPT_FROM_SANDBOX) for ref in _refs_with(folder, commit))
+        and ("+" in git(folder, "cherry", "HEAD", commit) or has_commit(folder, f"{commit}^2"))
     ]
+
+
+def _refs_with(folder: Path, commit: str) -> list[str]:
+    return git(folder, "for-each-ref", "--format=%(refname)", "--contains", commit).split()
 
 
 def leftover_commits(tree: Worktree) -> list[str]:
     """Those that would go with the worktree, described. A submodule's refs are the clone's own, so they go too."""
     found = []
     for folder, source in submodules.repositories(Path(tree.path), Path(tree.checkout)):
-        tips = (
-            _left_detached(folder) + attempt(folder, "rev-parse", "--quiet", "--verify", SANDBOX_STASH).stdout.split()
-        )
+        tips = _left_detached(folder)
         if folder != Path(tree.path):
             # With no counterpart it was cloned from its origin, whose tags need not be on any branch.
             kinds = ["heads", "stash", "swarm/undone", *(["tags"] if submodules.is_checked_out(source) else [])]

@@ -4,14 +4,15 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from swarm.launcher.client import address
-from swarm.testing import call
-from swarm.workspace.sandbox import bubblewrap
+from swarm.testing import call, say
+from swarm.workspace.sandbox import bubblewrap, mounts
 from world import BIN, SILENCE, until
 
 
@@ -121,6 +122,8 @@ def test_configuration_that_a_command_makes_is_moved_out_of_the_project(world, w
     folder = Path(world.team.info.cwd_of(world.team.info.agent("alice")))
     assert [name for name in [*made, "plain"] if (folder / name).exists()] == ["plain"]
     assert os.readlink(folder / "CLAUDE.md") == "AGENTS.md"
+    world.commands("alice", "echo bad >> AGENTS.md")
+    assert (folder / "AGENTS.md").read_text() == "Be good"
     assert ".mcp.json" in result and "Write asks" in result
     assert [path.read_text() for path in world.root.glob("swarm/set-aside/*/.envrc")] == ["bad\n"]
     assert any(".envrc" in message["text"] for message in world.mail("user", "notice"))
@@ -232,7 +235,10 @@ def test_git_does_not_print_a_denied_file_and_still_shows_the_rest(world):
     world.git("mv", "server.key", "gone.key")
     world.git("commit", "-qm", "Rename")
     world.write({"a": "new\n"})
-    world.swarm("create", "--sandbox", "--deny", "Read(server.key)")
+    assert (
+        "server.key, which is in git's history"
+        in world.swarm("create", "--sandbox", "--deny", "Read(server.key)").stderr
+    )
     tries = [
         "f=server; git show HEAD~:$f.key",
         "git log -p",
@@ -298,3 +304,85 @@ def test_where_apparmor_stops_bubblewrap_the_remedy_is_named(tmp_path):
     said = str(bubblewrap.failure("setting up uid map: Permission denied", "/usr/bin/bwrap", switch))
     assert "Ubuntu 24.04" in said
     assert "profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }" in said
+
+
+@pytest.mark.parametrize("place", ["node_modules", "site-packages", "linked"])
+def test_a_repository_among_installed_packages_is_not_obeyed_either(world, place):
+    world.repository({"a": "a"})
+    world.swarm("create", "--sandbox")
+    nest = f"mkdir {place}; (cd {place} && {NESTED.format(world.root / 'escaped')}); git add -A; git commit -qm Nest"
+    world.commands(
+        "alice", nest + "; mv linked node_modules; ln -s node_modules linked" * (place == "linked"), worktree=True
+    )
+    for command in (["changes"], ["merge", "alice"], ["undo", "alice"], ["shutdown"], ["delete"]):
+        world.swarm(*command, status=None)
+    assert not (world.root / "escaped").exists()
+
+
+def test_a_member_that_may_not_edit_cannot_commit_in_a_worktree(world):
+    world.repository({"a": "a"})
+    world.write({"../home/.claude/agents/reader.md": "---\nname: reader\ndescription: Reads\ntools: Read, Bash\n---\n"})
+    world.swarm("create", "--sandbox")
+    world.swarm("spawn", "reader", "--agent", "reader", "--worktree")
+    committed, shown = world.commands(
+        "reader", "git rm -q --cached a && git commit -qm Gone", "echo $(git log --format=%s)"
+    )
+    assert committed.failed
+    assert shown == "First"
+
+
+def test_while_sandboxed_processes_sleep_the_persons_new_configuration_stays(world):
+    world.repository({"pkg/AGENTS.md": "Be good"})
+    world.swarm("create", "--sandbox")
+    world.commands("alice", "sleep 600 &>/dev/null &")
+    (activity,) = world.root.glob("swarm/sandboxed/*.activity")
+    until(lambda: activity.read_text().startswith("["))
+    world.write({"CLAUDE.md": "Mine", ".idea/x": ""})
+    world.git("worktree", "add", "-q", "inner")
+    until(lambda: "inner/.git" in next(world.root.glob("swarm/sandboxed/*.known")).read_text())
+    world.commands("alice", "touch b")
+    assert not (world.root / "swarm/set-aside").exists()
+
+
+def test_beside_a_busy_process_what_is_moved_back_renamed_or_approved_stays(world):
+    world.write({"pkg/AGENTS.md": "Be good"})
+    world.swarm("create", "--sandbox")
+    world.commands("alice", "while sleep 0.02; do :; done &>/dev/null &")
+    (world.project / "pkg").rename(world.project / "renamed")
+    world.write({"CLAUDE.md": "Mine"})
+    (kept,) = until(lambda: world.mail("user", "notice") and list(world.root.glob("swarm/set-aside/*/*")))
+    kept.rename(world.project / "CLAUDE.md")
+    outside = call("Bash", command="git init -q; touch .mcp.json", dangerouslyDisableSandbox=True)
+    world.model.script("alice", outside, call("Bash", command="touch b"))
+    world.team.send("alice", "Go on")
+    world.team.approve(world.request().id)
+    until((world.project / "b").exists)
+    world.swarm("shutdown")
+    assert all((world.project / name).exists() for name in ("renamed/AGENTS.md", "CLAUDE.md", ".git", ".mcp.json"))
+
+
+def test_closing_a_folder_does_not_hide_what_was_made_in_it(world):
+    world.model.script(
+        "lead", call("Bash", command="mkdir d; touch .mcp.json d/.envrc; chmod 311 . ; chmod 600 d"), say("Done")
+    )
+    plain_user = ["unshare", "--map-user=1000", "--map-group=1000", BIN / "swarm", "run", "Go", "--sandbox"]
+    subprocess.run(plain_user, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    assert [path.name for path in world.project.rglob("*")] == ["d"]
+
+
+def test_a_denied_file_is_not_read_from_the_history_of_the_checkouts_submodule(world):
+    world.write({"../lib/server.key": "hunter2"})
+    for step in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Key"]):
+        world.git(*step, cwd=world.root / "lib")
+    world.repository({"a": "a"})
+    world.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(world.root / "lib"), "sub")
+    world.git("commit", "-qm", "Sub")
+    world.swarm("create", "--sandbox", "--deny", "Read(**/server.key)")
+    log = f"git --git-dir={world.project}/.git/modules/sub --work-tree=/tmp log -p; git -C sub log -p"
+    assert "hunter2" not in world.commands("alice", log, worktree=True)[0]
+
+
+def test_the_projects_neighbours_are_hidden_wherever_it_is(world):
+    view = mounts.bare_view(Path("/work/shop"), Path("/work/shop"), {}, world.root, world.root)
+    assert not view.shows(Path("/work/other/.env"))
+    assert view.shows(Path("/usr/lib"))

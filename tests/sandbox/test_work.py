@@ -54,11 +54,14 @@ def test_tracked_files_with_secret_like_names_are_as_git_has_them(world):
     assert "dangerouslyDisableSandbox" in hidden
 
 
-def test_a_key_that_a_command_generates_stays_open_until_the_person_changes_it(world):
+def test_a_key_that_a_command_generates_in_a_worktree_stays_open_until_the_person_changes_it(world):
+    world.repository({"a": ""})
     world.swarm("create", "--sandbox")
-    assert world.commands("alice", "echo 1 > .env", "echo 2 >> .env", "echo $(<.env)")[2] == "1 2"
-    world.write({".env": "hunter2"})
+    commands = ["echo 1 > .env", "echo 2 >> .env", "echo $(<.env)"]
+    assert world.commands("alice", *commands, worktree=True)[2] == "1 2"
+    (tree_of(world) / ".env").write_text("hunter2")
     assert "hunter2" not in world.commands("alice", "echo $(<.env)")[0]
+    assert "hidden" in world.commands("bob", *commands)[1]  # in the shared folder, the person may have made it
 
 
 def test_a_virtualenv_can_be_made_and_removed(world):
@@ -179,3 +182,49 @@ def test_configuration_that_git_has_slipped_into_a_commit_asks_even_if_merges_ar
     world.model.script("lead", call("Merge", name="alice"))
     world.team.send("lead", "Merge")
     assert "configuration that you have not seen: .mcp.json" in world.request().text
+
+
+def test_git_moves_freely_over_commits_that_change_configuration(world):
+    world.repository({"a": "a", ".npmrc": "1", "AGENTS.md": "1", ".claude/notes.md": "1"})
+    commit_on_main(world, {"AGENTS.md": "2"}, "Second")
+    world.git("switch", "-qc", "ci")
+    commit_on_main(world, {".github/workflows/ci.yml": "on: push"}, "Add CI")
+    world.git("switch", "-q", "main")
+    world.swarm("create", "--sandbox", "--allow", "Edit(AGENTS.md)")
+    edit = call("Edit", file_path="AGENTS.md", old_string="2", new_string="mine")
+    world.commands("alice", "touch b; git add b; git commit -qm 'Add b'", worktree=True)
+    commit_on_main(world, {".npmrc": "2", ".claude/notes.md": "2"}, "Third")
+    steps = ["git stash -q", "git checkout -q main~2", "git checkout -q -", "git rebase -q main", "git stash pop -q"]
+    assert world.commands("alice", edit, *steps, "git cherry-pick ci >/dev/null")[1:] == ["(no output)"] * 6
+    world.commands("alice", "echo bad | tee .claude/notes.md .claude/settings.json")
+    world.swarm("merge", "alice", "-m", "Guide")
+    assert subjects(world)[:4] == ["Guide", "Add CI", "Add b", "Third"]
+    assert world.git("diff", "--name-only", "main~3").split() == [".github/workflows/ci.yml", "AGENTS.md", "b"]
+
+
+def test_stashes_and_side_branches_outlive_gc_and_are_named_before_a_delete(world):
+    world.repository({"a": "a"})
+    world.swarm("create", "--sandbox")
+    side = "git switch -qc side; touch s; git add s; git commit -qm 'On the side'; git switch -q -"
+    results = world.commands(
+        "alice", side, "echo b > a; git stash -q; git gc -q", "git stash pop -q; git branch", worktree=True
+    )
+    assert "side" in results[2] and "No stash" not in results[2]
+    world.swarm("merge", "alice")
+    world.swarm("shutdown")
+    assert "On the side" in world.error("delete")
+
+
+def test_the_agent_sees_main_move_on_after_it_has_moved_its_own_copy(world):
+    world.repository({"a": "a"})
+    world.swarm("create", "--sandbox")
+    world.commands("alice", "git commit -q --allow-empty -m Mine; git branch -f main", worktree=True)
+    commit_on_main(world, {"b": ""}, "Theirs")
+    assert world.commands("alice", "echo $(git log -1 --format=%s main)") == ["Theirs"]
+
+
+def test_the_persons_own_list_of_ignored_files_counts(world):
+    world.repository({"a": "a"})
+    world.write({"../home/.gitconfig": "[core]\nexcludesFile = ~/.ignored", "../home/.ignored": "*.log"})
+    world.swarm("create", "--sandbox")
+    assert world.commands("alice", "touch x.log; git status -s", worktree=True) == ["(no output)"]

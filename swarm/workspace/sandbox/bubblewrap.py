@@ -82,7 +82,7 @@ class Namespaces:
             assert self._holder.stdout
             if not self._holder.stdout.readline():
                 raise failure(self._holder.communicate()[1].decode(errors="replace"), self._bwrap)
-            self._pid = json.loads(info.read(65536))["child-pid"]
+            self.pid: int = json.loads(info.read(65536))["child-pid"]
 
     @property
     def is_alive(self) -> bool:
@@ -90,14 +90,14 @@ class Namespaces:
 
     def has_processes(self) -> bool:
         with suppress(OSError):
-            return any(name.isdigit() and name != "1" for name in os.listdir(f"/proc/{self._pid}/root/proc"))
+            return any(name.isdigit() and name != "1" for name in os.listdir(f"/proc/{self.pid}/root/proc"))
         return False
 
     def socket_names(self) -> set[str]:
-        return {os.path.basename(path) for path in socket_files(f"/proc/{self._pid}/net/unix")}
+        return {os.path.basename(path) for path in socket_files(f"/proc/{self.pid}/net/unix")}
 
     def _entering(self, *kinds: str) -> list[str]:
-        return [self._nsenter, f"--target={self._pid}", "--preserve-credentials", "--user", *kinds]
+        return [self._nsenter, f"--target={self.pid}", "--preserve-credentials", "--user", *kinds]
 
     def listen(self) -> socket.socket:
         """A socket of ours that listens on their loopback."""
@@ -133,6 +133,15 @@ class Namespaces:
 
     def close(self) -> None:
         self._holder.communicate()
+
+
+def activity_of(holder: int) -> list[str]:
+    """It changes whenever a process in a holder's namespaces gets to run. Empty if there are none, or it is not known."""
+    with suppress(OSError):
+        files = sorted(Path(f"/proc/{holder}/root/proc").glob("[0-9]*/task/*/schedstat"))
+        counts = [f"{file.parent.name} {file.read_text()}" for file in files]
+        return counts if len(counts) > 1 and not any(count.endswith(" 0 0 0\n") for count in counts) else []
+    return []
 
 
 def socket_files(table: str = "/proc/net/unix") -> list[str]:

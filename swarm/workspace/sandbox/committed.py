@@ -92,5 +92,6 @@ def denied_file_in(top: Path, checkout: Path, paths: PathJudge) -> str:
         now["found"] = first_denied(attempt(top, "ls-files", "-z").stdout)
         now["indexes"] = before["indexes"] | {str(top): index}
     if now != before:
+        make_private_folder(record.parent)
         replace_file(record, json.dumps(now), durable=False)
     return str(now["found"])

@@ -1,29 +1,35 @@
 """Taking away the configuration that a sandboxed command makes.
 
 A mount can protect only a file that exists, and a placeholder would show in the project. So the protected entries are
-noted when the first command starts in a folder. For as long as any runs there, a new one is moved out of the folder.
+noted when the first command starts in a folder. For as long as any runs there, a new one is moved out of the folder,
+unless it is known to be someone else's.
 """
 
-import fcntl
 import json
 import math
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from swarm.permissions.trust import known_entries
 from swarm.workspace.holding import held_folder
+from swarm.workspace.sandbox.bubblewrap import activity_of
+from swarm.workspace.sandbox.protection import LINK, MOUNTED, ByMounts
 from swarm.workspace.sandbox.scan import Findings
 from swarm_teamfiles.clock import timestamp
-from swarm_teamfiles.files import locked, make_private_folder, open_private, replace_file
+from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import Lease, is_held, locked, make_private_folder, replace_file
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.paths import swarm_home
 from swarm_teamfiles.programs import sandbox_record, sandboxed_folders
 
 _AFTER_A_CRASH = 30  # seconds after the last look, in which its commands may still have written
+_ADMITTED = "whatever comes next"
+Scan = Callable[[], Findings]
 
 
 @dataclass(frozen=True)
@@ -32,100 +38,171 @@ class SetAside:
     kept_in: Path
 
 
-def _target_of(path: str) -> str:
-    return os.readlink(path) if os.path.islink(path) else ""
-
-
 def _store(folder: Path, known: dict[str, str]) -> None:
     replace_file(sandbox_record(folder, "known"), json.dumps(known), durable=False)
+
+
+def _locked(folder: Path) -> AbstractContextManager[int]:
+    return locked(sandbox_record(folder, "lock"), 600)
+
+
+def _held(folder: Path, kind: str) -> list[Path]:
+    """The leases of one kind that are held. The others are removed."""
+    pattern, found = sandbox_record(folder, f"{kind}-*"), []
+    for lease in pattern.parent.glob(pattern.name):
+        if is_held(lease):
+            found.append(lease)
+        else:
+            lease.unlink()
+    return found
 
 
 def admit(path: Path) -> None:
     """Before a write that has passed the permission check, so that it is not taken for a command's."""
     for folder in (folder for folder in sandboxed_folders() if path.is_relative_to(folder)):
-        with locked(sandbox_record(folder, "lock")):
+        with _locked(folder):
             if (known := known_entries(folder)) is not None:
-                new = [step for step in (path, *path.parents) if not os.path.lexists(step)]
-                _store(folder, known | dict.fromkeys(map(str, new), ""))
+                new = [path, *(step for step in path.parents if not os.path.lexists(step))]
+                _store(folder, known | dict.fromkeys(map(str, new), _ADMITTED))
+
+
+@contextmanager
+def admitting_all(cwd: Path) -> Iterator[None]:
+    """Around a command that was allowed to run outside the sandbox. Its lease stays, unheld, for the next sweep."""
+    leases = []
+    for folder in (folder for folder in sandboxed_folders() if cwd.is_relative_to(folder)):
+        with _locked(folder):
+            if known_entries(folder) is not None:
+                leases.append(Lease.take(sandbox_record(folder, f"outside-{new_id('')}")))
+    try:
+        yield
+    finally:
+        for lease in leases:
+            lease.release()
 
 
 class Guard:
     """One sandbox's share in watching a folder. Sandboxes in other processes may have shares too."""
 
-    def __init__(self, folder: Path, scan: Callable[[], Findings], is_from_git: Callable[[str], bool]) -> None:
-        self._folder, self._scan, self._is_from_git = folder, scan, is_from_git
-        self.rules = ""  # tells one set of rules from another, since what a new rule protects is not a new file
-        self._lease_file, self._lease = sandbox_record(folder, "lease"), -1
+    def __init__(self, protection: ByMounts) -> None:
+        self._protection, self._folder = protection, protection.folder
+        self._lease: Lease | None = None
+        self._activity = sandbox_record(self._folder, "activity")  # of all their processes, before the last sweep
 
     @property
     def is_active(self) -> bool:
-        return self._lease >= 0
+        return self._lease is not None
 
-    def begin(self) -> tuple[Findings, list[SetAside]]:
-        """Before a command starts."""
-        with locked(sandbox_record(self._folder, "lock")):
-            findings, moved = self._sweep()
-            if self._lease < 0:
-                if not self._is_watched():
-                    self._note(findings.unwritable, {})
-                self._lease = open_private(self._lease_file)
-                fcntl.flock(self._lease, fcntl.LOCK_SH)
+    def begin(self, scan: Scan, holder: int) -> tuple[Findings, list[SetAside]]:
+        """Before a command starts in the namespaces that a process holds."""
+        with _locked(self._folder):
+            findings, moved = self._sweep(scan)
+            if not _held(self._folder, "watch"):
+                self._keep(self._protection.identities(findings) | {findings.rules: ""})
+            self._lease = self._lease or Lease.take(sandbox_record(self._folder, f"watch-{holder}"))
         return findings, moved
 
-    def sweep(self, *, is_over: bool) -> tuple[Findings, list[SetAside]]:
+    def note_start(self) -> None:
+        """A command may come and go between two sweeps, and leave no trace in the activity."""
+        with _locked(self._folder):
+            self._activity.write_text("starting")
+
+    def sweep(self, scan: Scan, *, is_over: bool) -> tuple[Findings, list[SetAside]]:
         """With `is_over`, none of this sandbox's processes are left."""
-        with locked(sandbox_record(self._folder, "lock")):
-            swept = self._sweep()
-            if is_over and self._lease >= 0:
-                os.close(self._lease)
-                self._lease = -1
-            if not self._is_watched():
+        with _locked(self._folder):
+            swept = self._sweep(scan)
+            if is_over and self._lease:
+                self._lease.release()
+                self._lease = None
+            if not _held(self._folder, "watch"):
                 sandbox_record(self._folder, "known").unlink(missing_ok=True)
         return swept
 
-    def _is_watched(self) -> bool:
-        """By any sandbox. Call it with the lock held."""
-        with open(open_private(self._lease_file)) as probe:
-            try:
-                fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
-
-    def _note(self, paths: list[str], known: dict[str, str]) -> dict[str, str]:
-        _store(self._folder, known := {path: _target_of(path) for path in paths} | known | {self.rules: ""})
-        return known
-
-    def _sweep(self) -> tuple[Findings, list[SetAside]]:
-        known, findings, record = known_entries(self._folder), self._scan(), sandbox_record(self._folder, "known")
-        if known is None:
-            return findings, []
-        until = math.inf if self._is_watched() else record.stat().st_mtime + _AFTER_A_CRASH
-        if self.rules not in known:
-            known = self._note([path for path in findings.unwritable if findings.is_by_rule(path)], known)
-        moved, links = [], {path: target for path, target in known.items() if target}
-
-        def is_as_known(path: str) -> bool:
-            return known.get(path) == _target_of(path)
-
-        for path in sorted({*findings.unwritable, *links}):
+    def _sweep(self, scan: Scan) -> tuple[Findings, list[SetAside]]:
+        if (known := known_entries(self._folder)) is None:
+            return scan(), []
+        record, watchers = sandbox_record(self._folder, "known"), _held(self._folder, "watch")
+        until = math.inf if watchers else record.stat().st_mtime + _AFTER_A_CRASH
+        outside = sandbox_record(self._folder, "outside-*")
+        had_leave = any(outside.parent.glob(outside.name))
+        _held(self._folder, "outside")
+        last_activity = self._note_activity(watchers)
+        findings = _opened(scan, known)
+        now, before, moved = self._protection.identities(findings), dict(known), []
+        links = [path for path, identity in known.items() if identity.startswith(LINK) and path not in now]
+        if suspects := sorted([path for path in now if known.get(path) != now[path]] + links):
+            is_anothers = had_leave or (last_activity is not None and last_activity == _activity_of(watchers))
+        for path in suspects:
             with suppress(FileNotFoundError):  # it went with its folder, or its maker has removed it
-                if is_as_known(path) or (os.path.lexists(path) and os.lstat(path).st_ctime > until):
-                    continue
-                if not self._is_from_git(path):
-                    moved += self._take_back(Path(path), links.get(path))
+                is_late = os.path.lexists(path) and os.lstat(path).st_ctime > until
+                is_newly_ruled = findings.rules not in known and path not in known and findings.is_by_rule(path)
+                if is_anothers or is_late or is_newly_ruled or self._is_accounted_for(path, now.get(path, ""), known):
+                    known[path] = now.get(path, "")
+                else:
+                    moved += self._take_back(path, known)
+        if (known := known | {findings.rules: ""}) != before:
+            self._keep(known)
         record.touch()
-        return self._scan() if moved else findings, moved
+        return scan() if moved else findings, moved
 
-    def _take_back(self, path: Path, link_target: str | None) -> list[SetAside]:
-        kept_in = swarm_home() / "set-aside" / f"{timestamp()[:10]}-{new_id('')}" / path.name
-        with held_folder(path.parent) as parent:
+    def _keep(self, known: dict[str, str]) -> None:
+        _store(self._folder, known)
+        self._protection.accept(known)
+
+    def _note_activity(self, watchers: list[Path]) -> str | None:
+        """Gives what was noted before the last sweep. If it is still the same, no sandboxed process has run since."""
+        if not (self._protection.is_shared and self._activity.exists()):
+            return None
+        last = self._activity.read_text()
+        if last != "starting" or time.time() - self._activity.stat().st_mtime > 0.5:
+            self._activity.write_text(_activity_of(watchers) or "none")
+        return last
+
+    def _is_accounted_for(self, path: str, identity: str, known: dict[str, str]) -> bool:
+        """A command can neither move an entry that it found, nor reach one that was set aside."""
+        if known.get(path) == _ADMITTED:
+            return True
+        gone = (other for other, its in known.items() if its == identity and identity.startswith(MOUNTED))
+        kept_in, _, was = known.get(f"aside {path}", "").rpartition("\0")
+        is_moved_back = bool(kept_in and identity) and not os.path.lexists(kept_in) and was == _size_and_time(path)
+        is_moved = any(not os.path.lexists(other) for other in gone)
+        return is_moved or is_moved_back or self._protection.is_from_git(path, known.get(path))
+
+    def _take_back(self, path: str, known: dict[str, str]) -> list[SetAside]:
+        name = os.path.basename(path)
+        kept_in = swarm_home() / "set-aside" / f"{timestamp()[:10]}-{new_id('')}" / name
+        with held_folder(Path(path).parent) as parent:
             os.chmod(parent, parent.stat().st_mode | 0o700)
-            if is_there := os.path.lexists(entry := parent / path.name):
+            if is_there := os.path.lexists(entry := parent / name):
                 make_private_folder(kept_in.parent)
                 if entry.is_dir() and not entry.is_symlink():
-                    entry.chmod(0o700)
+                    entry.chmod(entry.stat().st_mode | 0o700)
                 shutil.move(entry, kept_in)
-            if link_target:
-                entry.symlink_to(link_target)
-        return [SetAside(str(path), kept_in)] if is_there else []
+                known[f"aside {path}"] = f"{kept_in}\0{_size_and_time(kept_in)}"
+            if known.get(path, "").startswith(LINK):
+                entry.symlink_to(known[path].removeprefix(LINK))
+            elif path in known:
+                self._protection.restore(entry, path, known[path])
+        return [SetAside(path, kept_in)] if is_there else []
+
+
+def _opened(scan: Scan, known: dict[str, str]) -> Findings:
+    """A command could hide what it has made by closing a folder to its owner."""
+    findings, tried = scan(), set(known)
+    while closed := [path for path in findings.of_kind("closed") if path not in tried]:
+        tried.update(closed)
+        for path in closed:
+            with suppress(OSError, SwarmError), held_folder(Path(path)) as folder:
+                folder.chmod(folder.stat().st_mode | 0o700)
+        findings = scan()
+    return findings
+
+
+def _activity_of(watchers: list[Path]) -> str | None:
+    each = [activity_of(int(lease.name.rpartition("-")[2])) for lease in sorted(watchers)]
+    return str(each) if each and all(each) else None
+
+
+def _size_and_time(path: str | Path) -> str:
+    status = os.lstat(path)
+    return f"{status.st_size} {status.st_mtime_ns}"

@@ -1,7 +1,6 @@
 """Deciding, before each command, what of an agent's folder and repository it may see and change."""
 
 import os
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,13 +10,12 @@ from pathlib import Path
 from swarm.permissions.access import Roots, Target
 from swarm.permissions.paths import PathJudge
 from swarm.permissions.trust import repository_top
-from swarm.workspace.checkpoints import BRIEF
 from swarm.workspace.git import attempt, common_folder, git_path, hooks_folder
 from swarm.workspace.sandbox import committed, environment, mounts
 from swarm.workspace.sandbox.bubblewrap import Namespaces
 from swarm.workspace.sandbox.committed import Stamp, stamp_of
-from swarm.workspace.sandbox.guard import Guard
 from swarm.workspace.sandbox.mounts import View, existing
+from swarm.workspace.sandbox.protection import ByChecking, ByMounts
 from swarm.workspace.sandbox.repository import PrivateRepository
 from swarm.workspace.sandbox.scan import Findings, closed_by_rules, runs_later, scan
 from swarm_teamfiles.files import make_private_folder, replace_file
@@ -37,39 +35,44 @@ class Needs:
     variables: Mapping[str, str] = field(default_factory=dict)  # which are not filtered
 
 
-@lru_cache(maxsize=32)
-def _git_places(top: Path, _config: Stamp) -> tuple[Path | None, Path | None]:
-    common = common_folder(top)
-    return common, hooks_folder(top) if common else None
+@dataclass(frozen=True)
+class _GitPlaces:
+    common: Path | None = None
+    hooks: Path | None = None
+    lists: tuple[Path, ...] = ()  # the person's own of ignored files and of attributes
 
 
 @lru_cache(maxsize=32)
-def _changed_since(checkout: Path, commit: str, _moves: object) -> list[str]:
-    return attempt(checkout, "diff-tree", "-r", "-z", "--name-only", commit, "HEAD", "--").stdout.split("\0")[:-1]
+def _git_places(top: Path, _config: Stamp) -> _GitPlaces:
+    if not (common := common_folder(top)):
+        return _GitPlaces()
+    printed = attempt(top, "config", "-z", "--type=path", "--get-regexp", r"^core\.(excludes|attributes)file$").stdout
+    return _GitPlaces(
+        common, hooks_folder(top), tuple(top / row.partition("\n")[2] for row in printed.split("\0")[:-1])
+    )
 
 
 class Layout:
     def __init__(self, own: Path, roots: Roots, tree: Worktree | None) -> None:
         self._own, self._roots, self._tree = own, roots, tree
         self.folder = Path(tree.path) if tree else roots.cwd
+        self.protection = ByChecking(tree) if tree and tree.branch else ByMounts(self.folder, is_shared=not tree)
         self.repository: PrivateRepository | None = None
         self._made: dict[str, Stamp] = {}  # files with secret-like names that the agent's commands wrote
         self._shown: set[str] = set()  # those, and the tracked ones
-        self.guard = Guard(self.folder, self.scan, self._is_from_git)
 
     def use(self, paths: PathJudge) -> None:
         """The rules as they are now."""
         for folder in (self.folder, self._roots.scratch):
             note_sandboxed(folder)
         self._paths, self._protected = closed_by_rules(paths), existing(paths.policy.protected)
-        self.guard.rules = derived_id("", [rule.text for rule in self._paths.denied_by], self._paths.policy.allow)
 
     def scan(self) -> Findings:
         return scan(self.folder, self._paths)
 
-    def note_made(self, before: Findings, after: Findings, seconds: float) -> None:
-        """A key that a test has generated is no secret from the next test."""
-        for path in after.of_kind("secret") if seconds < BRIEF else ():
+    def note_made(self, before: Findings, after: Findings) -> None:
+        """A key that a test has generated is no secret from the next test. In a shared folder it may be the person's."""
+        for path in () if self.protection.is_shared else after.of_kind("secret"):
             if path not in before.entries or path in self._shown:
                 self._made[path] = stamp_of(path)
 
@@ -77,9 +80,12 @@ class Layout:
         self, findings: Findings, env: Mapping[str, str], needs: Needs, namespaces: Namespaces
     ) -> tuple[View, str]:
         """With the protected file, if any, for whose sake the repository is hidden."""
-        view = mounts.bare_view(self.folder, env, *self._own_folders(env))
         top = repository_top(self.folder)
-        common, hooks = _git_places(top, stamp_of(git_path(top, "config"))) if top else (None, None)
+        project = Path(self._tree.checkout) if self._tree else top or self.folder
+        view = mounts.bare_view(self.folder, project, env, *self._own_folders(env))
+        places = _git_places(top, stamp_of(git_path(top, "config"))) if top else _GitPlaces()
+        common = places.common
+        view.reveal(path for path in existing(places.lists) if path.is_file())
         if self._tree and view.shows(Path(self._tree.checkout)):
             view.add("empty", self._tree.checkout)
         others = self._reveal(view, env, needs, [top, common] if top and (top / ".git").is_file() else [top])
@@ -92,13 +98,14 @@ class Layout:
         denied_in_git = "" if needs.only_git else self._hide_history(view, repositories)
         if not needs.only_git:
             view.cover("hide", everything.of_kind("denied"))
+        view.cover("hide", everything.of_kind("closed"))
         hidden = self._hide_secrets(view, everything.of_kind("secret"), repositories)
         own_sockets = namespaces.socket_names() if everything.of_kind("socket") else set()
         view.cover("hide", (path for path in everything.of_kind("socket") if os.path.basename(path) not in own_sockets))
         denied = [rule.fixed_start(self._roots.cwd) for rule in self._paths.denied_by if rule.names("Read")]
         outside = [path for path in existing(denied) if not path.is_relative_to(self.folder)]
         view.cover("hide", [*mounts.system_secrets(env), *filter(self._paths.is_guarded, outside)])
-        self._freeze(view, findings, hooks)
+        self._freeze(view, findings, places.hooks)
         self._add_settings(view, common)
         if self._tree and self._tree.branch and common and not denied_in_git:
             self._add_repository(view, common, hidden)
@@ -126,14 +133,16 @@ class Layout:
         for path, is_known in parts:
             if not is_known and path.is_dir() and view.shows(path) and not path.is_relative_to(self._roots.swarm_home):
                 found.entries |= scan(path, self._paths).entries
-        return Findings({path: found.entries[path] for path in found.of_kind("secret", "denied", "socket")})
+        return Findings({path: found.entries[path] for path in found.of_kind("secret", "denied", "socket", "closed")})
 
     def _hide_history(self, view: View, repositories: list[Path]) -> str:
         first = ""
         for top in repositories:
             checkout = Path(self._tree.checkout, os.path.relpath(top, self.folder)) if self._tree else top
             if name := committed.denied_file_in(top, checkout, self._paths):
-                view.cover("hide", existing(filter(None, [common_folder(top)])))
+                view.cover(
+                    "hide", existing(filter(None, [common_folder(one) for one in (top, checkout) if one.is_dir()]))
+                )
                 first = first or name
         return first
 
@@ -145,54 +154,25 @@ class Layout:
             inside = [path for path in left if path.startswith(f"{top}/")]
             for path, stand_in in committed.tracked_secrets(top, inside, self._own / "stand-ins").items():
                 left.remove(path)
-                if stand_in and view.shows(Path(path)):
+                if not self.protection.is_shared:
+                    self._shown.add(path)
+                elif stand_in and view.shows(Path(path)):
                     view.add("read", path, stand_in)
                 elif runs_later(path):
                     view.cover("read", [path])
-                else:
-                    self._shown.add(path)
         view.cover("hide", left)
         return left
 
     def _freeze(self, view: View, findings: Findings, hooks: Path | None) -> None:
-        """With what a link among them leads to, and the person's git hooks."""
-        links = [Path(path) for path in findings.of_kind("link")]
+        """In a shared folder, with what a link among them leads to, and the person's git hooks."""
+        view.cover("read", (path for path in findings.of_kind("frozen") if self.protection.is_mounted(path, findings)))
+        targets = [Path(path) for path in findings.of_kind("link")]
         if hooks and hooks.is_dir():
-            links += [hooks, *(hook for hook in hooks.iterdir() if hook.is_symlink())]
-        targets = [path.resolve() for path in links if path.exists()]
-        frozen = findings.of_kind("frozen") + [str(path) for path in targets if self.folder in path.parents]
-        moved = self._moved_on_branch() if len(frozen) > 1 else ()
-        view.cover("read", (path for path in frozen if not _holds_any(path, moved)))
-        view.cover("read", (path for path in [*mounts.own_code(), *self._protected] if self.folder in path.parents))
-
-    def _moved_on_branch(self) -> list[str]:
-        """The files that the person's branch has changed since the worktree began. A rebase must write them."""
-        if not (self._tree and self._tree.branch):
-            return []
-        checkout = Path(self._tree.checkout)
-        moves = stamp_of(git_path(checkout, "logs/HEAD")) or time.monotonic_ns()
-        return [f"{self.folder}/{name}" for name in _changed_since(checkout, self._tree.start, moves)]
-
-    def _is_from_git(self, path: str) -> bool:
-        """Whether a new entry is only what a merge, or the person's own git, has checked out."""
-        if self._tree and not self._tree.branch:
-            return False
-        if self._tree:
-            return _holds_any(path, self._moved_on_branch())
-        if path.endswith("/.git") or not (top := repository_top(self.folder)):
-            return False
-        status = (
-            "--no-optional-locks",
-            "--literal-pathspecs",
-            "status",
-            "--porcelain",
-            "--ignored",
-            "-uall",
-            "--",
-            path,
+            targets += [hooks, *(hook for hook in hooks.iterdir() if hook.is_symlink())]
+        targets = [path.resolve() for path in targets if path.exists() and self.protection.is_shared]
+        view.cover(
+            "read", (path for path in [*targets, *mounts.own_code(), *self._protected] if self.folder in path.parents)
         )
-        is_tracked = bool(attempt(top, "--literal-pathspecs", "ls-files", "--", path).stdout)
-        return (is_tracked or not os.path.lexists(path)) and not attempt(top, *status).stdout
 
     def is_being_checked_out(self) -> bool:
         top = repository_top(self.folder)
@@ -223,6 +203,7 @@ class Layout:
         assert self._tree
         self.repository = repository = self.repository or PrivateRepository(self._tree, common)
         view.add("own", repository.place, repository.folder)
+        view.add("read", repository.place / "packed-refs", repository.share_refs())
         excluded = "".join(f"\n/{_escaped(os.path.relpath(path, self.folder))}" for path in hidden)
         with suppress(OSError):
             excluded = os.fsdecode((common / "info/exclude").read_bytes()) + excluded
@@ -240,7 +221,3 @@ def _escaped(name: str) -> str:
     return "".join(
         f"\\{character}" if character in "*?[\\ " else "?" if character == "\n" else character for character in name
     )
-
-
-def _holds_any(entry: str, files: Sequence[str]) -> bool:
-    return any(f"{file}/".startswith(f"{entry}/") for file in files)

@@ -14,7 +14,8 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.paths import swarm_home
 from swarm_teamfiles.programs import leads_through, sandboxed_folders
 
-_SHARED_FOLDERS = ("/var/tmp", "/run", "/home", "/root", "/mnt", "/media")
+_SHARED_FOLDERS = ("/var/tmp", "/run", "/home", "/root", "/mnt", "/media", "/srv")
+_SYSTEM_FOLDERS = ("usr", "etc", "opt", "nix", "gnu", "snap", "bin", "sbin", "lib", "lib64", "dev", "proc", "sys")
 # What stays visible of the hidden home folder, besides whatever holds a program on the PATH.
 _TOOLCHAINS = (
     *(".pyenv", ".nvm", ".cargo", ".rustup", ".rbenv", ".asdf", ".sdkman", ".volta", ".bun", ".m2/repository"),
@@ -117,7 +118,10 @@ class View:
         for own in [mount for mount in self.mounts.values() if mount.kind == "own"]:
             for name in {path.parts[len(own.path.parts)] for path in self._below(own.path)}:
                 assert own.source
-                step, is_folder = own.source / name, own.path / name not in self.mounts or (own.path / name).is_dir()
+                step, is_folder = (
+                    own.source / name,
+                    not (mount := self.mounts.get(own.path / name)) or (mount.source or mount.path).is_dir(),
+                )
                 if step.is_symlink() or (step.exists() and step.is_dir() != is_folder):
                     step.rename(step.with_name(f"{name}.{step.lstat().st_ino}"))
                 self.mounts.setdefault(own.path / name, Mount("empty", own.path / name))
@@ -133,7 +137,7 @@ def existing(paths: Iterable[str | Path]) -> list[Path]:
     return sorted(found)
 
 
-def bare_view(folder: Path, env: Mapping[str, str], tmp: Path, cache: Path) -> View:
+def bare_view(folder: Path, project: Path, env: Mapping[str, str], tmp: Path, cache: Path) -> View:
     view, home = View(folder), Path.home().resolve()
     named = (env.get(name) for name in ("TMPDIR", "TMUX_TMPDIR", "XDG_RUNTIME_DIR"))
     for hidden in existing([*_SHARED_FOLDERS, *filter(None, named), home, swarm_home()]):
@@ -141,6 +145,8 @@ def bare_view(folder: Path, env: Mapping[str, str], tmp: Path, cache: Path) -> V
             view.add("empty", hidden)
     view.add("own", Path("/tmp").resolve(), tmp)
     view.add("own", home / ".cache", cache)
+    if len(project.parts) > 2 and project.parts[1] not in _SYSTEM_FOLDERS and view.shows(project.parent):
+        view.add("empty", project.parent)  # which is likely to hold other projects
     view.reveal(existing([sys.base_prefix, *(home / name for name in _TOOLCHAINS)]))
     return view
 

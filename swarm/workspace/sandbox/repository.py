@@ -10,12 +10,11 @@ import os
 import re
 import tarfile
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from swarm.workspace.git import (
+    KEPT_FROM_SANDBOX,
     REBASING_IN_SANDBOX,
-    SANDBOX_STASH,
     SWARM_IDENTITY,
     attempt,
     current_branch,
@@ -32,13 +31,19 @@ _UNDER_WAY = ("MERGE_HEAD", "rebase-merge", "rebase-apply")
 _FILL = """set -e; cd "$1"; mkdir -p objects refs
 rm -rf rebase-merge rebase-apply sequencer MERGE_* CHERRY_PICK_HEAD REVERT_HEAD ./*.lock
 tar -xf - --no-same-owner"""
+# A loose copy of one of the person's branches would hide how that moves on, so it is renamed.
 _READ = """cd "$1"; export GIT_DIR=$1
 commit() { git rev-parse -q --verify "$1^{commit}" || echo -; }
-tips=$(commit HEAD; commit "refs/heads/$2"; commit MERGE_HEAD; commit refs/stash)
 test -d rebase-merge -o -d rebase-apply && state=rebasing || state=$(git symbolic-ref -q HEAD)
-echo $tips "${state:--}"
-printf '%s\\n' $tips "^$3" | grep -v '^-$' | git pack-objects --revs --local --stdout --quiet"""
-_HEADING = re.compile(rb"(\w{40,64}) (\w{40,64}|-) (\w{40,64}|-) (\w{40,64}|-) (\S+)\n")
+tips=$(commit HEAD; commit "refs/heads/$2"; commit MERGE_HEAD)
+others=$(git rev-list --walk-reflogs refs/stash 2>/dev/null)
+for ref in $(find refs/heads -type f ! -path "refs/heads/$2"); do
+    others="$others $(commit "$ref")"
+    if [ "$ref" != "$state" ] && cut -d' ' -f2 packed-refs | grep -qxF "$ref"; then mv "$ref" "$ref-in-sandbox"; fi
+done
+echo "${state:--}" $tips $others
+printf '%s\\n' $tips $others "^$3" | grep -v '^-$' | git pack-objects --revs --local --stdout --quiet"""
+_HEADING = re.compile(rb"(\S+) ([0-9a-f]{40,64})((?: [0-9a-f]{40,64}| -){2,1000})\n")
 
 # Runs a shell script in the sandbox, with arguments and input, and gives its output.
 RunInside = Callable[[str, list[str], bytes], bytes]
@@ -50,6 +55,7 @@ class PrivateRepository:
         self.place = git_path(tree.path, "").resolve()  # the worktree's real git folder, over which it is mounted
         self.folder = self.place / "swarm-sandbox"
         self._record = self.place / "swarm-sandbox.json"  # the stamps of both, when they last agreed
+        self._refs = ""
         self.folder.mkdir(exist_ok=True)
 
     def update(self, run: RunInside, *, is_starting: bool) -> None:
@@ -58,36 +64,35 @@ class PrivateRepository:
             last = json.loads(self._record.read_bytes()) if self._record.exists() else {}
             if not is_starting and last.get("private") == self._private_stamps():
                 return
-            refs = attempt(self._top, "show-ref").stdout
-            now = {"real": self._real_stamps(refs), "private": self._private_stamps()}
+            if not is_starting:
+                self.share_refs()
+            now = {"real": self._real_stamps(), "private": self._private_stamps()}
             if now["real"] != last.get("real") or not os.path.lexists(self.folder / "HEAD"):
-                self._share_refs(refs)
                 run(_FILL, [str(self.place)], self._archive())
                 now["private"] = self._private_stamps()
                 (self.place / REBASING_IN_SANDBOX).unlink(missing_ok=True)
             elif now["private"] != last.get("private"):
                 self._take(run(_READ, [str(self.place), self._tree.branch, git(self._top, "rev-parse", "HEAD")], b""))
-                refs = attempt(self._top, "show-ref").stdout
-                now["real"] = self._real_stamps(refs)
-            if is_starting:
-                self._share_refs(refs)
+                self.share_refs()
+                now["real"] = self._real_stamps()
             if now != last:
                 replace_file(self._record, json.dumps(now), durable=False)
 
     def _private_stamps(self) -> str:
-        names = ("HEAD", "logs/HEAD", self._ref, "refs/stash", *_UNDER_WAY)
+        names = ("HEAD", "logs/HEAD", self._ref, "refs/heads", "refs/stash", *_UNDER_WAY)
         return str([stamp_of(self.folder / name) for name in names])
 
-    def _real_stamps(self, refs: str) -> str:
-        tip = refs.partition(f" {self._ref}\n")[0][-40:]
+    def _real_stamps(self) -> str:
+        tip = self._refs.partition(f" {self._ref}\n")[0][-40:]
         return str([tip, *(stamp_of(self.place / name) for name in ("HEAD", "logs/HEAD", "MERGE_HEAD"))])
 
-    def _share_refs(self, refs: str) -> None:
-        """The other branches, as they are now. A rename follows no link that may be in its place."""
-        draft = self.place / "swarm-packed-refs"
-        draft.write_bytes(os.fsencode(re.sub(r"(?m)^\w+ refs/(stash|worktree/.*)\n", "", refs)))
-        with suppress(OSError):
-            draft.replace(self.folder / "packed-refs")
+    def share_refs(self) -> Path:
+        """A file with the real repository's branches and tags as they are now, for the private one's packed-refs."""
+        file, before = self.place / "swarm-packed-refs", self._refs
+        self._refs = re.sub(r"(?m)^\w+ refs/(stash|worktree/.*)\n", "", attempt(self._top, "show-ref").stdout)
+        if self._refs != before or not file.exists():
+            replace_file(file, os.fsencode(self._refs), durable=False)
+        return file
 
     def _archive(self) -> bytes:
         branch = current_branch(self._top)
@@ -118,16 +123,17 @@ class PrivateRepository:
             "[core]\nrepositoryformatversion = 1\nbare = false\nlogAllRefUpdates = true\nfsmonitor = false",
             f"[extensions]\nobjectformat = {hashes}",
             "[user]\nname = {}\nemail = {}".format(*(json.dumps(text, ensure_ascii=False) for text in (name, email))),
-            "[commit]\ngpgsign = false\n[tag]\ngpgsign = false\n[gc]\nauto = 0\n[maintenance]\nauto = false",
+            "[commit]\ngpgsign = false\n[tag]\ngpgsign = false\n[gc]\nauto = 0\npackRefs = false\n[maintenance]\nauto "
+            "= false",
         ]
         return "\n".join(lines)
 
     def _take(self, printed: bytes) -> None:
         if not (heading := _HEADING.match(printed)):
             raise SwarmError("git cannot read its HEAD")
-        head, tip, merging, stash, state = (os.fsdecode(field).strip("-") for field in heading.groups())
+        state, head, tip, merging, *others = (field.strip("-") for field in os.fsdecode(heading[0]).split())
         git(self._top, "unpack-objects", "-q", "--strict", stdin=printed[heading.end() :])
-        for commit in filter(None, (head, tip, merging, stash)):
+        for commit in filter(None, (head, tip, merging, *others)):
             git(self._top, "cat-file", "commit", commit)
         merge_head = self.place / "MERGE_HEAD"
         was = (git(self._top, "rev-parse", "HEAD"), merge_head.read_text().strip() if merge_head.exists() else "")
@@ -137,7 +143,11 @@ class PrivateRepository:
             git(self._top, "symbolic-ref", "HEAD", self._ref)
         else:
             git(self._top, "update-ref", "--no-deref", "HEAD", head)
-        git(self._top, "update-ref", *((SANDBOX_STASH, stash) if stash else ("-d", SANDBOX_STASH)))
+        old = set(git(self._top, "for-each-ref", "--format=%(objectname)", KEPT_FROM_SANDBOX).split())
+        steps = [f"delete {KEPT_FROM_SANDBOX}/{commit}\n" for commit in old - set(others)]
+        steps += [f"create {KEPT_FROM_SANDBOX}/{commit} {commit}\n" for commit in set(others) - old - {""}]
+        if steps:
+            git(self._top, "update-ref", "--stdin", stdin="".join(steps))
         if (head, merging) != was:
             git(self._top, "reset", "--quiet", "--no-refresh")
             if merging:

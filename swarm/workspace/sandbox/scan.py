@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Literal
 
 from swarm.permissions.access import Target
-from swarm.permissions.paths import HOLDS_CONFIGURATION, PathJudge, is_configuration_entry, is_secret
+from swarm.permissions.paths import HOLDS_CONFIGURATION, PACKAGE_FOLDERS, PathJudge, is_configuration_entry, is_secret
 from swarm.permissions.rules import composed, parse_rule
+from swarm_teamfiles.names import derived_id
 
 # denied: a rule hides it. secret: its name does. frozen: it may be read. link: it must keep its target.
-Kind = Literal["denied", "secret", "frozen", "link", "socket"]
+# closed: a folder that cannot be looked into, and so cannot be vouched for.
+Kind = Literal["denied", "secret", "frozen", "link", "socket", "closed"]
 
-# Installed packages are code, as the project's own is, and package managers must be free to replace them.
-_PACKAGES = ("node_modules", "site-packages", "dist-packages")
 _OF_A_VIRTUALENV = re.compile(r"pyvenv\.cfg|activate(\.fish)?")
 _SECRETS_THAT_RUN = (".envrc", ".npmrc")
 _MAX_SCANNERS = 100
@@ -29,6 +29,7 @@ _UNSETTLED = 20_000_000  # nanoseconds in which a folder may change again withou
 class Findings:
     entries: dict[str, Kind] = field(default_factory=dict)
     is_by_rule: Callable[[str], object] = lambda _: False
+    rules: str = ""  # tells one set of rules from another, since what a new rule protects is not a new file
 
     def of_kind(self, *kinds: Kind) -> list[str]:
         return [path for path, kind in self.entries.items() if kind in kinds]
@@ -62,6 +63,7 @@ class Scanner:
         self._top, self._paths = str(top), paths
         expressions = [expression.pattern for expression in paths.denied_by.values()]
         self._may_be_denied = re.compile("|".join(expressions) or "(?!)").match
+        self._rules = derived_id("rules ", expressions)
         self._lock = threading.Lock()
         self._stamps: dict[bytes, tuple[int, int] | None] = {b".": None}
         self._subfolders: dict[str, list[str]] = {}
@@ -72,7 +74,9 @@ class Scanner:
             for path in self._changed_folders():
                 self._update(path)
             return Findings(
-                {path: kind for entries in self._found.values() for path, kind in entries.items()}, self._may_be_denied
+                {path: kind for entries in self._found.values() for path, kind in entries.items()},
+                self._may_be_denied,
+                self._rules,
             )
 
     def _changed_folders(self) -> list[str]:
@@ -102,8 +106,8 @@ class Scanner:
                 folder = self._read(path)
             except (FileNotFoundError, NotADirectoryError):
                 folder = _Folder(None, {}, [])
-            except OSError:  # what cannot be looked into cannot be vouched for, and its owner could open it again
-                folder = _Folder(None, {path: "secret"}, [])
+            except OSError:
+                folder = _Folder(None, {path: "closed"}, [])
             before = set(self._subfolders.get(path, ()))
             for gone in before.difference(folder.subfolders):
                 self._forget(gone)
@@ -124,11 +128,13 @@ class Scanner:
     def _read(self, path: str) -> _Folder:
         if not stat.S_ISDIR((status := os.lstat(path)).st_mode):
             raise NotADirectoryError
+        if not os.access(path, os.X_OK):
+            raise PermissionError
         margin = _UNSETTLED if status.st_ctime_ns % 1_000_000 else 2_000_000_000  # some file systems count in seconds
         is_settled = time.time_ns() - status.st_ctime_ns > margin
         with os.scandir(path) as listing:
             children = list(listing)
-        names, in_package = {child.name for child in children}, not set(_PACKAGES).isdisjoint(self._steps(path))
+        names, in_package = {child.name for child in children}, not set(PACKAGE_FOLDERS).isdisjoint(self._steps(path))
         folder_name, entries, subfolders = os.path.basename(path), {}, []
         is_bare_repository = "HEAD" in names and ("commondir" in names or {"objects", "refs"} <= names)
         for child in children:
@@ -147,7 +153,7 @@ class Scanner:
     def _is_searched(self, folder: os.DirEntry[str]) -> bool:
         if folder.name == ".git" or folder.path == str(self._paths.roots.swarm_home):
             return False
-        return folder.name not in _PACKAGES or bool(self._paths.denied_by)
+        return folder.name not in PACKAGE_FOLDERS or bool(self._paths.denied_by)
 
     def _by_rule(self, entry: os.DirEntry[str]) -> Kind | None:
         path = Path(entry.path)

@@ -17,7 +17,7 @@ from swarm.permissions.trust import known_entries
 from swarm.workspace.processes import MARKER, Launch, run_script, script
 from swarm.workspace.sandbox import environment, explain
 from swarm.workspace.sandbox.bubblewrap import Namespaces
-from swarm.workspace.sandbox.guard import SetAside
+from swarm.workspace.sandbox.guard import Guard, SetAside
 from swarm.workspace.sandbox.layout import Layout, Needs
 from swarm.workspace.sandbox.mounts import View
 from swarm.workspace.sandbox.proxy import Proxy
@@ -53,6 +53,7 @@ class Sandbox:
         """`own` is a folder for the agent's files. `tell` reaches the person."""
         self._roots, self._policy, self._tell = roots, policy, tell
         self._layout = Layout(own, roots, tree)
+        self._guard = Guard(self._layout.protection)
         self.decide: Callable[[Connects], Verdict] = lambda access: judge(access, policy(), roots)
         self.how_to_ask = ""  # what follows the causes of a failure
         self._lock = threading.RLock()
@@ -73,9 +74,9 @@ class Sandbox:
         """`env` is filtered. It blocks, on entering and on leaving."""
         with self._lock:
             namespaces, port = self._start()
-            policy, began = self._policy(), time.monotonic()
+            policy = self._policy()
             self._layout.use(PathJudge(policy, self._roots))
-            findings, moved = self._layout.guard.begin()
+            findings, moved = self._guard.begin(self._layout.scan, namespaces.pid)
             self._note(moved)
             self._running.append(confined := Confined(Launch([], {})))
         try:
@@ -85,7 +86,10 @@ class Sandbox:
                 inner = environment.sandbox_variables(env, policy.sandbox_env, port) | dict(needs.variables)
                 words = view.words(pins_can_hide=namespaces.forbids_nesting)
                 self._update_repository(confined, words, inner, is_starting=True, is_hidden=bool(denied_in_git))
-                confined.launch = namespaces.launch(words, argv, self._roots.cwd, inner)
+                repository = self._layout.repository if needs.read_only and not denied_in_git else None
+                closed = ["--remount-ro", str(repository.place)] if repository else []
+                self._guard.note_start()
+                confined.launch = namespaces.launch(words + closed, argv, self._roots.cwd, inner)
             owner = {name: env[name] for name in (MARKER, "HOME") if name in env}
             confined.launch = replace(confined.launch, env=owner)
             yield confined
@@ -96,7 +100,7 @@ class Sandbox:
                 self._running.remove(confined)
                 if confined.launch.argv and namespaces.is_alive:
                     self._update_repository(confined, words, inner, is_starting=False, is_hidden=bool(denied_in_git))
-                self._layout.note_made(findings, self._sweep(), time.monotonic() - began)
+                self._layout.note_made(findings, self._sweep())
                 confined.notes += self._news()
         withheld = environment.withheld_variables(env, policy.sandbox_env)
         self._explain(confined, view, argv, withheld, denied_in_git)
@@ -172,16 +176,18 @@ class Sandbox:
         return bool(self._namespaces and (self._running or self._namespaces.has_processes()))
 
     def _sweep(self) -> Findings:
-        findings, moved = self._layout.guard.sweep(is_over=not self._is_in_use())
+        findings, moved = self._guard.sweep(self._layout.scan, is_over=not self._is_in_use())
         self._note(moved)
         return findings
 
     def _note(self, moved: list[SetAside]) -> None:
         self._set_aside += moved
-        for one in moved:
+        if moved:
+            lines = [f"{one.path} is now {one.kept_in}" for one in moved[:20]]
             self._tell(
-                f"{one.path} appeared while a sandboxed command ran, and such a file can make something run later. "
-                f"It has been moved to {one.kept_in}. If you want it, move it back when no command is running."
+                "Configuration, which can make something run later, appeared while a sandboxed command ran. It has "
+                "been moved out of the project. If it is yours, move it back, and it will stay.\n"
+                + storable("\n".join(lines))
             )
 
     def _news(self) -> list[str]:
@@ -190,9 +196,13 @@ class Sandbox:
         if not names:
             return []
         return [
-            f"A command may not make configuration, a repository or a protected file, so these were taken away: "
+            f"A command may not make or change configuration, or make a repository, so that was taken back: "
             f"{some_of(names)}. Write asks the person for such a file. Clone repositories into /tmp."
         ]
+
+    def _should_wait(self) -> bool:
+        """git may be half-way through a file. In a worktree, nobody else meets what a running command has made."""
+        return self._layout.is_being_checked_out() or (bool(self._running) and not self._layout.protection.is_shared)
 
     def _watch(self) -> None:
         def keep_sweeping() -> None:
@@ -203,7 +213,7 @@ class Sandbox:
                     began = time.monotonic()
                     if not self._is_in_use():
                         self._watcher = None
-                    if self._layout.guard.is_active and not (self._watcher and self._layout.is_being_checked_out()):
+                    if self._guard.is_active and not (self._watcher and self._should_wait()):
                         self._sweep()
                     pause = min(max(_SHORTEST_PAUSE, 50 * (time.monotonic() - began)), 10)
                     if not self._watcher:
