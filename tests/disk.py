@@ -52,7 +52,9 @@ class Disk:
         os.close(fd)
 
     def power_on(self):
+        """From a copy, since another test's sandbox may still have the old one in its own table of mounts."""
         subprocess.run(["umount", self.folder], check=True)
+        os.replace(shutil.copyfile(self._image, f"{self._image}.new"), self._image)
         self._mount().check_returncode()
 
     def remove(self):

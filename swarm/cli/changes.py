@@ -10,6 +10,7 @@ from swarm.cli.output import paint, report, say, say_json, table, wait_line, war
 from swarm.tui.labels import DIFF_COLORS
 from swarm_teamfiles.errors import SwarmError
 
+_NOT_COVERED = "This does not cover files that git ignores, or commits and branches in your checkout."
 Name = Annotated[str, Argument(help="An agent.", autocompletion=complete_members)]
 
 
@@ -22,7 +23,7 @@ def changes(
     team_name: TeamName = None,
     as_json: Json = False,
 ) -> None:
-    """Show who changed which file., with a file tool or with a command."""
+    """Show who changed which file, with a file tool or with a command."""
     team = open_team(team_name)
     changed = team.changes(name)
     found, authors = [change.public for change in changed], [" or ".join([c.agent, *c.overlap]) for c in changed]
@@ -54,11 +55,11 @@ def undo(
     for note in team.untracked_folders():
         warn(note)
     endings = [f"The discarded work is kept as {undone.kept_in}."] if undone.kept_in else []
-    if undone.uncertain:
+    if undone.uncertain or undone.older:
         endings.append(f"`swarm undo {name} --force` takes those back too.")
     if undone.restored:
         endings.append(f"`swarm redo {name}` brings the work back.")
-    _report_restored(undone, as_json, "Nothing to undo.", endings)
+    _report_restored(undone, as_json, f"Nothing to undo. {_NOT_COVERED}", [*endings, _NOT_COVERED])
 
 
 def redo(name: Name, team_name: TeamName = None, as_json: Json = False) -> None:
@@ -67,7 +68,9 @@ def redo(name: Name, team_name: TeamName = None, as_json: Json = False) -> None:
 
 
 def _report_restored(undone: "swarm.Undone", as_json: bool, nothing: str, endings: list[str]) -> None:
-    lines = [f"Restored {path}" for path in undone.restored]
+    removed = set(undone.removed)
+    lines = [f"{'Removed' if path in removed else 'Restored'} {path}" for path in undone.restored]
+    lines += [f"Left in place, because it may be an ignored file that was moved there: {path}" for path in undone.older]
     lines += [f"Left alone, because it has changed since: {path}" for path in undone.left_alone]
     for path, names in undone.uncertain.items():
         lines.append(f"Left alone, because {' or '.join(names)} may have changed it: {path}")

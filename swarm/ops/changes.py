@@ -1,5 +1,6 @@
 """Who changed what, `undo`, which takes one agent's changes back, and `redo`."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,8 +20,6 @@ from swarm_teamfiles.names import new_id
 from swarm_teamfiles.schema import Member, Worktree
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import storable
-
-_TOO_LARGE = "it is over 10 MB, so no copy was kept"
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,8 @@ class Undone:
     uncertain: dict[str, list[str]] = field(
         default_factory=dict
     )  # files that were left, with who may have changed each
+    older: list[str] = field(default_factory=list)  # new files that were left, since each may be a moved, ignored one
+    removed: list[str] = field(default_factory=list)  # those of the restored that did not exist before
     kept_in: str | None = None  # the git ref that has a worktree's discarded work
 
 
@@ -58,13 +59,19 @@ def _edits_in_place(store: Store) -> Iterator[tuple[str, list[Edit]]]:
     for checkpoints in Checkpoints.all_of(edit_log(store)):
         checkpoints.catch_up()
     for path, edits in edit_log(store).in_effect().items():
-        if not Path(path).is_relative_to(store.paths.scratch):
+        came_and_went = (
+            any(edit.unkept for edit in edits)
+            and edits[0].modes
+            and not edits[0].modes[0]
+            and not os.path.lexists(path)
+        )
+        if not (came_and_went or Path(path).is_relative_to(store.paths.scratch)):
             yield path, edits
 
 
 def without_checkpoints(store: Store) -> list[str]:
     found = Checkpoints.all_of(edit_log(store))
-    return [f"What commands change is not recorded, because {one.off}." for one in found if one.off]
+    return [f"Not all that commands changed was recorded: {gap}." for one in found for gap in one.gaps]
 
 
 def _local(store: Store, name: str) -> Member:
@@ -75,8 +82,8 @@ def _local(store: Store, name: str) -> Member:
 
 
 def _diff_of(log: EditLog, edit: Edit, name: str) -> str:
-    if edit.too_large:
-        return f"{name} was changed, but {_TOO_LARGE}."
+    if edit.unkept:
+        return f"{name} was changed, but {edit.unkept}, so there is no copy."
     if edit.before == edit.after and edit.modes:
         return f"old mode {edit.modes[0]}\nnew mode {edit.modes[1]}"
     try:
@@ -87,8 +94,7 @@ def _diff_of(log: EditLog, edit: Edit, name: str) -> str:
 
 def _joined(first: Edit, second: Edit) -> Edit:
     modes = (first.modes[0], second.modes[1]) if first.modes and second.modes else first.modes or second.modes
-    too_large = first.too_large or second.too_large
-    return first.model_copy(update={"after": second.after, "modes": modes, "too_large": too_large})
+    return first.model_copy(update={"after": second.after, "modes": modes, "unkept": first.unkept or second.unkept})
 
 
 def changes(store: Store, name: str | None = None) -> list[Change]:
@@ -105,7 +111,7 @@ def changes(store: Store, name: str | None = None) -> list[Change]:
             )
             runs.append(_joined(runs.pop(), edit) if joins else edit)
         for run in runs:
-            is_change = run.before != run.after or run.too_large or (run.modes and run.modes[0] != run.modes[1])
+            is_change = run.before != run.after or run.unkept or (run.modes and run.modes[0] != run.modes[1])
             if (who is None or run.is_by(who)) and is_change:
                 shown = _shown(store, path)
                 found.append(Change(run.agent, shown, _diff_of(log, run, shown), overlap=tuple(run.overlap)))
@@ -143,16 +149,19 @@ def undo(store: Store, by: Member, name: str, *, force: bool = False) -> Undone:
         forget_merge(store, member.name)
         for path in changed:
             (undone.left_alone if path in remaining else undone.restored).append(storable(path))
-    files = {}
+    files: dict[str, list[Edit]] = {}
     for path, edits in _edits_in_place(store):
         own = [edit for edit in edits if edit.is_by(member.name)]
         if not own or Path(path).is_relative_to(tree.path if tree else store.paths.scratch):
             continue
         suspects = {name: None for edit in own if edit.overlap for name in (edit.agent, *edit.overlap)}
-        if any(edit.too_large for edit in own):
-            undone.failed.append(f"{_shown(store, path)}: {_TOO_LARGE}")
+        if unkept := next((edit.unkept for edit in own if edit.unkept), None):
+            undone.failed.append(f"{_shown(store, path)}: {unkept}")
         elif suspects and not force:
             undone.uncertain[_shown(store, path)] = list(suspects)
+        elif own[0].is_older and not force:
+            undone.older.append(_shown(store, path))
+            files |= {path: own[1:]} if own[1:] else {}
         else:
             files[path] = own
     _take_back(store, files, Edit(agent=by.name, undoes=member.name, undo_id=new_id("")), undone)
@@ -187,6 +196,8 @@ def _take_back(store: Store, files: dict[str, list[Edit]], record: Edit, outcome
             outcome.failed.append(f"{shown}: {error}")
         else:
             (outcome.restored if is_restored else outcome.left_alone).append(shown)
+            if is_restored and files[path][0].before is None:
+                outcome.removed.append(shown)
             if is_restored and files[path][0].before is None and files[path][0].modes:
                 _remove_empty_folders(Path(path).parent, Path(store.read().cwd))
     order = {_shown(store, path): number for number, path in enumerate(files)}

@@ -1,6 +1,7 @@
 """What an agent is told: its system prompt when it first starts, then mail and notices, appended."""
 
 import platform
+import shutil
 import time
 from collections.abc import Callable
 from datetime import date
@@ -100,7 +101,8 @@ def _about_folder(context: ToolContext) -> list[str]:
     facts = [_OWN_WORKTREE.format(tree=tree)]
     if tree.environments:
         facts.append(f"It has its own copy of {some_of(tree.environments)}, which uses the code in this folder.")
-    if tree.environments and Path(tree.path, "uv.lock").exists():
+        facts.append("If you install a package there and declare it in the project, the check will have it too.")
+    if tree.environments and Path(tree.path, "uv.lock").exists() and shutil.which("uv"):
         facts.append("`uv run` installs nothing here, so run `uv sync` after changing the dependencies.")
     if tree.port:
         facts.append(f"For a server, use the port in $SWARM_PORT ({tree.port}).")
@@ -136,7 +138,9 @@ def current_notices(
     elif team.sandbox and mode != "plan":
         git = _GIT_IN_SANDBOX[worktree_of(context.store, member) is not None]
         edits = _EDITS_IN_SANDBOX if any(map(member.has_tool, WRITERS)) else _READ_ONLY
-        meaning = f"Commands run at once, in a sandbox. {_SANDBOX} {git} {edits} "
+        meaning = (
+            f"The person has turned the sandbox on, so commands run at once, in a sandbox. {_SANDBOX} {git} {edits} "
+        )
         meaning += _WAY_OUT if member.may_ask else _NO_WAY_OUT
     topics = {"mode": f"Your permission mode is {mode}. {meaning}"}
     if member.role == "lead" and not member.coordinates and (command := team_check(context.store)):

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import signal
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import (
@@ -21,21 +20,21 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from swarm.permissions.access import Access, Connects, Policy, Roots, Runs, Verdict
+from swarm.permissions.access import Access, Policy, Roots, Runs, Verdict
 from swarm.permissions.judge import judge
 from swarm.permissions.paths import PathJudge
 from swarm.providers.base import Block
 from swarm.workspace import processes
 from swarm.workspace.checkpoints import Checkpoints
+from swarm.workspace.commands import Exit, run_command
 from swarm.workspace.edits import Edit, EditLog, digest
-from swarm.workspace.processes import GRACE, Launch, bash, command_environment
+from swarm.workspace.processes import Launch, bash, command_environment
 from swarm.workspace.sandbox.guard import admitting_all
 from swarm.workspace.sandbox.layout import Needs
 from swarm.workspace.sandbox.session import Confined, Sandbox
-from swarm_teamfiles.errors import SwarmError, explain
+from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.paths import folders_up_to_git_root
 
-MAX_OUTPUT = 256 * 1024 * 1024
 MAX_INSTRUCTIONS = 100_000  # characters of each file
 _KEPT_OUTPUT = 8000  # bytes, in which the causes of a failure are looked for
 _SOUNDS_LIKE_FAILURE = re.compile(
@@ -65,13 +64,6 @@ class Action:
     perform: Callable[[Verdict], Awaitable[Output]]
     detail: Callable[[], str] = str  # what the person is shown when asked
     judge: Callable[[Policy], Awaitable[Verdict]] | None = None  # for an access that must be judged elsewhere
-
-
-@dataclass(frozen=True)
-class Exit:
-    status: int
-    problem: str = ""  # why it was ended early
-    wanted: tuple[Connects, ...] = ()  # the hosts that were refused only because nobody was asked
 
 
 # What a file tool does with its arguments. It is run on the machine that has the files.
@@ -128,6 +120,7 @@ class LocalWorkspace(Workspace):
     on_behalf_of: str | None = None  # the teammate or lead whose subagent this is
     on_change: Callable[[], None] = lambda: None
     _has_processes: bool = False  # looking for them takes milliseconds, and most subagents start none
+    _survivors: set[asyncio.Task[None]] = field(default_factory=set)
 
     async def prepare(self, operation: FileOperation, arguments: BaseModel) -> Action:
         return operation(arguments, self)
@@ -151,15 +144,25 @@ class LocalWorkspace(Workspace):
                 stack.enter_context(admitting_all(self.roots.cwd))
             launching = self.launching(bash(verdict.command or command), needs, is_sandboxed=verdict.sandboxed)
             confined = await stack.enter_async_context(launching)
-            ended = await run_command(confined.launch, self.roots.cwd, write_and_keep)
+            ended, group = await run_command(confined.launch, self.roots.cwd, write_and_keep)
             # A pipe or an `echo` at the end hides a failure, so the output is looked at in any case.
             text = ending.decode(errors="replace")
             confined.failure = text if ended.status or _SOUNDS_LIKE_FAILURE.search(text) else None
+        if self.checkpoints and not verdict.read_only and processes.has_members(group):
+            self._survivors.add(task := asyncio.create_task(self._cover_survivors(group)))
+            task.add_done_callback(self._survivors.discard)
         if told := confined.notes_text + "".join(f"\n[{note}]" for note in notes):
             write(told.encode())
         return replace(
             ended, wanted=tuple(host for host, answer in confined.refused.items() if answer.outcome == "ask")
         )
+
+    async def _cover_survivors(self, group: int) -> None:
+        """What a command has left running with `&` may go on writing."""
+        with suppress(SwarmError, OSError):  # the team is being deleted
+            async with self.checkpointed(has_begun=True):
+                while processes.has_members(group):
+                    await asyncio.sleep(1)
 
     def launching(self, argv: list[str], needs: Needs, *, is_sandboxed: bool) -> AbstractAsyncContextManager[Confined]:
         if is_sandboxed:
@@ -195,6 +198,9 @@ class LocalWorkspace(Workspace):
     async def close(self) -> None:
         if self._has_processes:
             await asyncio.to_thread(processes.end_descendants, self.variables[processes.MARKER])
+            for task in self._survivors:
+                task.cancel()
+            await asyncio.gather(*self._survivors, return_exceptions=True)
             with suppress(SwarmError, OSError):  # the team has been deleted
                 await asyncio.to_thread(self.sandbox.close)
 
@@ -222,81 +228,3 @@ async def _in_thread(manager: AbstractContextManager[Value]) -> AsyncIterator[Va
             await asyncio.shield(leaving)
         finally:
             await asyncio.wait([leaving])
-
-
-class _Pump:
-    """Copies from a pipe up to the cap, and drains it for as long as anything holds it open."""
-
-    def __init__(self, write: Callable[[bytes], None]) -> None:
-        self._loop = asyncio.get_running_loop()
-        self.trouble: asyncio.Future[str] = self._loop.create_future()
-        self._write = write
-        self._room = MAX_OUTPUT
-        self._open = True
-        self._source, self.inlet = os.pipe()
-        os.set_blocking(self._source, False)
-        self._loop.add_reader(self._source, self.drain)
-
-    def drain(self) -> None:
-        for _ in range(16):  # bounded, so that a flood does not starve the event loop
-            try:
-                data = os.read(self._source, 65536) if self._open else b""
-            except BlockingIOError:
-                return None
-            if not data:
-                return self._close()
-            try:
-                self._write(data := data[: self._room])
-                self._room -= len(data)
-            except (SwarmError, OSError) as error:
-                return self._close(f"its output could not be stored ({explain(error)})")
-            if not self._room:
-                return self._close("its output reached the cap of 256 MB")
-
-    def _close(self, trouble: str = "") -> None:
-        if self._open:
-            self._open = False
-            self._loop.remove_reader(self._source)
-            os.close(self._source)
-        if trouble:
-            self.trouble.set_result(trouble)
-
-
-async def run_command(launch: Launch, cwd: Path, write: Callable[[bytes], None]) -> Exit:
-    """Wait for the command, not for what it leaves in the background. Cancelling ends all that it has started."""
-    pump, owner = _Pump(write), launch.env.get(processes.MARKER)
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *processes.tagged(launch.argv, owner),
-            cwd=cwd,
-            env=launch.env,
-            pass_fds=launch.fds,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=pump.inlet,
-            stderr=pump.inlet,
-            start_new_session=True,
-        )
-    finally:
-        os.close(pump.inlet)
-    processes.note_started(process.pid, owner)
-    ended = asyncio.ensure_future(process.wait())
-    endings: list[asyncio.Future[Any]] = [ended, pump.trouble]
-    try:
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        if not ended.done():
-            await _end_command(process.pid, ended)
-        pump.drain()
-        processes.note_survivors(process.pid, owner)
-    return Exit(await ended, pump.trouble.result() if pump.trouble.done() else "")
-
-
-async def _end_command(leader: int, leader_ended: "asyncio.Future[int]") -> None:
-    family = processes.family_of_session(leader)
-    try:
-        processes.send_to_all(family, signal.SIGTERM)
-        await asyncio.wait([leader_ended], timeout=GRACE)
-    finally:
-        processes.send_to_all(family, signal.SIGKILL)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader, signal.SIGKILL)  # for those that were forked meanwhile

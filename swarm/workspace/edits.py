@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,14 +13,13 @@ from pydantic import BaseModel, Field
 from swarm.workspace import files
 from swarm.workspace.holding import held_folder
 from swarm.workspace.sandbox.guard import admit
+from swarm.workspace.writes import draft_of, is_torn, save
 from swarm_teamfiles import files as disk
 from swarm_teamfiles.clock import timestamp
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import append_line, locked, read_file, read_lines, replace_file, sync, sync_folder
-from swarm_teamfiles.names import derived_id
+from swarm_teamfiles.files import append_line, locked, read_file, read_lines, replace_file, sync_folder
 
-_PAGE = 4096
-_PLAIN, _EXECUTABLE, _LINK = "100644", "100755", "120000"
+_PLAIN, _LINK = "100644", "120000"
 _FEW = 20  # snapshots, which are synced one by one
 
 
@@ -35,18 +33,25 @@ class Edit(BaseModel):
     undoes: str | None = None  # the agent whose earlier edits of this file it takes back
     redoes: str | None = None  # the agent whose edits it brings back after that
     undo_id: str = ""  # the same for all the files of one `undo`
-    modes: tuple[str, str] | None = None  # git's, before and after. A file tool changes none, and makes no link
+    modes: tuple[str, str] | None = None  # in octal, before and after. A file tool changes none, and makes no link
     overlap: list[str] = []  # the others who may have made it, since their commands ran at the same time
     precedes: bool = False  # a command made it before a file tool's edit that was recorded first
-    too_large: bool = False  # to keep, so there are no snapshots
+    unkept: str = ""  # why there are no snapshots
+    is_older: bool = (
+        False  # the file is new here and older than the command, so it may be the only copy of an ignored one
+    )
+    folders: dict[str, str] = {}  # the modes of a removed file's folders, where they are not the usual ones
 
     def is_by(self, name: str) -> bool:
         return name in (self.agent, self.on_behalf_of, *self.overlap)
 
 
+Noted = tuple[Edit, str | None, str | None]  # with the content before and after
+
+
 @dataclass(frozen=True)
 class Version:
-    """A file's content, or a link's target, with git's mode for it."""
+    """A file's content, or a link's target, with its mode in octal."""
 
     text: str | None = None
     mode: str = ""
@@ -60,7 +65,7 @@ def version_of(path: Path) -> Version:
         return Version()
     if path.is_symlink():
         return Version(os.readlink(path), _LINK)
-    return Version(files.load(path), _EXECUTABLE if path.stat().st_mode & 0o100 else _PLAIN)
+    return Version(files.load(path), f"{path.stat().st_mode:o}")
 
 
 class DamagedSnapshot(SwarmError):
@@ -104,10 +109,11 @@ def _put(path: Path, text: str | None, mode: str = "") -> None:
         elif mode == _LINK:
             file.symlink_to(text)
         else:
+            if mode and file.exists() and not os.access(file, os.W_OK):  # a command has made it read-only
+                file.chmod(0o600)
             save(file, files.encoded(text))
-            bits = file.stat().st_mode & 0o7777
-            if mode and (mode == _EXECUTABLE) != bool(bits & 0o100):
-                file.chmod(bits | (bits & 0o444) >> 2 if mode == _EXECUTABLE else bits & ~0o111)
+            if mode and f"{file.stat().st_mode:o}" != mode:
+                file.chmod(int(mode, 8) & 0o7777)
 
 
 class EditLog:
@@ -176,9 +182,9 @@ class EditLog:
         self._keep(edit, before, after)
         self._record(edit)
 
-    def note_all(self, edits: Iterable[tuple[Edit, str | None, str | None]], unkept: list[Edit]) -> None:
-        """For what a command has done, each with its content before and after."""
-        noted, written = list(unkept), []
+    def note_all(self, edits: Iterable[Noted]) -> None:
+        """For what a command has done."""
+        noted, written = [], []
         for edit, before, after in edits:
             written += self._keep(edit, before, after, durable=False)
             noted.append(edit)
@@ -267,78 +273,14 @@ class EditLog:
                     "after": edits[0].before,
                     "modes": (current.mode, earlier.mode),
                 }
+                missing = {
+                    folder: mode
+                    for edit in edits
+                    for folder, mode in edit.folders.items()
+                    if not os.path.exists(folder)
+                }
+                for folder in sorted(missing) if earlier.text is not None else ():
+                    with held_folder(Path(folder), make=True) as made:
+                        made.chmod(int(missing[folder], 8) & 0o7777 | 0o700)
                 self.apply(record.model_copy(update=fields), current.text, earlier.text)
             return True
-
-
-def draft_of(path: Path) -> Path:
-    """The same name each time, so that what a crash leaves can be found."""
-    return path.with_name(derived_id(".swarm-draft-", path.name))
-
-
-def save(path: Path, data: bytes) -> None:
-    """Whole or not at all. A copy takes the file's place, unless that would lose its links, owner or attributes."""
-    try:
-        fd = os.open(path, os.O_RDWR | os.O_NOFOLLOW)  # which a read-only file refuses, as a rename would not
-    except FileNotFoundError:
-        return _replace(path, data, None)
-    try:
-        status = os.fstat(fd)
-        if status.st_nlink == 1:
-            try:
-                return _replace(path, data, status)
-            except OSError as error:  # it is another user's, it is a mount, or its folder is closed to us
-                if disk.is_full(error):
-                    raise
-        return _overwrite(fd, data)
-    finally:
-        os.close(fd)
-
-
-def _replace(path: Path, data: bytes, old: os.stat_result | None) -> None:
-    draft = draft_of(path)
-    draft.unlink(missing_ok=True)
-    fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
-    try:
-        _write_at(fd, data, 0)
-        if old:
-            os.fchown(fd, old.st_uid, old.st_gid)
-            shutil.copystat(path, draft)  # the mode, flags and extended attributes
-            os.utime(fd)
-        os.fsync(fd)
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
-    finally:
-        os.close(fd)
-    sync_folder(path.parent)
-
-
-def _overwrite(fd: int, data: bytes) -> None:
-    """It grows first, so a full disk loses nothing. A kill leaves it torn, and the edit log then puts it back."""
-    size = os.fstat(fd).st_size
-    try:
-        _write_at(fd, data[size:], size)
-    except OSError:
-        os.ftruncate(fd, size)
-        raise
-    _write_at(fd, data[:size], 0)
-    os.ftruncate(fd, len(data))
-    sync(fd)
-
-
-def _write_at(fd: int, data: bytes, offset: int) -> None:
-    rest = memoryview(data)
-    while rest:
-        written = os.pwrite(fd, rest, offset)
-        rest, offset = rest[written:], offset + written
-
-
-def is_torn(current: bytes, old: bytes, new: bytes) -> bool:
-    """Whether each page is the old one or the new, as after an overwrite that was cut off."""
-    grown, written = old + new[len(old) :], new + old[len(new) :]
-    return len(current) >= min(len(old), len(new)) and all(
-        grown.startswith(page := current[at : at + _PAGE], at) or written.startswith(page, at)
-        for at in range(0, len(current), _PAGE)
-    )

@@ -116,12 +116,17 @@ def note_started(pid: int, owner: str | None) -> None:
                 file.write(_identity(pid))
 
 
+def has_members(group: int) -> bool:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, 0)
+        return True
+    return False
+
+
 def note_survivors(leader: int, owner: str | None) -> None:
     """A command has just ended. No new process gets its pid for as long as its group has members."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, 0)
-        for process in family_of_session(leader):
-            note_started(process.pid, owner)
+    for process in family_of_session(leader) if has_members(leader) else ():
+        note_started(process.pid, owner)
 
 
 def _session(pid: int) -> int | None:

@@ -16,7 +16,8 @@ from pydantic import BaseModel
 from swarm.permissions.access import Access, Connects, Policy, Runs, Uses, Verdict
 from swarm.permissions.rules import WRITERS
 from swarm.providers import without_credentials
-from swarm.workspace.base import Action, Exit, FileOperation, LocalWorkspace, Output
+from swarm.workspace.base import Action, FileOperation, LocalWorkspace, Output
+from swarm.workspace.commands import Exit
 from swarm.workspace.hosts import command_for, failure, frame, is_reply, result_of
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.programs import trusted_environment

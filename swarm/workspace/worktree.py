@@ -23,6 +23,7 @@ from swarm.workspace.git import (
     is_rebasing,
     listing,
 )
+from swarm.workspace.trees import merge_trees, tree_of
 from swarm.workspace.work import (
     changed_files,
     editing_notes,
@@ -36,6 +37,7 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import DiskFull, replace_file
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.schema import Worktree
+from swarm_teamfiles.text import some_of
 
 _SET_UP = "swarm-set-up.json"  # in the worktree's git folder: the size and time of each file that the set-up made
 
@@ -114,17 +116,24 @@ def last_discarded(tree: Worktree) -> str | None:
 
 
 def restore_work(tree: Worktree) -> None:
-    """Bring back what was last discarded: the commits as commits, and the rest as uncommitted files."""
+    """Bring back what was last discarded. If the worktree has moved on since, it comes back uncommitted."""
     require_own_branch(tree)
-    if changed_files(work := read_work(tree)) or work.commits:
-        raise SwarmError(f"{tree.path} has new work, which this would overwrite. Merge that first.")
-    kept = last_discarded(tree)
-    for folder, _ in list(submodules.repositories(Path(tree.path), Path(tree.checkout))):
-        if kept and has_commit(folder, kept):
-            checkouts.move(folder, kept, "reset", "--quiet", "--keep")
-            git(folder, "reset", "--quiet", f"{kept}^")
+    top, kept, work = Path(tree.path), str(last_discarded(tree)), read_work(tree)
+    if changed_files(work) or work.commits or not is_ancestor(top, "HEAD", kept):
+        base = git(top, "merge-base", "HEAD", kept)
+        merged, conflicts = merge_trees(top, base, snapshot(top), tree_of(top, kept))
+        if conflicts:
+            raise SwarmError(f"The discarded work, {kept}, conflicts with what {top} has now, in {some_of(conflicts)}.")
+        git(top, "add", "--all")
+        git(top, "read-tree", "-m", "-u", merged)
+        git(top, "reset", "--quiet")
+    else:
+        for folder, _ in list(submodules.repositories(top, Path(tree.checkout))):
+            if has_commit(folder, kept):
+                checkouts.move(folder, kept, "reset", "--quiet", "--keep")
+                git(folder, "reset", "--quiet", f"{kept}^")
     with editing_notes(tree) as notes:
-        notes.undone.remove(str(kept))
+        notes.undone.remove(kept)
 
 
 def _discard(folder: Path, source: Path, base: str, kept: str, *, is_clone: bool) -> None:

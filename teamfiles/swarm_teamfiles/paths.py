@@ -1,6 +1,7 @@
 """Where a team's files are."""
 
 import os
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -19,6 +20,22 @@ def folders_up_to_git_root(folder: Path) -> list[Path]:
     chain = [folder, *folder.parents]
     root = next((i for i, parent in enumerate(chain) if (parent / ".git").exists()), 0)
     return chain[: root + 1]
+
+
+def passes_through(folder: str, path: str, is_avoided: Callable[[str], bool]) -> bool:
+    """Whether following a path from a folder, link by link, meets an avoided place or goes in circles."""
+    pending, links = path.split("/")[::-1], 0
+    folder = "/" if path.startswith("/") else folder
+    while pending:
+        step = os.path.normpath(os.path.join(folder, pending.pop()))
+        if is_avoided(step) or links > 40:
+            return True
+        if os.path.islink(step):
+            target, links = os.readlink(step), links + 1
+            pending += target.split("/")[::-1]
+            step = "/" if target.startswith("/") else folder
+        folder = step
+    return False
 
 
 class TeamPaths:

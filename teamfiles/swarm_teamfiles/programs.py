@@ -13,7 +13,7 @@ from pathlib import Path
 
 from swarm_teamfiles.files import make_private_folder, replace_file
 from swarm_teamfiles.names import derived_id
-from swarm_teamfiles.paths import swarm_home
+from swarm_teamfiles.paths import passes_through, swarm_home
 
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "NODE_PATH")
 
@@ -51,17 +51,7 @@ def sandboxed_folders() -> list[Path]:
 def leads_through(path: str | Path, folders: list[Path]) -> bool:
     """Whether following a path passes through one of the folders, so that a link there could send it anywhere."""
     starts = tuple(f"{str(folder).rstrip('/')}/" for folder in folders)
-    pending, here, links = str(path).split("/")[::-1], "/", 0
-    while pending and starts:
-        step = os.path.normpath(os.path.join(here, pending.pop()))
-        if f"{step}/".startswith(starts) or links > 40:
-            return True
-        if os.path.islink(step):
-            target, links = os.readlink(step), links + 1
-            pending += target.split("/")[::-1]
-            step = "/" if target.startswith("/") else here
-        here = step
-    return False
+    return bool(starts) and passes_through("/", str(path), lambda step: f"{step}/".startswith(starts))
 
 
 def trusted_environment(env: Mapping[str, str]) -> dict[str, str]:

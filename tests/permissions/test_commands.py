@@ -552,6 +552,7 @@ def test_a_denied_file_is_not_reached_by_recursion(site):
         ("CI=1 PYTHONPATH=src pytest src/a.py::test_a 2>&1 | tail -5", "CI=1 PYTHONPATH=src pytest"),
         ("node_modules/.bin/jest src", "node_modules/.bin/jest"),
         ("node --test src", "node --test"),
+        ("cd src && timeout 60 pytest -q", "timeout 60 pytest"),
     ],
 )
 def test_always_suggests_a_rule_that_is_of_use_again(site, command, prefix):
@@ -576,6 +577,8 @@ def test_such_a_rule_covers_no_flag_that_runs_more_and_no_secret(site, command):
         "cp -r src copy",
         "mv src/*.py odd",
         "cd src && mv a.py c.py",
+        "mkdir -p x && cd x && touch y",
+        "mkdir x && ls x && mv src x/",
     ],
 )
 def test_accept_edits_covers_plain_file_commands_in_the_folder(site, command):
@@ -592,10 +595,18 @@ def test_accept_edits_covers_plain_file_commands_in_the_folder(site, command):
         *(
             "mkdir d && touch d/workflows && mv d .github",
             "cd odd && cp * ../src",
+            "mkdir x && cat x/../keys/.hidden/*",
+            "cp a.txt odd",
+            "mkdir ./-R",
             "cp a.txt src/*",
             "mv a.txt b && cat b",
         ),
     ],
 )
 def test_accept_edits_covers_no_file_command_that_an_edit_would_ask_for(site, command):
-    assert verdict(site, command, mode="acceptEdits", deny=("Edit(frozen.txt)", "Edit(src/b.py)")).outcome != "allow"
+    assert (
+        verdict(
+            site, command, mode="acceptEdits", deny=("Edit(frozen.txt)", "Edit(src/b.py)"), ask=("Edit(odd/a.txt)",)
+        ).outcome
+        != "allow"
+    )

@@ -25,13 +25,13 @@ def test_each_agent_is_told_about_its_own_folder_and_the_lead_where_they_work(wo
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
-def test_a_sandboxed_agent_is_not_told_that_commands_wait_or_that_it_can_commit(world):
+def test_a_sandboxed_agent_is_told_that_it_can_commit_and_not_that_commands_wait(world):
     world.repository({"a": ""})
     world.run(call("Agent", name="alice", prompt="Go", isolation="worktree"), options=("--sandbox",))
     request = world.model.seen("alice")[0]
-    assert "Commands run at once, in a sandbox" in request.new
+    assert "commands run at once, in a sandbox" in request.new
     assert "other commands wait" not in request.new.lower()
-    assert "make them yourself" not in request.system
+    assert "git works as usual on your own branch" in request.new
 
 
 def test_a_teammate_is_offered_only_what_it_can_use(world):

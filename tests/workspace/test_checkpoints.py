@@ -13,12 +13,12 @@ from world import until
 
 
 def picture(folder):
-    """Each file with its content and whether it is executable, and each link with its target."""
+    """Each file with its content and its mode, and each link with its target."""
     paths = [path for path in folder.rglob("*") if ".git" not in path.parts and (path.is_symlink() or path.is_file())]
     return {
         str(path.relative_to(folder)): os.readlink(path)
         if path.is_symlink()
-        else (path.read_bytes(), path.stat().st_mode & 0o100)
+        else (path.read_bytes(), path.stat().st_mode)
         for path in paths
     }
 
@@ -79,7 +79,9 @@ def test_what_the_person_does_between_commands_is_not_the_agents(world):
     world.commands("alice", "touch hers")
     assert changed(world) == {"both": "alice", "hers": "alice"}
     assert world.json("undo", "alice")["left_alone"] == ["both"]
-    assert picture(world.project) == {"mine": (b"by hand", 0), "both": (b"by hand", 0)}
+    assert picture(world.project) == dict.fromkeys(
+        ("mine", "both"), (b"by hand", (world.project / "mine").stat().st_mode)
+    )
 
 
 def waiting(before, after="true"):
@@ -176,9 +178,9 @@ def test_redo_gives_a_worktree_its_commits_and_its_uncommitted_files_back(world)
     tree = world.worktree("alice", "echo 1 > b; git add b; git commit -qm 'Add b'; echo 2 > a; echo 3 > c")
     before = (picture(tree), world.git("log", "--oneline", cwd=tree), world.git("status", "-s", cwd=tree))
     world.swarm("undo", "alice")
-    (tree / "newer").touch()
-    assert "has new work" in world.error("redo", "alice")
-    (tree / "newer").unlink()
+    (tree / "a").write_text("newer")
+    assert "conflicts with" in world.error("redo", "alice")
+    (tree / "a").write_text("a")
     world.swarm("redo", "alice")
     assert (picture(tree), world.git("log", "--oneline", cwd=tree), world.git("status", "-s", cwd=tree)) == before
 
@@ -200,14 +202,14 @@ def test_a_folder_over_the_limit_gets_no_checkpoints_and_says_so(world, log, mon
     world.write({"a": "", "b": ""})
     with Checkpoints(log, world.project).around("alice", None) as notes:
         pass
-    assert "does not cover this command" in notes[0]
-    assert "files" in Checkpoints(log, world.project).off
+    assert "does not cover all of this command" in notes[0]
+    assert "files" in Checkpoints(log, world.project).gaps[0]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_run_of_commands_can_be_taken_back(world, seed):
     chance, names = random.Random(seed), ["a", "b", "d", "d/a", "d/e", "d/e/f"]
-    steps = ["echo $RANDOM > {}", "rm -rf {}", "mkdir -p {}", "mv {} {}", "cp -r {} {}", "ln -s {} {}", "chmod +x {}"]
+    steps = ["echo $RANDOM > {}", "rm -rf {}", "mkdir -p {}", "mv {} {}", "cp -r {} {}", "ln -s {} {}", "chmod 700 {}"]
     world.repository({"a": "a", "d/a": "da"})
     world.write({"b": "b", "d/e/f": "f"})
     before = picture(world.project)
@@ -219,3 +221,91 @@ def test_any_run_of_commands_can_be_taken_back(world, seed):
     assert picture(world.project) == before, commands
     world.swarm("redo", "alice")
     assert picture(world.project) == after, commands
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["mv dev.sqlite copy", "mv app server", "rm venv/.gitignore", "mv dev.sqlite one; mv one two", "rm .gitignore"],
+)
+def test_undo_never_deletes_the_only_copy_of_an_ignored_file(world, command):
+    world.repository({".gitignore": "dev.sqlite\n/app/local\n", "app/code": ""})
+    ignored = {"dev.sqlite": "precious 1", "app/local": "precious 2", "venv/lib": "precious 3"}
+    world.write(ignored | {"venv/.gitignore": "*"})
+    for name in ignored:
+        os.utime(world.project / name, (1e9, 1e9))
+    create(world)
+    world.commands("alice", *command.split("; "))
+    world.swarm("undo", "alice")
+    assert set(ignored.values()) <= {content.decode() for content, _ in picture(world.project).values()}
+
+
+def test_private_files_and_folders_come_back_private(world):
+    world.repository({"tracked": "t"})
+    world.write({"keys/key": "k", "loosened": "l"})
+    modes = {"keys/key": 0o600, "keys": 0o700, "loosened": 0o600, "tracked": 0o440}
+    for name, mode in modes.items():
+        (world.project / name).chmod(mode)
+    create(world)
+    world.commands("alice", "rm -rf keys tracked; echo more >> loosened; chmod 777 loosened")
+    assert "Restored keys/key" in world.swarm("undo", "alice").stdout
+    assert {name: (world.project / name).stat().st_mode & 0o777 for name in modes} == modes
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["mv d e; ln -s e d", "rm a"],
+        ["rm -rf .git a u; git init -q"],
+        ["rm a; git reset -q --hard; git gc -q --prune=now"],
+        ["rm built/x", "mkdir -p built; echo again > built/x", "rm built/x"],
+        ["head -c 11000000 /dev/zero > big", "rm big a"],
+    ],
+    ids=["a folder becomes a link", "no repository", "gc", "tracked but ignored", "a large file comes and goes"],
+)
+def test_undo_copes_with(world, commands):
+    world.repository({"a": "a", "d/f": "f", ".gitignore": "built\n"})
+    world.write({"u": "untracked", "d/f": "staged", "built/x": "forced"})
+    world.git("add", "-f", "d/f", "built/x")
+    before = picture(world.project)
+    create(world)
+    world.commands("alice", *commands)
+    world.swarm("undo", "alice")
+    assert picture(world.project) == before
+
+
+def test_a_folder_that_its_repository_ignores_is_covered(world):
+    world.repository({".gitignore": "scratch\n"})
+    world.write({"scratch/a": "precious"})
+    create(world)
+    world.swarm("spawn", "alice", "--cwd", "scratch")
+    world.commands("alice", "rm a")
+    world.swarm("undo", "alice")
+    assert (world.project / "scratch/a").read_text() == "precious"
+
+
+def test_a_change_outside_the_agents_folder_may_be_another_teams(world):
+    world.repository({"web/a": "", "api/a": ""})
+    create(world)
+    world.swarm("spawn", "alice", "--cwd", "web")
+    world.commands("alice", "touch b ../api/b")
+    assert changed(world) == {"web/b": "alice", "api/b": "alice or user"}
+
+
+def test_what_a_command_left_running_is_not_blamed_on_the_next_agent(world):
+    create(world)
+    world.commands("alice", "(until [ -e ../go ]; do sleep 0.02; done; touch late; sleep 600) &>/dev/null &")
+    world.commands("bob", "touch ../go; until [ -e late ]; do sleep 0.02; done")
+    assert changed(world) == {"late": "alice or bob"}
+
+
+def test_two_undos_of_a_worktree_can_both_be_redone_after_it_has_moved_on(world):
+    world.repository({"a": "a"})
+    tree = world.worktree("alice", "touch one")
+    world.swarm("undo", "alice")
+    (tree / "two").touch()
+    world.swarm("undo", "alice")
+    (tree / "landed").touch()
+    world.swarm("merge", "alice")
+    for _ in range(2):
+        world.swarm("redo", "alice")
+    assert sorted(picture(tree)) == ["a", "landed", "one", "two"]

@@ -1,5 +1,6 @@
 """Judging a whole command: each part must be proven read-only, or be covered by an allow rule."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ _SHOWS_ONLY_NAMES = re.compile(r"(ls|git status|git branch)( .*)?|git log --onel
 _SEARCHES_FOLDERS = re.compile(r"rg( .*)?|[ef]?grep( .*)? (-\w*[rRd]|--(rec|dir|der)).*", re.DOTALL)
 # Only these are widened to other arguments. For the rest, other arguments could do something else entirely.
 _ROUTINE = re.compile(
-    r"""( (\w+=[\w./:,-]*\ )*
+    r"""( (\w+=[\w./:,-]*\ )* (timeout\ [0-9]+[smh]?\ )?
           ( ((uv|poetry|pdm|hatch)\ run\ )? ([\w./-]*bin/)? (python[0-9.]*\ -m\ )?
             (pytest|unittest|mypy|pyright|ruff\ (check|format))
           | (npm|pnpm|yarn|bun)\ (test|run\ [\w:-]+)
@@ -111,6 +112,7 @@ class _Parts:
         self._gits: list[Word] = []
         self._files_may_differ = False  # an earlier part may have changed what a proof would look at
         self._folder_is_unknown = False
+        self._made: set[Path] = set()  # the folders of a mkdir
         self._has_run_others = False  # than those that only read, and mkdir, touch, cp and mv
         self._only_git = True  # no other program looks at a file
         self._why = ""  # a rule that names a part does not cover it
@@ -122,6 +124,8 @@ class _Parts:
         for part, following in zip(parts, [*parts[1:], Part(";")], strict=True):
             if part.after in (";", "||"):
                 here = anywhere
+            if self._made and any(glob.has_magic(word.unquoted) for word in part.words + part.inputs + part.outputs):
+                self._files_may_differ = True
             self._redirects(part, here)
             if part.words[0].raw != "cd":
                 self._part(part, here)
@@ -154,7 +158,10 @@ class _Parts:
     def _part(self, part: Part, folders: set[Path]) -> None:
         if self._is_accepted_edit(part, folders):
             self._granted_by.append("mode acceptEdits")
-            self._files_may_differ = True
+            if part.words[0].raw == "mkdir":  # an empty folder changes only what a glob matches
+                self._made |= {Target.of(word.value, folder).real for word in part.words[1:] for folder in folders}
+            else:
+                self._files_may_differ = True
             return
         try:
             looks_at_files = any([read_only.ReadOnlyProof(self._paths, folder).prove(part) for folder in folders])  # noqa: C419
@@ -179,11 +186,19 @@ class _Parts:
         rules = [rule for rule in self._rules if by_wildcard or not rule.has_wildcard]
         if rule := next((rule for rule in rules if self._covers(rule, part, folders)), None):
             self._granted_by.append(f"the rule {rule.text}")
+        elif may_suggest and by_wildcard and (wide := self._routine_rule(part, folders)):
+            self._missing.append(wide)
         elif may_suggest and self._stands_alone(part, folders) and part.words[0].value not in _CHANGE_THE_SHELL:
             fitting = (text for text in rules_for(part) if self._covers(_parsed(text), part, folders))
             self._missing.append(next(fitting, exact_rule(part.text)))
         else:
             raise NotPlain(self._why)
+
+    def _routine_rule(self, part: Part, folders: set[Path]) -> str | None:
+        """It holds in any folder of the project, so after a `cd` too."""
+        rule = rules_for(part)[0]
+        is_fed = part.after == "|" or bool(part.inputs)
+        return rule if is_routine(part) and not is_fed and self._covers(_parsed(rule), part, folders) else None
 
     def _stands_alone(self, part: Part, folders: set[Path]) -> bool:
         return (
@@ -228,7 +243,11 @@ class _Parts:
             raise NotPlain
         target = Target.of(arguments[0], folder)
         # bash takes `..` after a link back along the link, which the kernel does not.
-        if target.given != target.real or not target.real.is_dir() or not self._paths.is_inside(target.real):
+        if (
+            target.given != target.real
+            or not (target.real.is_dir() or target.real in self._made)
+            or not self._paths.is_inside(target.real)
+        ):
             raise NotPlain
         return target.real
 
@@ -275,7 +294,7 @@ def check_arguments(rule: Rule, part: Part, folder: Path, paths: PathJudge) -> N
         free = [word for word in free if not word.startswith("-") and word not in texts]
         free += call.operands + call.values("-F", "--file")
     program = [os.path.basename(word) for word in dropwhile(lambda word: "=" in word, words)]
-    for tool in _RUNS_MORE.keys() & program[:5]:
+    for tool in _RUNS_MORE.keys() & program[:7]:
         if flag := next((argument for argument in free if re.match(_RUNS_MORE[tool], argument)), None):
             raise NotPlain(f"{rule.text} does not cover {flag}")
     leaves_files = words[0] in _ONLY_READ_CONFIGURATION or (

@@ -57,6 +57,8 @@ def _check_write(path: Path, cwd: Path, paths: PathJudge) -> None:
     target = Target.of(path, cwd)
     if not paths.is_inside(target.real) or paths.write("Edit", target).outcome != "allow":
         raise NotPlain
+    if paths.with_ask_rules_denying.write_denial("Edit", target) or any(step.startswith("-") for step in path.parts):
+        raise NotPlain
     if ".." in path.parts and target.given != target.real:
         raise NotPlain
 

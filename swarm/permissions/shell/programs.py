@@ -148,11 +148,18 @@ PROGRAMS: dict[str, Program] = {
 }
 
 # With --version, these run nothing that the project chooses. pytest, yarn, pnpm, go and mvn, for example, do.
-TELL_THEIR_VERSION = (
+_TELL_THEIR_VERSION = (
     *("python", "python3", "pip", "pip3", "uv", "ruff", "node", "npm", "deno", "cargo", "rustc", "ruby", "perl", "php"),
     *("java", "javac", "gcc", "g++", "cc", "clang", "make", "cmake", "git", "bash", "docker", "curl", "jq", "psql"),
     *("sqlite3", "find"),
 )
+
+
+def asks_for_version(name: str, arguments: list[str]) -> bool:
+    name = re.sub(r"^python3\.[0-9]+$", "python3", name)
+    is_short = (name, *arguments) in (("node", "-v"), ("npm", "-v"), ("python", "-V"), ("python3", "-V"))
+    return is_short or (arguments == ["--version"] and name in (*_TELL_THEIR_VERSION, *PROGRAMS))
+
 
 _ADDRESS = r"(?:[0-9]+|\$|/[^/\\\[\n]*/)"
 _SUBSTITUTE = r"s/[^/\\\[\n]*/[^/\\\n]*/[gip]*"

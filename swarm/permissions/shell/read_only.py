@@ -39,7 +39,7 @@ class ReadOnlyProof:
             pairs = zip(expanded, part.words[1:], strict=True)
             self._names([match for words, word in pairs for match in words if match != word.value])
             return self._looked_at_files
-        if arguments == ["--version"] and name in (*programs.TELL_THEIR_VERSION, *PROGRAMS):
+        if programs.asks_for_version(name, arguments):
             check_program(name, self._cwd, self._paths)
             _check_toolchain(name, self._cwd)
             return name in _RUST

@@ -5,7 +5,6 @@ which they cannot, and what is inside quotes is masked before the parser sees it
 """
 
 import glob
-import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -16,6 +15,8 @@ from pathlib import Path
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
+
+from swarm_teamfiles.paths import passes_through
 
 MAX_LENGTH = 20_000
 _QUOTED = r"""'[^']*'|"(?:[^"\\$`]|\\[^"\\$`\n]|\$(?="))*+\""""
@@ -133,18 +134,7 @@ def expand(word: Word, cwd: Path) -> list[str]:
 
 def _depends_on_process(folder: str, path: str) -> bool:
     """A path through /proc or /dev, by any link, can lead elsewhere for the command than it does for us."""
-    pending, hops = path.split("/")[::-1], 0
-    folder = "/" if path.startswith("/") else folder
-    while pending:
-        step = os.path.normpath(os.path.join(folder, pending.pop()))
-        if step in ("/proc", "/dev") or hops > 40:
-            return True
-        if os.path.islink(step):
-            target, hops = os.readlink(step), hops + 1
-            pending += target.split("/")[::-1]
-            step = "/" if target.startswith("/") else folder
-        folder = step
-    return False
+    return passes_through(folder, path, lambda step: step in ("/proc", "/dev"))
 
 
 def _globbed(word: Word, cwd: Path) -> list[str]:

@@ -136,7 +136,7 @@ class Namespaces:
 
 
 def activity_of(holder: int) -> list[str]:
-    """It changes whenever a process in a holder's namespaces gets to run. Empty if there are none, or it is not known."""
+    """It changes whenever a process in a holder's namespaces runs. Empty if there are none, or it is not known."""
     with suppress(OSError):
         files = sorted(Path(f"/proc/{holder}/root/proc").glob("[0-9]*/task/*/schedstat"))
         counts = [f"{file.parent.name} {file.read_text()}" for file in files]

@@ -71,7 +71,7 @@ class Layout:
         return scan(self.folder, self._paths)
 
     def note_made(self, before: Findings, after: Findings) -> None:
-        """A key that a test has generated is no secret from the next test. In a shared folder it may be the person's."""
+        """A key that a test has made is no secret from the next test. In a shared folder it may be the person's."""
         for path in () if self.protection.is_shared else after.of_kind("secret"):
             if path not in before.entries or path in self._shown:
                 self._made[path] = stamp_of(path)

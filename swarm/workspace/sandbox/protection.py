@@ -67,7 +67,7 @@ _accepted: dict[tuple[str, str], tuple[bytes, int]] = {}
 class ByChecking(ByMounts):
     def __init__(self, tree: Worktree) -> None:
         super().__init__(Path(tree.path), is_shared=False)
-        self._tree = tree
+        self._tree, self._environments = tree, [f"{tree.path}/{name}" for name in tree.environments]
         self._read: dict[str, tuple[tuple[int, int], str, bytes, int]] = {}  # with its stamp, identity and mode
 
     def is_mounted(self, path: str, findings: Findings) -> bool:
@@ -82,8 +82,8 @@ class ByChecking(ByMounts):
         for entry, identity in super().identities(findings).items():
             if self.is_mounted(entry, findings):
                 found[entry] = identity
-            else:
-                found |= {file: self._content_of(file) for file in _files(entry)}
+            elif not any(entry.startswith(f"{environment}/") for environment in self._environments):
+                found |= {file: self._content_of(file) for file in _files(entry, self._environments)}
         return found
 
     def accept(self, known: dict[str, str]) -> None:
@@ -134,13 +134,13 @@ class ByChecking(ByMounts):
                 file.write(earlier[0])
 
 
-def _files(entry: str) -> Iterator[str]:
-    """With the links to folders."""
+def _files(entry: str, environments: list[str]) -> Iterator[str]:
+    """With the links to folders. direnv keeps a virtualenv among its configuration."""
     if os.path.islink(entry) or not os.path.isdir(entry):
         yield entry
         return
     for parent, folders, files in os.walk(entry):
-        folders[:] = [name for name in folders if name != ".git"]
+        folders[:] = [name for name in folders if name != ".git" and f"{parent}/{name}" not in environments]
         yield from (
             f"{parent}/{name}" for name in files + folders if name in files or os.path.islink(f"{parent}/{name}")
         )
