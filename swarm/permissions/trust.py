@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 from contextlib import suppress
 from functools import cache
@@ -12,7 +13,7 @@ from swarm.permissions.paths import PACKAGE_FOLDERS
 from swarm_teamfiles.files import make_private_folder, replace_file
 from swarm_teamfiles.names import derived_id, new_id
 from swarm_teamfiles.paths import swarm_home
-from swarm_teamfiles.programs import find_program, sandbox_record, sandboxed_folders, trusted_environment
+from swarm_teamfiles.programs import sandbox_record, sandboxed_folders, trusted_environment
 
 _NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 # git has no switch for this. It asks each nested repository for its status, which runs that repository's filters.
@@ -49,15 +50,20 @@ def is_repository(folder: Path) -> bool:
 
 
 @cache
+def _git_on(search_path: str) -> str | None:
+    return shutil.which("git", path=search_path)
+
+
+@cache
 def _helpers_of(git: str) -> str:
     return os.fsdecode(subprocess.run([git, "--exec-path"], capture_output=True, check=False).stdout).strip()
 
 
 def git_environment(cwd: str | Path) -> dict[str, str]:
     env = {name: value for name, value in trusted_environment(os.environ).items() if name not in _NOT_INHERITED}
-    cwd = Path(cwd)
-    is_sandboxed = any(cwd.is_relative_to(folder) or folder.is_relative_to(cwd) for folder in sandboxed_folders())
-    if not (is_sandboxed and (git := find_program("git"))):
+    cwd, start = Path(cwd), f"{cwd}/"
+    is_sandboxed = any(start.startswith(f"{one}/") or f"{one}/".startswith(start) for one in sandboxed_folders())
+    if not (is_sandboxed and (git := _git_on(env.get("PATH", os.defpath)))):
         return env
     script = _NO_NESTED_STATUS.format(shlex.quote(git))
     if not (wrapper := swarm_home() / "sandboxed" / derived_id("", script) / "git").exists():

@@ -30,6 +30,7 @@ class HostRequests:
         self._loop = asyncio.get_running_loop()
         self._open: dict[str, asyncio.Task[Verdict]] = {}
         self._wanted_at: dict[str, float] = {}
+        self._allowed_at: dict[str, float] = {}
 
     def decide(self, access: Connects) -> Verdict:
         """For another thread, which waits."""
@@ -43,12 +44,13 @@ class HostRequests:
         """The hosts without an answer that a command has wanted since a time on the monotonic clock."""
         return [host for host, asking in self._open.items() if self._wanted_at[host] >= moment and not asking.done()]
 
-    async def wait_for(self, hosts: list[str]) -> list[str]:
-        """Gives those that are now allowed."""
-        asking = {host: self._open[host] for host in hosts}
+    async def wait_for(self, hosts: list[str]) -> None:
         with self._reporter.waiting(f"permission to reach {', '.join(hosts)}"):
-            await asyncio.wait(asking.values())
-        return [host for host, task in asking.items() if not task.cancelled() and task.result().outcome == "allow"]
+            await asyncio.wait([self._open[host] for host in hosts])
+
+    def allowed_too_late(self, began: float, ended: float) -> list[str]:
+        """The hosts that a command wanted, and that were allowed only after its end."""
+        return [host for host, at in self._allowed_at.items() if self._wanted_at[host] >= began and at > ended]
 
     def ask(self, access: Connects) -> "asyncio.Task[Verdict]":
         host = access.subject
@@ -86,7 +88,9 @@ class HostRequests:
                 # An answer is stored before its request is removed, so look in the other order.
                 while find_request(store, id) and self._judge(access).outcome == "ask":
                     await self._inbox.changed(math.inf)
-            return _STOPPED if (verdict := self._judge(access)).outcome == "ask" else verdict
+            if (verdict := self._judge(access)).outcome == "allow":
+                self._allowed_at[access.subject] = time.monotonic()
+            return _STOPPED if verdict.outcome == "ask" else verdict
         except SwarmError as error:
             return Verdict("deny", "swarm", str(error))
         finally:

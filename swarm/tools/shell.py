@@ -1,11 +1,12 @@
 """Bash, and TaskOutput and TaskStop for whatever runs in the background."""
 
 import asyncio
+import math
 import os
 import re
 import resource
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -30,6 +31,14 @@ _LIMIT = MAX_RESULT - 200
 
 _SPARE_DESCRIPTORS = 80
 _PAGE = MAX_RESULT - 2000
+
+
+@dataclass
+class _Span:
+    """When a command ran, on the monotonic clock."""
+
+    began: float
+    ended: float = math.inf
 
 
 class Bash(Arguments):
@@ -63,11 +72,11 @@ async def prepare_command(
             background=arguments.run_in_background,
             awaited=not arguments.run_in_background,
         )
-        output = context.tasks.files.output_file(task.id)
-        context.tasks.start(task, _run(context, arguments.command, env or {}, verdict, output))
+        output, span = context.tasks.files.output_file(task.id), _Span(time.monotonic())
+        context.tasks.start(task, _run(context, arguments.command, env or {}, verdict, output, span))
         if arguments.run_in_background:
             return in_background(context, task)
-        result = await _attend(context, task.id, arguments.timeout / 1000, output)
+        result = await _attend(context, task.id, arguments.timeout / 1000, output, span)
         return replace(
             result, is_wait=bool(re.search(r"\bsleep [\d.]", arguments.command)) and _has_running_task(context)
         )
@@ -99,7 +108,9 @@ def in_background(context: ToolContext, task: Task) -> Output:
     )
 
 
-async def _run(context: ToolContext, command: str, env: dict[str, str], verdict: Verdict, output: Path) -> Outcome:
+async def _run(
+    context: ToolContext, command: str, env: dict[str, str], verdict: Verdict, output: Path, span: _Span
+) -> Outcome:
     with open(output, "ab", buffering=0) as file:
 
         def write(data: bytes) -> None:
@@ -107,28 +118,29 @@ async def _run(context: ToolContext, command: str, env: dict[str, str], verdict:
                 write_all(file.fileno(), output, data)
 
         ended = await context.workspace.run(command, verdict, env, write)
+    span.ended = time.monotonic()
     for host in ended.wanted:  # on another machine, a command cannot wait for the answer
         context.hosts.ask(host)
     summary = f"stopped: {ended.problem}" if ended.problem else f"exit status {ended.status}"
     return "failed" if ended.status or ended.problem else "completed", summary, _collect(output)[0]
 
 
-async def _wait_for_command(context: ToolContext, id: str, timeout: float) -> tuple[Task, list[str]]:
-    """Its time starts again after a question about a host. Also gives the hosts that were allowed after its end."""
-    began, hosts = time.monotonic(), context.hosts
+async def _wait_for_command(context: ToolContext, id: str, timeout: float, span: _Span) -> Task:
+    """Its time starts again after a question about a host."""
+    hosts = context.hosts
     while True:
-        task = await context.tasks.wait_for(id, timeout, lambda task: task.background or bool(hosts.open_since(began)))
-        if task.background or not (wanted := hosts.open_since(began)):
-            return task, []
-        allowed = await hosts.wait_for(wanted)
-        if (task := context.tasks.files.get(id)).is_over:
-            return task, allowed
+        task = await context.tasks.wait_for(
+            id, timeout, lambda task: task.background or bool(hosts.open_since(span.began))
+        )
+        if task.background or not (wanted := hosts.open_since(span.began)):
+            return task
+        await hosts.wait_for(wanted)
 
 
-async def _attend(context: ToolContext, id: str, timeout: float, output: Path) -> Output:
+async def _attend(context: ToolContext, id: str, timeout: float, output: Path, span: _Span) -> Output:
     tasks = context.tasks
     try:
-        task, too_late = await _wait_for_command(context, id, timeout)
+        task = await _wait_for_command(context, id, timeout, span)
     finally:
         if tasks.files.get(id).background:
             tasks.end_reading(id, saw_end=False)
@@ -141,6 +153,7 @@ async def _attend(context: ToolContext, id: str, timeout: float, output: Path) -
                 tasks.end_reading(id, saw_end=True)
     if task.background:
         return in_background(context, task)
+    too_late = context.hosts.allowed_too_late(span.began, span.ended)
     note = f"{', '.join(too_late)} has been allowed since. Run the command again." if too_late else ""
     if task.status == "completed":
         return Output(text, note=note)
