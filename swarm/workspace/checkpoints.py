@@ -7,11 +7,10 @@ commands that were running in between. If those are of several agents, the edit 
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 from swarm.permissions.trust import repository_top
@@ -137,18 +136,18 @@ class Checkpoints:
         (self._folder / "git/index.lock").unlink(missing_ok=True)  # nobody else runs git there, so it is from a kill
         offset, entries = self._log.size(), self._shadow.changed()
         ignored = self._shadow.ignored_before(entries) if commands else set()
-        contents = zip(entries, self._shadow.contents(entries), strict=True)
-        with ThreadPoolExecutor(1) as beside:
-            first = beside.submit(list, islice(contents, 1)) if commands and entries else None
-            stored = self._shadow.store(entries)
+        stored = self._shadow.store(entries)
         too_large = {name: _stamp(self._top / name) for name in stored.too_large}
         if stored.too_many:
             state.gaps.append(f"{self._top} {_TOO_MANY}")
             state.off_until = 0 if state.is_ready else time.time() + _RETRY_AFTER
-        if commands and (entries or state.too_large):
+        if commands:
             large = too_large.keys() | state.too_large.keys()
-            left_out = ignored | large | stored.too_many
-            known = (pair for pair in chain(first.result() if first else (), contents) if pair[0].name not in left_out)
+            known = [
+                entry
+                for entry in entries
+                if not any(entry.name in names for names in (ignored, large, stored.too_many))
+            ]
             existed = state.too_large.keys() | {entry.name for entry in entries if entry.mode}
             changed = [name for name in large - ignored if too_large.get(name) != state.too_large.get(name)]
             unkept = (_unkept(self._author(commands, name), "it is over 10 MB", name in existed) for name in changed)
@@ -156,20 +155,16 @@ class Checkpoints:
         state.offset, state.too_large, state.is_ready = offset, too_large, not state.off_until > time.time()
 
     def _edits(
-        self,
-        commands: list[_Command],
-        contents: Iterable[tuple[Entry, bytes | None]],
-        modes: dict[str, str],
-        offset: int,
+        self, commands: list[_Command], entries: list[Entry], modes: dict[str, str], offset: int
     ) -> Iterator[Noted]:
         """The file tools have recorded their own edits, so only what lies before and after those is a command's."""
         recorded: dict[str, list[Edit]] = {}
         self._log.recover()  # which waits for an edit that is being written
-        for edit in self._log.since(offset):
+        for edit in self._log.since(offset) if entries else ():
             if not edit.modes or edit.undoes or edit.redoes:
                 recorded.setdefault(edit.path, []).append(edit)
         began, removed = max(command.began for command in commands), set()
-        for entry, content in contents:  # the new ones come last
+        for entry, content in zip(entries, self._shadow.contents(entries), strict=True):  # the new ones come last
             path, author = self._top / entry.name, self._author(commands, entry.name)
             if content is None and entry.mode:
                 yield _unkept(author, "git has lost its earlier content", existed=True)
