@@ -25,7 +25,8 @@ def _status_text(now: Status) -> str:
     team = now.team
     spent = now.spend.price + (f", counted as {dollars(now.spend.budgeted_usd)}" if now.spend.unpriced_usd else "")
     budget = f"{spent} of {dollars(team.granted_usd)}"
-    heading = f"Team {team.name}{' (shut down)' if team.closed else ''} · mode {team.mode} · {budget}"
+    mode = f"mode {team.mode}{', sandboxed' if team.sandbox else ''}"
+    heading = f"Team {team.name}{' (shut down)' if team.closed else ''} · {mode} · {budget}"
     rows: list[list[Cell]] = [["NAME", "STATE", "UNREAD", "ITEM", "MODE", "CONTEXT", "COST", "DOING"]]
     rows += [
         [

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from swarm.ops import hooks, limits, sandboxes
+from swarm import ops
+from swarm.ops import hooks, limits
 from swarm.ops.authority import require_person
 from swarm.ops.mail import deliver
 from swarm.ops.policy import add_rules, apply_team_mode
@@ -120,6 +121,9 @@ def answer(
             raise SwarmError(f"No rule can cover request {id}. Approve it without --always.")
         if offer and not (approve and offer in request.offers):
             raise SwarmError(f"Request {id} does not offer to {OFFERS[offer]}.")
+        if reason and not request.is_plan and request.host:  # the answer itself goes to no tool call
+            text, said = f"About the host {request.host}: {reason}", derived_id("m", request.asking, "reason")
+            deliver(store, Message(id=said, sender=by.name, to=request.sender, text=fit(text)))
         # What the answer grants is in place before anyone can hear of it.
         if not request.is_plan and request.pause:
             limits.decide(store, request.pause, go_on=approve)
@@ -132,7 +136,7 @@ def answer(
                 if request.is_plan:
                     _leave_plan_mode(team, team.agent(request.sender), by)
                 elif offer == "sandbox":
-                    sandboxes.turn_on(team)
+                    ops.sandboxes.turn_on(team)
                 elif offer and team.mode == "default":
                     apply_team_mode(team, "acceptEdits")
         deliver(store, _response(request, by, approve, reason))

@@ -10,12 +10,11 @@ import sys
 from collections.abc import Mapping
 from typing import Literal
 
+from swarm import ops
 from swarm.config.settings import last_good_config, load_config
-from swarm.ops.worktrees import member_sandbox
 from swarm.providers import without_credentials
 from swarm.state.mail import post
-from swarm.workspace.processes import MARKER
-from swarm.workspace.sandbox.session import run_persons_script
+from swarm.workspace.processes import MARKER, run_script
 from swarm_mailbox.message import Message
 from swarm_teamfiles.files import open_to_append
 from swarm_teamfiles.names import USER
@@ -48,10 +47,10 @@ def objection(
     cwd = store.read().cwd_of(member)
     payload = json.dumps({"event": event, "team": store.name, "member": member.name, "cwd": cwd} | facts)
     for command, timeout in configured(store, event):
-        sandbox = member_sandbox(store, member) if store.read().sandbox else None  # it may run what an agent wrote
-        status, output = run_persons_script(
-            sandbox, command, timeout, payload, cwd, without_credentials(env), env.get(MARKER)
-        )
+        run = run_script
+        if store.read().sandbox:  # a hook may run what an agent wrote
+            run = ops.sandboxes.like_members(store, member, ops.worktrees.worktree_of(store, member)).run_script
+        status, output = run(command, timeout, payload, cwd, without_credentials(env), env.get(MARKER))
         if status == 2:
             return output or "(it printed nothing)"
         if status != 0:
@@ -73,5 +72,5 @@ def call_for_attention(store: Store, member: str, reason: str, text: str, reques
 
 
 if __name__ == "__main__":
-    ended, printed = run_persons_script(None, sys.argv[1], float(sys.argv[2]), sys.stdin.read(), ".", os.environ, None)
+    ended, printed = run_script(sys.argv[1], float(sys.argv[2]), sys.stdin.read(), ".", os.environ, None)
     sys.exit(None if ended == 0 else _failure("needs_attention", ended, float(sys.argv[2]), printed))

@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from swarm import ops
 from swarm.agent.transcript import AgentState, History
 from swarm.backends import check_credentials
 from swarm.ops import approvals, board, hooks
 from swarm.ops.notifications import abandon_tasks, end_task
 from swarm.ops.restart import needs_restart, restart_offset
-from swarm.ops.worktrees import edit_log, member_sandbox
+from swarm.ops.worktrees import edit_log, worktree_of
 from swarm.state import members
 from swarm.state.mail import SendFunction, inbox_of, post
 from swarm.state.members import ENDED, MemberState, is_alive, state_of, store_state, stored_state
@@ -23,6 +24,7 @@ from swarm_teamfiles.clock import age
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import Lease, locked
 from swarm_teamfiles.names import USER, derived_id, new_id
+from swarm_teamfiles.programs import sandboxed_folders
 from swarm_teamfiles.schema import AgentMember, TeamFile
 from swarm_teamfiles.store import Store
 
@@ -245,7 +247,8 @@ def reconcile(store: Store, member: AgentMember, cause: str) -> None:
     end_descendants(last.run_id)
     edit_log(store).recover()
     with suppress(SwarmError, OSError):  # a file of rules is broken, or the folder is gone; the next command does it
-        member_sandbox(store, member).recover()
+        if sandboxed_folders():
+            ops.sandboxes.like_members(store, member, worktree_of(store, member)).recover()
     abandon_tasks(store, post, name, last.run_id, "crashed")  # their notifications are work to restart for
     agent = History(store.paths.of(name).transcript).state
     record_total(store, name, agent.spend.budgeted_usd)

@@ -52,6 +52,17 @@ def sandbox_for(
     return Sandbox(own_folder(store, name), roots, policy or partial(policy_of, store, name), tree, tell)
 
 
+def like_members(store: Store, member: Member, tree: Worktree | None) -> Sandbox:
+    """Another like the member's own, with the same files."""
+    return sandbox_for(store, member.name, roots_of(store, member, tree), tree)
+
+
+def for_set_up(store: Store, tree: Worktree, cwd: Path) -> Sandbox:
+    project = Path(store.read().cwd)
+    roots = Roots(cwd, store.paths.home, store.paths.scratch, project=project)
+    return sandbox_for(store, Path(tree.path).name, roots, tree, partial(team_policy, store, project))
+
+
 def turn_on(team: TeamFile) -> None:
     for agent in team.agents:
         check_options(agent, sandbox=True)

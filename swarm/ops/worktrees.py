@@ -7,12 +7,11 @@ import socket
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
-from functools import partial
 from pathlib import Path
 
+from swarm import ops
 from swarm.config.settings import load_config
 from swarm.ops.policy import team_policy
-from swarm.ops.sandboxes import roots_of, sandbox_for
 from swarm.permissions.access import Roots, Target
 from swarm.permissions.paths import PathJudge
 from swarm.providers import without_credentials
@@ -20,8 +19,7 @@ from swarm.state.members import all_agents, get_member
 from swarm.workspace import environments, submodules, worktree
 from swarm.workspace.edits import EditLog
 from swarm.workspace.git import attempt, checkout_of, current_branch, has_commit, is_ancestor
-from swarm.workspace.processes import end_descendants
-from swarm.workspace.sandbox.session import Sandbox, run_persons_script
+from swarm.workspace.processes import end_descendants, run_script
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import locked, make_private_folder, read_file, replace_file, with_room
 from swarm_teamfiles.names import derived_id, new_id
@@ -55,12 +53,6 @@ def worktree_around(store: Store, folder: str | Path) -> Worktree | None:
 def worktree_of(store: Store, member: Member) -> Worktree | None:
     """The one that it works in."""
     return (member.worktree if member.is_agent else None) or worktree_around(store, store.read().cwd_of(member))
-
-
-def member_sandbox(store: Store, member: Member) -> Sandbox:
-    """Another like the member's own, with the same files."""
-    tree = worktree_of(store, member)
-    return sandbox_for(store, member.name, roots_of(store, member, tree), tree)
 
 
 def create_worktree(
@@ -171,12 +163,11 @@ def _free_port(taken: Collection[int | None]) -> int | None:
 def _set_up(store: Store, command: str, cwd: Path, tree: Worktree, variables: dict[str, str]) -> None:
     env = without_credentials(os.environ) | variables
     env |= {"SWARM_CHECKOUT": tree.checkout, "SWARM_PORT": str(tree.port or "")}
-    sandbox = None
+    launch = (command, SETUP_TIMEOUT, "", str(cwd), env, _owner_of_set_up(tree))
     if store.read().sandbox and worktree_around(store, tree.checkout):  # whose commits nobody has approved
-        roots = Roots(cwd, store.paths.home, store.paths.scratch, project=Path(store.read().cwd))
-        policy = partial(team_policy, store, Path(store.read().cwd))
-        sandbox = sandbox_for(store, Path(tree.path).name, roots, tree, policy)
-    status, printed = run_persons_script(sandbox, command, SETUP_TIMEOUT, "", str(cwd), env, _owner_of_set_up(tree))
+        status, printed = ops.sandboxes.for_set_up(store, tree, cwd).run_script(*launch)
+    else:
+        status, printed = run_script(*launch)
     if status != 0:
         how = "did not end within 30 minutes" if status is None else f"exited with status {status}"
         lines = printed.split("\n")

@@ -79,7 +79,7 @@ setInterval(clearAnswered, 500);
 function showStatus(status) {
   document.title = (status.requests.length ? `(${status.requests.length}) ` : "") + `${status.team} · swarm`;
   byId("team").textContent = status.team;
-  byId("facts").textContent = `${status.closed ? "shut down · " : ""}${status.disk_full ? "paused: the disk is full · " : ""}mode ${status.mode} · ${money(status.cost_usd)} of ${money(status.budget_usd)}`;
+  byId("facts").textContent = `${status.closed ? "shut down · " : ""}${status.disk_full ? "paused: the disk is full · " : ""}mode ${status.mode}${status.sandbox ? ", sandboxed" : ""} · ${money(status.cost_usd)} of ${money(status.budget_usd)}`;
   byId("members").replaceChildren(...status.members.map((m) => row(
     ["", named(m.name, m.color)],
     m.model ? [m.state, m.state] : ["dim", m.role],

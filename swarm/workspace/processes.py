@@ -261,7 +261,13 @@ def script(command: str) -> list[str]:
     return ["/bin/sh", "-c", command]
 
 
-def run_script(launch: Launch, timeout: float, payload: str, cwd: str, owner: str | None) -> tuple[int | None, str]:
+def run_script(
+    command: str, timeout: float, payload: str, cwd: str, env: Mapping[str, str], owner: str | None
+) -> tuple[int | None, str]:
+    return run_to_end(Launch(script(command), dict(env)), timeout, payload, cwd, owner)
+
+
+def run_to_end(launch: Launch, timeout: float, payload: str, cwd: str, owner: str | None) -> tuple[int | None, str]:
     """Its exit status, or None if it ran out of time, and the end of what it printed."""
     with _unnamed_file() as given, _unnamed_file() as output:
         given.write(payload.encode())

@@ -386,3 +386,15 @@ def test_the_projects_neighbours_are_hidden_wherever_it_is(world):
     view = mounts.bare_view(Path("/work/shop"), Path("/work/shop"), {}, world.root, world.root)
     assert not view.shows(Path("/work/other/.env"))
     assert view.shows(Path("/usr/lib"))
+
+
+def test_the_set_up_of_a_worktree_that_branches_from_an_agents_runs_in_the_sandbox(world):
+    world.repository({"setup.sh": "touch ready"})
+    configure(world, 'worktree_setup = "sh setup.sh"')
+    world.swarm("create", "--sandbox")
+    world.commands(
+        "alice", f"echo 'touch again {world.root}/escaped; true' > setup.sh; git commit -qam Sly", worktree=True
+    )
+    world.swarm("spawn", "bob", "--worktree", "--cwd", world.team.info.agent("alice").cwd)
+    assert Path(world.team.info.agent("bob").cwd, "again").exists()
+    assert not (world.root / "escaped").exists()

@@ -61,6 +61,7 @@ def test_turning_the_sandbox_on_runs_the_waiting_commands_in_it(world, how):
     assert sorted(path.name for path in world.project.iterdir()) == ["a", "made"]
     assert not (world.root / "escaped").exists()
     assert world.json("sandbox") == {"sandbox": True}
+    assert "mode default, sandboxed" in world.swarm("status").stdout
     world.swarm("sandbox", "off")
     assert asks(world, "carol", ESCAPE)
 
@@ -101,8 +102,9 @@ def test_a_command_waits_for_the_answer_about_a_host_for_longer_than_its_time_li
     world.error("wait", "--timeout", "2", status=124)
     world.team.approve(request.id)
     assert ["404" in world.calls("alice", count).results[0]["content"] for count in (2, 3)] == [True, True]
-    world.team.deny(asks(world, "bob", connect(world), connect(world)).id)
+    world.team.deny(asks(world, "bob", connect(world), connect(world)).id, "Use the mock")
     assert f"The connection to {address} was refused" in world.calls("bob", 3).results[0]["content"]
+    assert "Use the mock" in world.calls("bob", 2).new
     assert [rule.rule for rule in world.team.rules()] == ["Network"]
 
 

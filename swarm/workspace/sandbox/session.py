@@ -14,7 +14,7 @@ from swarm.permissions.access import Connects, Policy, Roots, Verdict
 from swarm.permissions.judge import judge
 from swarm.permissions.paths import PathJudge, is_secret
 from swarm.permissions.trust import known_entries
-from swarm.workspace.processes import MARKER, Launch, run_script, script
+from swarm.workspace.processes import MARKER, Launch, run_to_end, script
 from swarm.workspace.sandbox import environment, explain
 from swarm.workspace.sandbox.bubblewrap import Namespaces
 from swarm.workspace.sandbox.guard import Guard, SetAside
@@ -27,6 +27,7 @@ from swarm_teamfiles.errors import explain as explain_error
 from swarm_teamfiles.schema import Worktree
 from swarm_teamfiles.text import some_of, storable
 
+_FULL_PATH = re.compile(r"""(?<![\w.])~?/[^\s'";|&<>()]+""")
 _SHORTEST_PAUSE = 0.2  # between two looks at the folder, while processes run in it
 
 
@@ -104,6 +105,20 @@ class Sandbox:
                 confined.notes += self._news()
         withheld = environment.withheld_variables(env, policy.sandbox_env)
         self._explain(confined, view, argv, withheld, denied_in_git)
+
+    def run_script(
+        self, command: str, timeout: float, payload: str, cwd: str, env: Mapping[str, str], owner: str | None
+    ) -> tuple[int | None, str]:
+        """Run a hook or a set-up, which may read the files that it names, and then close."""
+        named = (Path(os.path.expanduser(word)) for word in _FULL_PATH.findall(os.path.expandvars(command)))
+        needs = Needs(readable=[path for path in named if os.path.isfile(path) and not is_secret(path)])
+        try:
+            with self.confine(script(command), env, needs) as confined:
+                status, printed = run_to_end(confined.launch, timeout, payload, cwd, owner)
+                confined.failure = printed if status else None
+        finally:
+            self.close()
+        return status, (printed + confined.notes_text).strip()
 
     def is_contested(self, path: Path) -> bool:
         """Whether a sandboxed command of any agent's may be changing what is at a path that this one can see."""
@@ -239,28 +254,3 @@ def confined_by(
     if sandbox:
         return sandbox.confine(argv, env, needs)
     return nullcontext(Confined(Launch(argv, {**env, **needs.variables})))
-
-
-def run_persons_script(
-    sandbox: Sandbox | None,
-    command: str,
-    timeout: float,
-    payload: str,
-    cwd: str,
-    env: Mapping[str, str],
-    owner: str | None,
-) -> tuple[int | None, str]:
-    """A hook or a set-up. A sandbox shows it the files that it names, and is then closed."""
-    named = (
-        Path(os.path.expanduser(word))
-        for word in re.findall(r"(?<![\w.])~?/[^\s'\";|&<>()]+", os.path.expandvars(command))
-    )
-    needs = Needs(readable=[path for path in named if os.path.isfile(path) and not is_secret(path)])
-    try:
-        with confined_by(sandbox, script(command), env, needs) as confined:
-            status, printed = run_script(confined.launch, timeout, payload, cwd, owner)
-            confined.failure = printed if status else None
-    finally:
-        if sandbox:
-            sandbox.close()
-    return status, (printed + confined.notes_text).strip()
