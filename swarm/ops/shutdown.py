@@ -10,10 +10,11 @@ from pathlib import Path
 
 import psutil
 
+from swarm import ops
 from swarm.agent.transcript import History
 from swarm.launcher.client import SocketRequest, address, peer_address, require_this_machine, tell_if_running
 from swarm.launcher.daemon import ENTRY
-from swarm.ops import lifecycle, merge, worktrees
+from swarm.ops import lifecycle, worktrees
 from swarm.ops.authority import require_person, require_power_over
 from swarm.ops.mail import deliver
 from swarm.ops.panes import close_panes
@@ -251,7 +252,7 @@ def _close_if_done(store: Store, keep_branches: bool) -> list[str]:
                 )
             if merging := [queued.agent for queued in all_merges(store) if queued.state in UNDER_WAY]:
                 raise SwarmError(f"The work of {', '.join(merging)} is being merged. Wait for that, or interrupt it.")
-            kept = merge.keep_branches(store) if keep_branches else []
+            kept = ops.merge.keep_branches(store) if keep_branches else []
             worktrees.check_nothing_is_lost(store, kept)
             team.closed, has_passed = "by_force", True
     except DiskFull:
@@ -269,7 +270,7 @@ def delete(store: Store, by: Member, *, force: bool = False, keep_branches: bool
     kept = [] if force else _close_if_done(store, keep_branches)
     shut_down(store, by, [], timeout=0, force=True)
     if force and keep_branches:
-        kept = merge.keep_branches(store)
+        kept = ops.merge.keep_branches(store)
     worktrees.remove_all(store, kept)
     store.remove()
     keep_reserve(store.paths.home)

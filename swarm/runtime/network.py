@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
 from swarm.ops import approvals
 from swarm.permissions.access import Connects, Verdict
@@ -30,6 +30,7 @@ class HostRequests:
         self._loop = asyncio.get_running_loop()
         self._open: dict[str, asyncio.Task[Verdict]] = {}
         self._wanted_at: dict[str, float] = {}
+        self._opened_at: dict[str, float] = {}
         self._allowed_at: dict[str, float] = {}
 
     def decide(self, access: Connects) -> Verdict:
@@ -44,9 +45,15 @@ class HostRequests:
         """The hosts without an answer that a command has wanted since a time on the monotonic clock."""
         return [host for host, asking in self._open.items() if self._wanted_at[host] >= moment and not asking.done()]
 
-    async def wait_for(self, hosts: list[str]) -> None:
-        with self._reporter.waiting(f"permission to reach {', '.join(hosts)}"):
-            await asyncio.wait([self._open[host] for host in hosts])
+    def opened_since(self, moment: float) -> list[str]:
+        """Of those, the ones that no earlier command had asked for."""
+        return [host for host in self.open_since(moment) if self._opened_at[host] >= moment]
+
+    def waiting(self, hosts: list[str]) -> AbstractContextManager[None]:
+        return self._reporter.waiting(f"permission to reach {', '.join(hosts)}")
+
+    async def answers(self, hosts: list[str]) -> None:
+        await asyncio.wait([self._open[host] for host in hosts])
 
     def allowed_too_late(self, began: float, ended: float) -> list[str]:
         """The hosts that a command wanted, and that were allowed only after its end."""
@@ -55,7 +62,8 @@ class HostRequests:
     def ask(self, access: Connects) -> "asyncio.Task[Verdict]":
         host = access.subject
         if host not in self._open or self._open[host].done():
-            self._open[host] = asyncio.create_task(self._ask(access))
+            self._open[host], self._opened_at[host] = asyncio.create_task(self._ask(access)), time.monotonic()
+            self._open[host].add_done_callback(lambda _: self._inbox.stir())
         self._wanted_at[host] = time.monotonic()
         self._inbox.stir()
         return self._open[host]

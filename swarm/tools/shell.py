@@ -126,15 +126,21 @@ async def _run(
 
 
 async def _wait_for_command(context: ToolContext, id: str, timeout: float, span: _Span) -> Task:
-    """Its time starts again after a question about a host."""
-    hosts = context.hosts
-    while True:
-        task = await context.tasks.wait_for(
-            id, timeout, lambda task: task.background or bool(hosts.open_since(span.began))
-        )
-        if task.background or not (wanted := hosts.open_since(span.began)):
-            return task
-        await hosts.wait_for(wanted)
+    """Its time starts again after a question about a host. One that it has raised is waited for even after its end."""
+    hosts, tasks = context.hosts, context.tasks
+
+    def is_asking() -> bool:
+        return bool(hosts.open_since(span.began))
+
+    task = await tasks.wait_for(id, timeout, lambda task: task.background or is_asking())
+    while is_asking() and not (task.background or task.is_over):
+        with hosts.waiting(hosts.open_since(span.began)):
+            await tasks.wait_for(id, math.inf, lambda task: task.background or not is_asking())
+        task = await tasks.wait_for(id, timeout, lambda task: task.background or is_asking())
+    if not task.background and (raised := hosts.opened_since(span.began)):
+        with hosts.waiting(raised):
+            await hosts.answers(raised)
+    return task
 
 
 async def _attend(context: ToolContext, id: str, timeout: float, output: Path, span: _Span) -> Output:

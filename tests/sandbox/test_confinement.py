@@ -12,7 +12,7 @@ import pytest
 
 from swarm.launcher.client import address
 from swarm.testing import call, say
-from swarm.workspace.sandbox import bubblewrap, mounts
+from swarm.workspace.sandbox import bubblewrap, environment, mounts
 from world import BIN, SILENCE, until
 
 
@@ -398,3 +398,68 @@ def test_the_set_up_of_a_worktree_that_branches_from_an_agents_runs_in_the_sandb
     world.swarm("spawn", "bob", "--worktree", "--cwd", world.team.info.agent("alice").cwd)
     assert Path(world.team.info.agent("bob").cwd, "again").exists()
     assert not (world.root / "escaped").exists()
+
+
+def test_configuration_that_the_person_has_removed_cannot_be_made_again(world):
+    world.write({".mcp.json": "{}"})
+    world.swarm("create", "--sandbox")
+    world.commands("alice", "sleep 600 &>/dev/null &")
+    (world.project / ".mcp.json").unlink()
+    world.commands("alice", "echo bad > .mcp.json")
+    assert not (world.project / ".mcp.json").exists()
+
+
+def test_a_server_that_runs_outside_does_not_excuse_another_agents_command(world):
+    world.swarm("create", "--sandbox")
+    world.commands("bob", "sleep 600 &>/dev/null &")
+    server = call("Bash", command="touch up; sleep 600", dangerouslyDisableSandbox=True, run_in_background=True)
+    world.model.script("alice", server)
+    world.team.spawn("alice", "Go")
+    world.team.approve(world.request().id)
+    until((world.project / "up").exists)
+    world.commands("bob", "echo bad > .mcp.json")
+    assert not (world.project / ".mcp.json").exists()
+
+
+@pytest.mark.parametrize(
+    "change", ["git merge -q --no-commit --no-ff main; echo bad > AGENTS.md", "printf 'bad%10000001s' > AGENTS.md"]
+)
+def test_neither_a_merge_nor_its_size_lets_a_change_to_configuration_stay_in_a_worktree(world, change):
+    world.repository({"AGENTS.md": "one"})
+    world.swarm("create", "--sandbox")
+    world.commands("alice", "touch a", worktree=True)
+    world.write({"AGENTS.md": "two"})
+    world.git("commit", "-qam", "Two")
+    world.commands("alice", change)
+    assert Path(world.team.info.agent("alice").cwd, "AGENTS.md").read_text() == "one"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_withheld"),
+    [
+        *((name, "hunter2", True) for name in ("SSHPASS", "DB_PW", "NPM_TOKEN", "HF_API_KEY")),
+        *(
+            ("X", value, True)
+            for value in ("Bearer abc", "https://x/?api_key=a", '{"password": "a"}', "me:pw@tcp(db)/x")
+        ),
+        ("X", "https://hooks.slack.com/services/T/B/x", True),
+        ("X", "ghp_" + "a1" * 18, True),
+        ("GOPRIVATE", "corp.example/*", False),
+        ("MAX_TOKENS", "4096", False),
+        ("AUTH_ENABLED", "false", False),
+        ("TIKTOKEN_CACHE_DIR", "/var/cache", False),
+        ("RUSTUP_TOOLCHAIN", "nightly-2024-05-01-x86_64-unknown-linux-gnu", False),
+        ("DJANGO_SETTINGS_MODULE", "myproject.settings.e2e_postgres_local", False),
+        ("PATH", "/home/me/keys:/opt/secret:/usr/bin", False),
+    ],
+)
+def test_what_looks_like_a_credential(name, value, is_withheld):
+    assert bool(environment.withheld_variables({name: value}, ())) == is_withheld
+
+
+def test_settings_keep_their_mirrors_and_lose_their_logins_and_proxies():
+    lines = ["url = https://me@corp.example:hunter2@mirror/x", 'helper = "!f() { echo password=hunter2; }; f"']
+    lines += ['key="-----BEGIN PRIVATE KEY"', "proxy = http://corp:3128", "url = ssh://git@host/x"]
+    assert environment.without_logins("\n".join(lines)) == "url = https://mirror/x\nurl = ssh://git@host/x"
+    variables = environment.sandbox_variables({"PIP_INDEX_URL": "https://me:hunter2@mirror/simple"}, (), 1)
+    assert variables["PIP_INDEX_URL"] == "https://mirror/simple"

@@ -1,15 +1,17 @@
 """The proxy, against servers of our own. tests/real/test_registries.py has the cases that need a network."""
 
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from swarm.permissions.access import Connects, Policy, Roots
+from swarm.permissions.access import Connects, Policy, Roots, Verdict
 from swarm.permissions.judge import judge
 from swarm.permissions.network import is_private, plain_address
+from swarm.workspace.sandbox import proxy
 
 ROOTS = Roots(Path("/project"), Path("/swarm"), Path("/swarm/scratch"))
 
@@ -62,3 +64,16 @@ def test_private_addresses_in_any_spelling(address):
 
 def test_a_rule_with_a_url_is_refused(world):
     assert "with no scheme or path" in world.error("create", "--allow", "Network(https://pypi.org/simple)")
+
+
+def test_clients_that_give_up_on_a_silent_server_do_not_use_up_the_proxy(monkeypatch):
+    monkeypatch.setattr(proxy, "_LINGER", 0.05)
+    monkeypatch.setattr(proxy, "_MAX_CONNECTIONS", 2)
+    monkeypatch.setenv("no_proxy", "*")
+    ours = proxy.Proxy(socket.create_server(("127.0.0.1", 0)), lambda _: Verdict("allow", ""))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for _ in range(5):
+            with socket.create_connection(("127.0.0.1", ours.port), 30) as client:
+                client.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.0\r\n\r\n" % silent.getsockname()[1])
+                assert client.recv(100).startswith(b"HTTP/1.1 200")
+    ours.close()

@@ -126,3 +126,12 @@ def test_a_command_that_gave_up_before_the_answer_is_told_to_run_again(world):
 def test_where_nobody_can_be_asked_a_host_is_refused_with_the_rule_that_would_allow_it(world):
     (result,) = world.run(connect(world), options=["--sandbox"], status=None)
     assert f"The rule Network({world.model.url.removeprefix('http://')}) would allow it" in result["content"]
+
+
+def test_a_question_from_the_background_does_not_hold_up_a_command_that_has_ended(world):
+    world.swarm("create", "--sandbox")
+    retry = "until [ -e go ]; do sleep 0.02; done; while :; do curl -m 0.1 --noproxy '' http://127.0.0.1:9/; done"
+    world.commands("alice", f"({retry}) &>/dev/null &")
+    world.write({"go": ""})
+    world.request()
+    assert world.commands("alice", "sleep 0.5; echo done") == ["done"]

@@ -162,6 +162,7 @@ def test_half_a_rebase_does_not_land_and_a_stash_is_not_deleted_unsaid(world):
     commit_on_main(world, {"a": "main\n"}, "Theirs")
     world.commands("alice", "git rebase main")
     assert "A rebase is under way" in world.error("merge", "alice")
+    world.git("gc", "-q")
     world.commands("alice", "echo both > a; git add a; git rebase --continue")
     world.swarm("merge", "alice")
     assert subjects(world) == ["Mine", "Theirs", "First"]
@@ -228,3 +229,16 @@ def test_the_persons_own_list_of_ignored_files_counts(world):
     world.write({"../home/.gitconfig": "[core]\nexcludesFile = ~/.ignored", "../home/.ignored": "*.log"})
     world.swarm("create", "--sandbox")
     assert world.commands("alice", "touch x.log; git status -s", worktree=True) == ["(no output)"]
+
+
+def test_an_approved_edit_of_configuration_outlasts_a_restart_and_merges_with_the_branch(world):
+    world.repository({"AGENTS.md": "1\n2\n3\n4\n5\n"})
+    world.swarm("create", "--sandbox", "--allow", "Edit(AGENTS.md)")
+    edit = call("Edit", file_path="AGENTS.md", old_string="1", new_string="mine")
+    world.commands("alice", edit, "git stash -q", worktree=True)
+    world.swarm("shutdown", "alice")
+    commit_on_main(world, {"AGENTS.md": "1\n2\n3\n4\ntheirs\n"}, "Theirs")
+    assert (
+        world.commands("alice", "git stash pop -q; git commit -qam Mine", "git rebase -q main") == ["(no output)"] * 2
+    )
+    assert (tree_of(world) / "AGENTS.md").read_text() == "mine\n2\n3\n4\ntheirs\n"

@@ -8,19 +8,26 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 _SECRET_NAME = re.compile(
-    r"TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|ACCESSKEY|PRIVATE|WEBHOOK|COOKIE|^AWS_SESSION|^OP_SESSION"
-    r"|(^|_)(KEYS?|PASS|PWD|AUTH|AUTHORIZATION|PAT|DSN|SK|JWT|BEARER|HEADERS?)($|_)|^BW_SESSION|^GIT_CONFIG_(COUNT|VALUE|PARAM)",
-    re.IGNORECASE,
+    r"""(?<!TIK)TOKEN(?!IZER|S) | SECRET | PASSW | PASSPHRASE | CREDENTIAL | APIKEY | ACCESSKEY | PRIVATEKEY | WEBHOOK
+    | COOKIE | (?<!BY)(?<!COM)(?<!ASK)PASS$ | ^(AWS|OP|BW)_SESSION | ^GIT_CONFIG_(COUNT|VALUE|PARAM)
+    | (^|_) (KEYS?|PASS|PWD?|AUTH|AUTHORIZATION|PAT|DSN|SK|JWT|BEARER|HEADERS?) ($|_)""",
+    re.IGNORECASE | re.VERBOSE,
 )
-_LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s@]+@")
-_SECRET_VALUE = re.compile(
-    r"://[^/\s@]*(:[^/\s@]*|[^/\s@]{20})@|-----BEGIN|(?i:password|accountkey|token|secret)="
-    r"|^(?=.*[0-9])(?=.*[A-Za-z])[\w+=.-]{32,}$|^(?=.*[0-9])(?=.*[A-Z])[A-Za-z0-9][A-Za-z0-9+/]{39,}=*$|^(AKIA|ASIA)[A-Z0-9]{16}$"
-)
+_SWITCH = re.compile(r"|true|false|yes|no|on|off|[0-9]{1,3}", re.IGNORECASE)
+_LOGIN_IN_URL = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
+_HOLDS_A_SECRET = r"""://[^/\s]*(:[^/\s]*|[^/\s]{20})@ | \w:[^/\s]+@tcp\(
+    | -----BEGIN | hooks\.slack\.com/ | /api/webhooks/
+    | (?i: \bbearer\ \S | (password|passwd|\bpwd|[a-z]_?key|token|secret|\bsig)"?\ *[=:]\ *\S )"""
+_IS_A_KEY = r"""^(?=[\w+=.-]{32,}$) .*(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{20} | ^(AKIA|ASIA)[A-Z0-9]{16}$
+    | ^(?=.*[0-9])(?=.*[A-Z])[A-Za-z0-9][A-Za-z0-9+/]{39,}=*$"""
+_SECRET_VALUE = re.compile(f"{_HOLDS_A_SECRET} | {_IS_A_KEY}", re.VERBOSE)
 _SECRET_LINE = re.compile(
-    r"(?im)^[^=\n]*(token|password|passwd|_auth|extraheader|secret|api-?_?key|smtppass)[\w-]*[ \t]*=.*\n?"
+    rf"(?i:^[^=]*(token|password|passwd|_auth|extraheader|secret|api-?_?key|smtppass)[\w-]*\s*=) | {_HOLDS_A_SECRET}",
+    re.VERBOSE,
 )
-_LEADS_OUTSIDE = re.compile(r"(?i)(https?|all|no|ftp)_proxy|npm_config_(https_)?proxy|XDG_RUNTIME_DIR|TE?MP")
+_PROXY_LINE = re.compile(r"\s*(https?[-_.])?proxy\s*[=:]", re.IGNORECASE)  # which would override ours
+_NAMES_A_MIRROR = re.compile(r"(?i)(PIP|UV)_\w*INDEX\w*|npm_config_registry|GOPROXY")
+_LEADS_OUTSIDE = re.compile(r"(?i)(https?|all|no|ftp|pip|cargo_http|npm_config(_https)?)_proxy|XDG_RUNTIME_DIR|TE?MP")
 # Package managers find their mirrors in these, and git its user.
 SETTINGS = (
     *(".gitconfig", ".config/git/config", ".npmrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml"),
@@ -43,12 +50,19 @@ def withheld_variables(env: Mapping[str, str], passed: Collection[str]) -> list[
     return [
         name
         for name, value in env.items()
-        if (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+        if not _SWITCH.fullmatch(value)
+        and (_SECRET_NAME.search(name) or (_SECRET_VALUE.search(value) and not name.endswith("PATH")))
         and not any(fnmatchcase(name, pattern) for pattern in passed)
     ]
 
 
+def _is_mirror(name: str, passed: Collection[str]) -> bool:
+    """It loses only its login, or packages would come from the public registry."""
+    return bool(_NAMES_A_MIRROR.fullmatch(name)) and not any(fnmatchcase(name, pattern) for pattern in passed)
+
+
 def sandbox_variables(env: Mapping[str, str], passed: Collection[str], proxy_port: int) -> dict[str, str]:
+    env = {name: _LOGIN_IN_URL.sub("", value) if _is_mirror(name, passed) else value for name, value in env.items()}
     withheld, proxy = withheld_variables(env, passed), f"http://127.0.0.1:{proxy_port}"
     kept = {name: value for name, value in env.items() if name not in withheld and not _LEADS_OUTSIDE.fullmatch(name)}
     kept |= {name: str(Path.home().resolve() / ".cache" / folder) for name, folder in _CACHES.items()}
@@ -69,7 +83,8 @@ def sandbox_variables(env: Mapping[str, str], passed: Collection[str], proxy_por
 
 
 def without_logins(settings: str) -> str:
-    return _LOGIN_IN_URL.sub(lambda login: "git@" if login[0] == "git@" else "", _SECRET_LINE.sub("", settings))
+    lines = _LOGIN_IN_URL.sub("", settings).splitlines(keepends=True)
+    return "".join(line for line in lines if not (_SECRET_LINE.search(line) or _PROXY_LINE.match(line)))
 
 
 def seed_cargo_home(own: Path, persons: Path) -> None:

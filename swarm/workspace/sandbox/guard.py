@@ -28,7 +28,8 @@ from swarm_teamfiles.paths import swarm_home
 from swarm_teamfiles.programs import sandbox_record, sandboxed_folders
 
 _AFTER_A_CRASH = 30  # seconds after the last look, in which its commands may still have written
-_ADMITTED = "whatever comes next"
+_LONGEST_LEAVE = 120  # seconds, for which a command outside the sandbox excuses what appears
+_ADMITTED = "admitted at "
 Scan = Callable[[], Findings]
 
 
@@ -46,10 +47,15 @@ def _locked(folder: Path) -> AbstractContextManager[int]:
     return locked(sandbox_record(folder, "lock"), 600)
 
 
+def _leases(folder: Path, kind: str) -> list[Path]:
+    pattern = sandbox_record(folder, f"{kind}-*")
+    return list(pattern.parent.glob(pattern.name))
+
+
 def _held(folder: Path, kind: str) -> list[Path]:
     """The leases of one kind that are held. The others are removed."""
-    pattern, found = sandbox_record(folder, f"{kind}-*"), []
-    for lease in pattern.parent.glob(pattern.name):
+    found = []
+    for lease in _leases(folder, kind):
         if is_held(lease):
             found.append(lease)
         else:
@@ -63,7 +69,7 @@ def admit(path: Path) -> None:
         with _locked(folder):
             if (known := known_entries(folder)) is not None:
                 new = [path, *(step for step in path.parents if not os.path.lexists(step))]
-                _store(folder, known | dict.fromkeys(map(str, new), _ADMITTED))
+                _store(folder, known | dict.fromkeys(map(str, new), f"{_ADMITTED}{time.time()}"))
 
 
 @contextmanager
@@ -103,8 +109,13 @@ class Guard:
         return findings, moved
 
     def note_start(self) -> None:
-        """A command may come and go between two sweeps, and leave no trace in the activity."""
+        """A command may come and go between two sweeps, and leave no trace in the activity.
+
+        From now on, a command outside is not the likeliest author either.
+        """
         with _locked(self._folder):
+            for lease in _leases(self._folder, "outside"):
+                lease.unlink()
             self._activity.write_text("starting")
 
     def sweep(self, scan: Scan, *, is_over: bool) -> tuple[Findings, list[SetAside]]:
@@ -123,8 +134,7 @@ class Guard:
             return scan(), []
         record, watchers = sandbox_record(self._folder, "known"), _held(self._folder, "watch")
         until = math.inf if watchers else record.stat().st_mtime + _AFTER_A_CRASH
-        outside = sandbox_record(self._folder, "outside-*")
-        had_leave = any(outside.parent.glob(outside.name))
+        had_leave = any(time.time() - one.stat().st_mtime < _LONGEST_LEAVE for one in _leases(self._folder, "outside"))
         _held(self._folder, "outside")
         last_activity = self._note_activity(watchers)
         findings = _opened(scan, known)
@@ -140,6 +150,7 @@ class Guard:
                     known[path] = now.get(path, "")
                 else:
                     moved += self._take_back(path, known)
+        known = {path: identity for path, identity in known.items() if not _has_lapsed(path, identity)}
         if (known := known | {findings.rules: ""}) != before:
             self._keep(known)
         record.touch()
@@ -151,7 +162,7 @@ class Guard:
 
     def _note_activity(self, watchers: list[Path]) -> str | None:
         """Gives what was noted before the last sweep. If it is still the same, no sandboxed process has run since."""
-        if not (self._protection.is_shared and self._activity.exists()):
+        if not self._activity.exists():
             return None
         last = self._activity.read_text()
         if last != "starting" or time.time() - self._activity.stat().st_mtime > 0.5:
@@ -160,7 +171,7 @@ class Guard:
 
     def _is_accounted_for(self, path: str, identity: str, known: dict[str, str]) -> bool:
         """A command can neither move an entry that it found, nor reach one that was set aside."""
-        if known.get(path) == _ADMITTED:
+        if known.get(path, "").startswith(_ADMITTED):
             return True
         gone = (other for other, its in known.items() if its == identity and identity.startswith(MOUNTED))
         kept_in, _, was = known.get(f"aside {path}", "").rpartition("\0")
@@ -184,6 +195,13 @@ class Guard:
             elif path in known:
                 self._protection.restore(entry, path, known[path])
         return [SetAside(path, kept_in)] if is_there else []
+
+
+def _has_lapsed(path: str, identity: str) -> bool:
+    """What has gone is covered by no mount, so one that comes in its place is new."""
+    if identity.startswith(_ADMITTED):
+        return time.time() - float(identity.removeprefix(_ADMITTED)) > 5
+    return identity.startswith(MOUNTED) and not os.path.lexists(path)
 
 
 def _opened(scan: Scan, known: dict[str, str]) -> Findings:

@@ -56,7 +56,9 @@ class Layout:
     def __init__(self, own: Path, roots: Roots, tree: Worktree | None) -> None:
         self._own, self._roots, self._tree = own, roots, tree
         self.folder = Path(tree.path) if tree else roots.cwd
-        self.protection = ByChecking(tree) if tree and tree.branch else ByMounts(self.folder, is_shared=not tree)
+        self.protection = ByMounts(self.folder, is_shared=not tree)
+        if tree and tree.branch:
+            self.protection = ByChecking(tree, own.parent / ".accepted")
         self.repository: PrivateRepository | None = None
         self._made: dict[str, Stamp] = {}  # files with secret-like names that the agent's commands wrote
         self._shown: set[str] = set()  # those, and the tracked ones

@@ -5,23 +5,28 @@ A mount on a tracked file would stop `git stash` or `git rebase` half-way.
 
 import hashlib
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from swarm.permissions.trust import repository_top
-from swarm.workspace.git import attempt, git_path
+from swarm.workspace.git import attempt, raw_output
 from swarm.workspace.holding import held_file
-from swarm.workspace.sandbox.committed import stamp_of
+from swarm.workspace.sandbox.committed import Stamp, stamp_of
 from swarm.workspace.sandbox.scan import Findings
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.files import make_private_folder, replace_file
+from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.schema import Worktree
 
 # How the identity of an entry begins. A mounted one has its inode, and any other file a digest of its content.
 LINK, MOUNTED = "link to ", "mounted "
 _LARGEST_KEPT = 10_000_000
+_MARKER = re.compile(rb"={7}|[<>|]{7} .{0,200}")
 
 
 def _identity(path: str) -> str:
@@ -60,15 +65,19 @@ class ByMounts:
         """Put back what was at a path, if that can be done. `entry` leads there safely."""
 
 
-# By path and identity, each content that was found in order. The agents of one process share a worktree.
-_accepted: dict[tuple[str, str], tuple[bytes, int]] = {}
+class _Read(NamedTuple):
+    stamp: Stamp
+    digest: str
+    content: bytes
 
 
 class ByChecking(ByMounts):
-    def __init__(self, tree: Worktree) -> None:
+    def __init__(self, tree: Worktree, accepted: Path) -> None:
+        """`accepted` is a folder for each version that was found in order, in any of the team's worktrees."""
         super().__init__(Path(tree.path), is_shared=False)
         self._tree, self._environments = tree, [f"{tree.path}/{name}" for name in tree.environments]
-        self._read: dict[str, tuple[tuple[int, int], str, bytes, int]] = {}  # with its stamp, identity and mode
+        self._accepted = accepted
+        self._read: dict[str, _Read] = {}
 
     def is_mounted(self, path: str, findings: Findings) -> bool:
         return (
@@ -87,51 +96,61 @@ class ByChecking(ByMounts):
         return found
 
     def accept(self, known: dict[str, str]) -> None:
-        for path, (_, identity, content, mode) in self._read.items():
-            if known.get(path) == identity:
-                _accepted[path, identity] = (content, mode)
+        for path, read in self._read.items():
+            if known.get(path) == read.digest and not (copy := self._copy_of(path, read.digest)).exists():
+                make_private_folder(self._accepted)
+                replace_file(copy, read.content)
+                with suppress(OSError):
+                    copy.chmod(os.lstat(path).st_mode & 0o777 | 0o600)
+
+    def _copy_of(self, path: str, digest: str) -> Path:
+        return self._accepted / derived_id("", os.path.relpath(path, self.folder), digest, length=24)
 
     def _content_of(self, path: str) -> str:
+        last = self._read.pop(path, None)
         with suppress(OSError, SwarmError):
-            status = os.lstat(path)
+            status, stamp = os.lstat(path), stamp_of(path)
             if stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_KEPT:
-                stamp = (status.st_ino, status.st_ctime_ns)
-                if path not in self._read or self._read[path][0] != stamp or status.st_ctime > time.time() - 2:
+                if not last or last.stamp != stamp or status.st_ctime > time.time() - 2:
                     with held_file(Path(path)) as file:
                         content = file.read_bytes()
-                    self._read[path] = (stamp, hashlib.sha256(content).hexdigest(), content, status.st_mode)
-                return self._read[path][1]
+                    last = _Read(stamp, hashlib.sha256(content).hexdigest(), content)
+                self._read[path] = last
+                return last.digest
         return _identity(path) if os.path.islink(path) else str(stamp_of(path))
 
     def is_from_git(self, path: str, known: str | None) -> bool:
-        """Any version that one of the person's commits has at that path, or that was here in order before."""
-        if not os.path.lexists(path) or (path, self._content_of(path)) in _accepted:
+        """Any version that one of the person's commits has at that path, or that was in order before."""
+        if (known or "").startswith(MOUNTED):
+            return not os.path.islink(path)
+        if not os.path.lexists(path) or self._copy_of(path, self._content_of(path)).exists():
             return True
-        if (known or "").startswith(MOUNTED) or not (os.path.islink(path) or os.path.isfile(path)):
-            return (known or "").startswith(MOUNTED) and not os.path.islink(path)
+        if not (os.path.islink(path) or path in self._read):
+            return False
         name, checkout = os.path.relpath(path, self.folder), self._tree.checkout
         persons = ("--exclude=swarm/*", "--branches", "--tags", "--remotes", "HEAD", self._tree.start)
         log = ("log", "--full-history", "--root", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=")
-        versions = attempt(
-            checkout, "--literal-pathspecs", *log, "--no-show-signature", *persons, "--", name
-        ).stdout.split()
-        content = os.fsencode(os.readlink(path)) if os.path.islink(path) else self._read.get(path, (0, 0, b""))[2]
-        if self._blobs(content).intersection(versions):
-            return True
-        # Where an approved edit meets a change on the branch, git writes a new version. Merge asks about that.
-        earlier = _accepted.get((path, known or ""))
-        is_edited = earlier is not None and not self._blobs(earlier[0]).intersection(versions)
-        is_merging = is_edited or git_path(self.folder, "MERGE_HEAD").exists()
-        return is_merging and bool(attempt(checkout, "diff-tree", "-r", self._tree.start, "HEAD", "--", name).stdout)
-
-    def _blobs(self, content: bytes) -> set[str]:
+        versions = attempt(checkout, "--literal-pathspecs", *log, "--no-show-signature", *persons, "--", name).stdout
+        content = os.fsencode(os.readlink(path)) if os.path.islink(path) else self._read[path].content
         forms = {content, content.replace(b"\r\n", b"\n")}
-        return {attempt(self._tree.checkout, "hash-object", "--stdin", stdin=form).stdout.strip() for form in forms}
+        blobs = {attempt(checkout, "hash-object", "--stdin", stdin=form).stdout.strip() for form in forms}
+        return not blobs.isdisjoint(versions.split()) or self._is_merged(path, content, known or "")
+
+    def _is_merged(self, path: str, content: bytes, known: str) -> bool:
+        """Where an approved edit meets a change on the branch, git writes a new version of lines from both."""
+        name, earlier = os.path.relpath(path, self.folder), self._copy_of(path, known)
+        base, theirs = (
+            raw_output(self._tree.checkout, "cat-file", "blob", f"{at}:{name}") for at in (self._tree.start, "HEAD")
+        )
+        if base == theirs or not earlier.exists() or earlier.read_bytes() in (base, theirs) or os.path.islink(path):
+            return False
+        lines = {line for version in (base, theirs, earlier.read_bytes()) for line in version.splitlines()}
+        return all(line in lines or _MARKER.fullmatch(line) for line in content.splitlines())
 
     def restore(self, entry: Path, path: str, known: str) -> None:
-        if earlier := _accepted.get((path, known)):
-            with open(os.open(entry, os.O_WRONLY | os.O_CREAT | os.O_EXCL, earlier[1] & 0o777), "wb") as file:
-                file.write(earlier[0])
+        if (earlier := self._copy_of(path, known)).exists():
+            with open(os.open(entry, os.O_WRONLY | os.O_CREAT | os.O_EXCL, earlier.stat().st_mode), "wb") as file:
+                file.write(earlier.read_bytes())
 
 
 def _files(entry: str, environments: list[str]) -> Iterator[str]:

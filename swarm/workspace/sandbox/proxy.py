@@ -5,8 +5,10 @@ goes to the very address that was judged. h11 reads the request, and after that 
 """
 
 import base64
+import select
 import socket
 import threading
+import time
 import urllib.request
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +24,7 @@ from swarm.permissions.rules import BadRule, parse_rule
 
 _MAX_CONNECTIONS = 200
 _TIMEOUT = 30
+_LINGER = 30  # seconds that a server may be silent once its client has finished
 _FOR_THE_PROXY = (b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive")
 
 
@@ -36,17 +39,22 @@ class Proxy:
         """`decide` is called in a thread of its own, and may wait for an answer."""
         self._listener, self._decide = listener, decide
         self.port: int = listener.getsockname()[1]
-        self._room = threading.Semaphore(_MAX_CONNECTIONS)
+        self._room, self._is_closed = threading.Semaphore(_MAX_CONNECTIONS), False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self) -> None:
+        self._is_closed = True
         self._listener.shutdown(socket.SHUT_RDWR)
         self._room.release()
 
     def _accept(self) -> None:
-        with self._listener, suppress(OSError):
-            while self._room.acquire():
-                threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
+        with self._listener:
+            while self._room.acquire() and not self._is_closed:
+                try:
+                    threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
+                except OSError:  # it is closed, or we are out of descriptors for now
+                    self._room.release()
+                    time.sleep(0.05)
 
     def _serve(self, client: socket.socket) -> None:
         with client, suppress(OSError):
@@ -54,10 +62,9 @@ class Proxy:
                 self._forward(client)
             except _Refused as refusal:
                 body = f"swarm's sandbox: {refusal}\n".encode()
-                client.sendall(
-                    b"HTTP/1.1 %b\r\nContent-Length: %d\r\n\r\n%b" % (refusal.status.encode(), len(body), body)
-                )
-        self._room.release()
+                client.sendall(f"HTTP/1.1 {refusal.status}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body)
+            finally:
+                self._room.release()
 
     def _forward(self, client: socket.socket) -> None:
         request, rest = _read_request(client)
@@ -71,11 +78,7 @@ class Proxy:
             else:
                 client.sendall(b"HTTP/1.1 200 Connected\r\n\r\n")
             server.sendall(rest)
-            threading.Thread(target=_copy, args=(client, server), daemon=True).start()
-            _copy(server, client)
-            for end in (client, server):
-                with suppress(OSError):
-                    end.shutdown(socket.SHUT_RDWR)
+            _relay(client, server)
 
     def _allowed_addresses(self, host: str, port: int, *, must_resolve: bool) -> list[tuple[str, int]]:
         """A name is not even looked up until it is allowed, since a query can carry data."""
@@ -155,12 +158,15 @@ def _rewritten(request: h11.Request, url: SplitResult, host: str, port: int, ups
     path = url._replace(scheme="", netloc="", path=url.path or "/").geturl()
     authority = name if port == 80 and request.method != b"CONNECT" else f"{name}:{port}"
     target = authority if request.method == b"CONNECT" else f"http://{authority}{path}" if upstream else path
-    lines = [f"{request.method.decode()} {target} HTTP/1.1".encode("latin-1"), f"Host: {authority}".encode()]
+    lines = [
+        f"{request.method.decode()} {target} HTTP/{request.http_version.decode()}".encode("latin-1"),
+        f"Host: {authority}".encode(),
+    ]
     if request.method != b"CONNECT":
         kept = [
             b"%b: %b" % (key, value) for key, value in request.headers.raw_items() if key.lower() not in _FOR_THE_PROXY
         ]
-        lines += [*kept, b"Connection: close"]
+        lines += [*kept, b"Connection: Upgrade" if b"upgrade" in dict(request.headers) else b"Connection: close"]
     if upstream and upstream.username:
         login = unquote(f"{upstream.username}:{upstream.password or ''}")
         lines.append(b"Proxy-Authorization: Basic " + base64.b64encode(login.encode()))
@@ -181,9 +187,25 @@ def _connect(addresses: list[tuple[str, int]]) -> socket.socket:
     raise _Refused("502 Bad Gateway", cause)
 
 
-def _copy(source: socket.socket, destination: socket.socket) -> None:
+def _relay(client: socket.socket, server: socket.socket) -> None:
+    """Until the server has finished, or has been silent for long after the client has."""
+    sending = threading.Thread(target=_copy, args=(client, server, lambda: True), daemon=True)
+    sending.start()
+    _copy(server, client, sending.is_alive)
+    for end in (client, server):
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
+    sending.join()
+
+
+def _copy(source: socket.socket, destination: socket.socket, is_wanted: Callable[[], bool]) -> None:
+    arrivals = select.poll()
+    arrivals.register(source, select.POLLIN)
     with suppress(OSError):
-        while data := source.recv(1 << 18):
-            destination.sendall(data)
+        while (has_data := arrivals.poll(_LINGER * 1000)) or is_wanted():
+            if has_data and not (data := source.recv(1 << 18)):
+                break
+            if has_data:
+                destination.sendall(data)
     with suppress(OSError):
         destination.shutdown(socket.SHUT_WR)

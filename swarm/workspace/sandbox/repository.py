@@ -84,7 +84,8 @@ class PrivateRepository:
 
     def _real_stamps(self) -> str:
         tip = self._refs.partition(f" {self._ref}\n")[0][-40:]
-        return str([tip, *(stamp_of(self.place / name) for name in ("HEAD", "logs/HEAD", "MERGE_HEAD"))])
+        files = [self.place / name for name in ("HEAD", "logs/HEAD", "MERGE_HEAD")]  # which `git gc` may write anew
+        return str([tip, *(file.read_bytes().rstrip().splitlines()[-1:] if file.exists() else None for file in files)])
 
     def share_refs(self) -> Path:
         """A file with the real repository's branches and tags as they are now, for the private one's packed-refs."""
