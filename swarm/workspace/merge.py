@@ -23,7 +23,7 @@ from swarm.workspace.git import (
 )
 from swarm.workspace.replay import Commit
 from swarm.workspace.trees import helper_commit, tree_of
-from swarm.workspace.work import Landing, Work, editing_notes, read_notes, read_work
+from swarm.workspace.work import Landing, Work, add_all, editing_notes, read_notes, read_work
 from swarm.workspace.worktree import require_own_branch
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Worktree
@@ -119,7 +119,7 @@ def unresolved_files(tree: Worktree, conflicted: Collection[str]) -> list[str]:
 
 def _stage_all(folder: Path, source: Path, start: str) -> None:
     """A nested repository is refused. git would store a pointer to it, and its files would go with the worktree."""
-    git(folder, "add", "--all")
+    git(folder, *add_all(folder))
     if not (links := submodules.staged_links(folder)):
         return
     listed = attempt(folder, "config", "--file", ".gitmodules", "--list").stdout

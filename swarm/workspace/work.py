@@ -1,5 +1,6 @@
 """An agent's own work in its worktree: where it begins, what it changes, and whether it has reached the branch."""
 
+import json
 import re
 import shutil
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
+from swarm.permissions.paths import is_secret
 from swarm.workspace import diffs, files, submodules
 from swarm.workspace.git import attempt, git, git_path, has_commit, is_ancestor, listing, raw_output
 from swarm.workspace.trees import differing, merge_trees, tree_of, with_files_from
@@ -20,6 +22,7 @@ from swarm_teamfiles.schema import Worktree
 from swarm_teamfiles.text import storable
 
 _LARGEST_DIFFED = "16m"  # git takes a larger file for a binary one
+SET_UP = "swarm-set-up.json"  # in the worktree's git folder: the size and time of each file that the set-up made
 _NOTES = "swarm-merges.json"  # in the worktree's git folder, which a sandboxed command cannot change
 _COMMITS_SEARCHED = 20  # on each side, for work that reached the branch in another form
 _CONFLICT = re.compile(rb"(?ms)^<{7} [^\n]*\n(.*?)^\|{7} [^\n]*\n(.*?)^={7}\r?\n(.*?)^>{7} [^\n]*\n")
@@ -67,6 +70,21 @@ class Work:
     left_out: list[str]  # the copies from the checkout that git would take along
 
 
+def add_all(folder: Path) -> list[str]:
+    """git's arguments to stage everything but the secrets that were brought in, even if they are no longer ignored.
+
+    Once git had stored one, any agent could have it printed.
+    """
+    note = git_path(folder, SET_UP)
+    secrets = [name for name in json.loads(note.read_bytes()) if is_secret(folder / name)] if note.exists() else []
+    # As globs, since git objects to a literal name that is ignored.
+    return ["add", "--all", "--", ".", *(f":(exclude,glob){_as_glob(name)}" for name in secrets)]
+
+
+def _as_glob(name: str) -> str:
+    return f"[\\{name[0]}]" + re.sub(r"[*?\[\\]", r"\\\g<0>", name[1:])
+
+
 def snapshot(folder: Path, also: Sequence[str] = ()) -> str:
     """The git tree of all that is in a folder, committed or not, and of files that git would pass over.
 
@@ -77,7 +95,7 @@ def snapshot(folder: Path, also: Sequence[str] = ()) -> str:
         env = {"GIT_INDEX_FILE": f"{draft}/index"}
         if index.exists():
             shutil.copy2(index, env["GIT_INDEX_FILE"])
-        added = attempt(folder, "add", "--all", "--ignore-errors", env=env)
+        added = attempt(folder, "-c", "add.ignoreErrors=true", *add_all(folder), env=env)
         if added.returncode:
             missed = git(folder, "ls-files", "-z", "--others", "--exclude-standard", env=env).split("\0")[:-1]
             is_stale = attempt(folder, "diff-files", "--quiet", "--ignore-submodules", env=env).returncode

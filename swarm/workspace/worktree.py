@@ -25,6 +25,8 @@ from swarm.workspace.git import (
 )
 from swarm.workspace.trees import merge_trees, tree_of
 from swarm.workspace.work import (
+    SET_UP,
+    add_all,
     changed_files,
     editing_notes,
     has_landed,
@@ -38,8 +40,6 @@ from swarm_teamfiles.files import DiskFull, replace_file
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.schema import Worktree
 from swarm_teamfiles.text import some_of
-
-_SET_UP = "swarm-set-up.json"  # in the worktree's git folder: the size and time of each file that the set-up made
 
 
 def add_worktree(tree: Worktree) -> None:
@@ -124,7 +124,7 @@ def restore_work(tree: Worktree) -> None:
         merged, conflicts = merge_trees(top, base, snapshot(top), tree_of(top, kept))
         if conflicts:
             raise SwarmError(f"The discarded work, {kept}, conflicts with what {top} has now, in {some_of(conflicts)}.")
-        git(top, "add", "--all")
+        git(top, *add_all(top))
         git(top, "read-tree", "-m", "-u", merged)
         git(top, "reset", "--quiet")
     else:
@@ -145,7 +145,7 @@ def _discard(folder: Path, source: Path, base: str, kept: str, *, is_clone: bool
         git(folder, "update-ref", kept, commit)
         if is_clone and submodules.is_checked_out(source):
             submodules.fetch(source, folder, commit, kept)
-    git(folder, "add", "--all")
+    git(folder, *add_all(folder))
     for name, start in submodule_starts(folder, base, now).items():
         _discard(folder / name, source / name, start, kept, is_clone=True)
     git(folder, "reset", "--quiet", "--hard", base)
@@ -173,7 +173,7 @@ def _unseen_files(tree: Worktree, written: Collection[str] = ()) -> dict[str, li
 
 
 def note_set_up(tree: Worktree) -> None:
-    replace_file(git_path(tree.path, _SET_UP), json.dumps(_unseen_files(tree)))
+    replace_file(git_path(tree.path, SET_UP), json.dumps(_unseen_files(tree)))
 
 
 def leftover_files(tree: Worktree, written: Collection[str] = ()) -> list[str]:
@@ -181,7 +181,7 @@ def leftover_files(tree: Worktree, written: Collection[str] = ()) -> list[str]:
 
     `written` are the paths that an agent wrote with a file tool, which count even in a cache.
     """
-    note = git_path(tree.path, _SET_UP)
+    note = git_path(tree.path, SET_UP)
     set_up = json.loads(note.read_bytes()) if note.exists() else {}
 
     def is_in_checkout(name: str) -> bool:

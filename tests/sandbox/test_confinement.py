@@ -463,3 +463,21 @@ def test_settings_keep_their_mirrors_and_lose_their_logins_and_proxies():
     assert environment.without_logins("\n".join(lines)) == "url = https://mirror/x\nurl = ssh://git@host/x"
     variables = environment.sandbox_variables({"PIP_INDEX_URL": "https://me:hunter2@mirror/simple"}, (), 1)
     assert variables["PIP_INDEX_URL"] == "https://mirror/simple"
+
+
+@pytest.mark.parametrize(
+    "trick",
+    [
+        ": > .gitignore",
+        "git update-index --add --cacheinfo 100644,$(: | git hash-object -w --stdin),.env; git commit -qm x",
+    ],
+    ids=["no longer ignored", "tracked"],
+)
+def test_a_secret_that_was_brought_into_a_worktree_stays_out_of_git_and_out_of_sight(world, trick):
+    world.repository({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+    world.write({".env": "hunter2"})
+    world.swarm("create", "--sandbox")
+    world.commands("alice", f"touch a; {trick}", worktree=True)
+    world.swarm("merge", "alice")
+    assert "hunter2" not in world.commands("alice", "echo $(<.env); git cat-file --batch-all-objects --batch")[0]
+    assert (world.project / ".env").read_text() == "hunter2"

@@ -151,12 +151,13 @@ class Layout:
     def _hide_secrets(self, view: View, secrets: list[str], repositories: list[Path]) -> list[str]:
         """A tracked file is shown as git has it. Gives those that are hidden."""
         left = [path for path in secrets if self._made.get(path, ()) != stamp_of(path) or runs_later(path)]
-        self._shown = set(secrets) - set(left)
+        were_shown, self._shown = self._shown, set(secrets) - set(left)
         for top in sorted(repositories, reverse=True):
             inside = [path for path in left if path.startswith(f"{top}/")]
             for path, stand_in in committed.tracked_secrets(top, inside, self._own / "stand-ins").items():
                 left.remove(path)
-                if not self.protection.is_shared:
+                # In a worktree an agent decides what is tracked, so that alone must not show a file.
+                if not self.protection.is_shared and (stand_in is None or path in were_shown):
                     self._shown.add(path)
                 elif stand_in and view.shows(Path(path)):
                     view.add("read", path, stand_in)
@@ -210,13 +211,13 @@ class Layout:
         with suppress(OSError):
             excluded = os.fsdecode((common / "info/exclude").read_bytes()) + excluded
         view.add("read", repository.place / "info/exclude", self._stand_in(excluded))
-        for name, source in {
-            "info/attributes": common,
-            "info/sparse-checkout": repository.place,
-            "modules": repository.place,
-        }.items():
-            if (source / name).exists():
-                view.add("read", repository.place / name, source / name)
+        for folder, name in (
+            (common, "info/attributes"),
+            (repository.place, "info/sparse-checkout"),
+            (repository.place, "modules"),
+        ):
+            if (folder / name).exists():
+                view.add("read", repository.place / name, folder / name)
 
 
 def _escaped(name: str) -> str:

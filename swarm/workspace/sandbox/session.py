@@ -24,6 +24,7 @@ from swarm.workspace.sandbox.proxy import Proxy
 from swarm.workspace.sandbox.scan import Findings
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.errors import explain as explain_error
+from swarm_teamfiles.programs import sandboxed_folders
 from swarm_teamfiles.schema import Worktree
 from swarm_teamfiles.text import some_of, storable
 
@@ -122,10 +123,10 @@ class Sandbox:
 
     def is_contested(self, path: Path) -> bool:
         """Whether a sandboxed command of any agent's may be changing what is at a path that this one can see."""
-        folder = self._layout.folder
-        return (path.is_relative_to(folder) or path.is_relative_to(self._roots.scratch)) and known_entries(
-            folder
-        ) is not None
+        folders = sandboxed_folders() if path.is_relative_to(self._roots.scratch) else []
+        if path.is_relative_to(self._layout.folder):
+            folders.append(self._layout.folder)
+        return self._policy().sandbox and any(known_entries(folder) is not None for folder in folders)
 
     def recover(self) -> None:
         """After the agent was killed, perhaps before it had looked at what its command made."""
@@ -240,7 +241,8 @@ class Sandbox:
 
     def _explain(self, confined: Confined, view: View, argv: Sequence[str], withheld: list[str], in_git: str) -> None:
         for access, verdict in confined.refused.items():
-            how = verdict.refusal if verdict.outcome == "deny" else f"The rule {verdict.rules[0]} would allow it."
+            is_askable = verdict.outcome == "ask" and verdict.rules
+            how = f"The rule {verdict.rules[0]} would allow it." if is_askable else verdict.refusal
             confined.notes.append(f"The connection to {access.subject} was refused. {how}")
         if confined.failure is not None:
             found = explain.causes(view, self._roots.cwd, f"{argv[-1]}\n{confined.failure}", withheld, in_git)
