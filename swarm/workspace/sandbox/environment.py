@@ -36,7 +36,7 @@ SETTINGS = (
 _CACHES = {
     "XDG_CACHE_HOME": "",
     "npm_config_cache": "npm",
-    "npm_config_store_dir": "pnpm",
+    "pnpm_config_store_dir": "pnpm",
     "PIP_CACHE_DIR": "pip",
     "UV_CACHE_DIR": "uv",
     "YARN_CACHE_FOLDER": "yarn",
