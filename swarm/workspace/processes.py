@@ -242,9 +242,9 @@ def run_tethered(launch: Launch, cwd: Path, output: BinaryIO, must_stop: Callabl
         end_descendants(owner)
 
 
-def _unnamed_file() -> BinaryIO:
+def unnamed_file() -> BinaryIO:
     """In memory where it can be, so that a hook runs on a full disk. A pipe would tie us to the command's jobs."""
-    return open(os.memfd_create("swarm"), "w+b") if sys.platform == "linux" else tempfile.TemporaryFile()
+    return open(os.memfd_create("swarm"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
 
 
 def end_of(log: Path) -> str:
@@ -269,7 +269,7 @@ def run_script(
 
 def run_to_end(launch: Launch, timeout: float, payload: str, cwd: str, owner: str | None) -> tuple[int | None, str]:
     """Its exit status, or None if it ran out of time, and the end of what it printed."""
-    with _unnamed_file() as given, _unnamed_file() as output:
+    with unnamed_file() as given, unnamed_file() as output:
         given.write(payload.encode())
         given.seek(0)
         process = subprocess.Popen(

@@ -192,7 +192,8 @@ def test_npm_install(world):
 
 
 @pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
-def test_cargo_build(world, monkeypatch):
+@pytest.mark.parametrize("is_fetched", [False, True], ids=["downloads", "has the person's crates"])
+def test_cargo_build(world, monkeypatch, is_fetched):
     argv, home = ["rustc", "--print", "sysroot"], pwd.getpwuid(os.getuid()).pw_dir
     sysroot = subprocess.run(argv, env={"PATH": REAL_PATH, "HOME": home}, capture_output=True, text=True).stdout.strip()
     monkeypatch.setenv("PATH", f"{sysroot}/bin:{os.environ['PATH']}")
@@ -203,4 +204,7 @@ def test_cargo_build(world, monkeypatch):
         "src/main.rs": 'fn main() { println!("{}", greet::A) }',
         "../home/.cargo/config.toml": mirror,
     }
-    assert installs(world, files, "cargo build -q", "target/debug/x") == "1"
+    if is_fetched:
+        world.write(files)
+        subprocess.run(["cargo", "fetch", "-q"], check=True)
+    assert installs(world, files, "cargo build -q" + " --offline" * is_fetched, "target/debug/x") == "1"

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -336,7 +337,9 @@ def test_while_sandboxed_processes_sleep_the_persons_new_configuration_stays(wor
     world.swarm("create", "--sandbox")
     world.commands("alice", "sleep 600 &>/dev/null &")
     (activity,) = world.root.glob("swarm/sandboxed/*.activity")
-    until(lambda: activity.read_text().startswith("["))
+    until(lambda: any(p.name() == "sleep" and p.status() == "sleeping" for p in world.processes()))
+    asleep = time.time()
+    until(lambda: activity.stat().st_mtime > asleep + 0.1 and activity.read_text().startswith("["))
     world.write({"CLAUDE.md": "Mine", ".idea/x": ""})
     world.git("worktree", "add", "-q", "inner")
     until(lambda: "inner/.git" in next(world.root.glob("swarm/sandboxed/*.known")).read_text())

@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from swarm.workspace.processes import Launch, system_bash
+from swarm.workspace.processes import Launch, system_bash, unnamed_file
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.programs import find_program
 
@@ -118,7 +118,8 @@ class Namespaces:
         words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *mounts, "--chdir", str(cwd), "--clearenv"]
         for name, value in {**env, _COMMAND: shlex.join(argv)}.items():
             words += ["--setenv", name, value]
-        options = os.memfd_create("swarm")
+        with unnamed_file() as file:
+            options = os.dup(file.fileno())
         os.pwrite(options, b"".join(os.fsencode(word) + b"\0" for word in words), 0)
         entering = self._entering("--net", "--pid", "--ipc", "--uts", "--mount")
         inner = [system_bash(), "-p", "-c", _RUN, "bash"]
