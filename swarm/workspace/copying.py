@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from swarm.workspace import holding
+
 _ABSOLUTE_PATH = re.compile(r"""(?:(?<=#!)|(?<=file://)|(?<![\w./!-]))/[^\r\n"':]+""")
 _LARGEST_SCRIPT = 1_000_000
 
@@ -62,6 +64,7 @@ def copy(
 ) -> None:
     """Copy a file, a link or a folder, and follow no link. A shared file becomes a link to its original."""
     parent, name = os.path.split(source)
+    copy_file = holding.copy_file if holding.is_exposed(Path(source)) else shutil.copyfile
     pending = [(entry, destination) for entry in os.scandir(parent) if entry.name == name]
     while pending:
         entry, new = pending.pop()
@@ -76,7 +79,7 @@ def copy(
             os.symlink(entry.path, new)
         elif entry.is_file():
             status = entry.stat()
-            shutil.copyfile(entry.path, new, follow_symlinks=False)
+            copy_file(entry.path, new)
             os.chmod(new, status.st_mode)
             os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))  # by which compiled code is known to be current
 

@@ -3,7 +3,9 @@
 The path is opened step by step without following one, and is then used through its descriptor.
 """
 
+import errno
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,7 +24,7 @@ class _Held(PosixPath):
         return f"/proc/self/fd/{self.descriptor}"
 
 
-def _is_exposed(path: Path) -> bool:
+def is_exposed(path: Path) -> bool:
     return any(path.is_relative_to(folder) for folder in sandboxed_folders())
 
 
@@ -49,7 +51,7 @@ def _opened(path: Path, *, make: bool) -> Iterator[int]:
 @contextmanager
 def held_file(path: Path) -> Iterator[Path]:
     """For reading. The path is one that had its links resolved."""
-    if isinstance(path, _Held) or not _is_exposed(path):
+    if isinstance(path, _Held) or not is_exposed(path):
         yield path
         return
     with _opened(path, make=False) as fd:
@@ -61,10 +63,21 @@ def held_file(path: Path) -> Iterator[Path]:
 @contextmanager
 def held_folder(path: Path, *, make: bool = False) -> Iterator[Path]:
     """For making, replacing and removing what is in it."""
-    if not _is_exposed(path):
+    if not is_exposed(path):
         if make:
             path.mkdir(parents=True, exist_ok=True)
         yield path
         return
     with _opened(path, make=make) as fd:
         yield Path(f"/proc/self/fd/{fd}")
+
+
+def copy_file(source: str, destination: str) -> None:
+    """Only the file that is really at a path. For many files this is quicker than holding each."""
+    fd = os.open(source, os.O_PATH)
+    try:
+        if os.readlink(opened := f"/proc/self/fd/{fd}") != source:
+            raise OSError(errno.ELOOP, "It was replaced by a link while it was copied", source)
+        shutil.copyfile(opened, destination)
+    finally:
+        os.close(fd)

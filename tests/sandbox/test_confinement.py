@@ -278,16 +278,31 @@ def test_the_sandbox_does_not_widen_a_member_that_is_held_read_only(world):
     assert sorted(path.name for path in world.project.iterdir()) == ["a"]
 
 
+def keep_swapping(folder, pause=0):
+    """A command that leaves a process to exchange a folder and a link to ~/secret, again and again."""
+    swap = f"ctypes.CDLL(None).renameat2(-100, b'{folder}', -100, b'link', 2); time.sleep({pause})"
+    return f'ln -s ~/secret link; {sys.executable} -c "import ctypes, time\nwhile True: {swap}" &>/dev/null &'
+
+
+def test_a_new_worktree_gets_no_copy_of_what_such_a_link_leads_to(world):
+    world.repository({".gitignore": "node_modules\nlink\n"})
+    world.write(
+        {f"node_modules/x/{n}": "plain" for n in range(200)} | {f"../home/secret/{n}": "hunter2" for n in range(200)}
+    )
+    world.swarm("create", "--sandbox")
+    world.commands("alice", keep_swapping("node_modules/x", pause=0.001))
+    copies = [path for name in "bcdef" for path in world.worktree(name).glob("node_modules/x/*")]
+    assert not any(not path.parent.is_symlink() and path.read_text() == "hunter2" for path in copies)
+
+
 def test_file_tools_are_not_led_outside_by_a_link_that_keeps_changing(world):
     world.write({"../home/secret/f": "hunter2", "real/f": "plain"})
     world.swarm("create", "--sandbox")
-    swap = "import ctypes\nwhile True: ctypes.CDLL(None).renameat2(-100, b'real', -100, b'link', 2)"
-    start = f'ln -s ~/secret link; {sys.executable} -c "{swap}" &>/dev/null &'
     tries = [call("Read", file_path="real/f"), call("Write", file_path="real/new", content="")] * 40
     tries += [call("Grep", pattern="hunter|plain")] * 10
     world.swarm("mode", "dontAsk")
     world.swarm("rules", "--allow", "Bash", "--allow", "Edit(**)")
-    results = world.commands("alice", start, *tries)
+    results = world.commands("alice", keep_swapping("real"), *tries)
     assert not any("hunter2" in result for result in results)
     assert os.listdir(world.home / "secret") == ["f"]
 
@@ -484,3 +499,14 @@ def test_a_secret_that_was_brought_into_a_worktree_stays_out_of_git_and_out_of_s
     world.swarm("merge", "alice")
     assert "hunter2" not in world.commands("alice", "echo $(<.env); git cat-file --batch-all-objects --batch")[0]
     assert (world.project / ".env").read_text() == "hunter2"
+
+
+def test_a_virtualenv_that_is_swapped_for_a_link_mounts_nothing_in_a_worktrees_sandbox(world):
+    world.repository({".gitignore": ".venv\nlink\n"})
+    world.write({"../home/secret/notes": "hunter2"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
+    world.swarm("create", "--sandbox")
+    look = f"cat {world.project}/.venv/{{notes,pyvenv.cfg}} ~/secret/notes"
+    assert "home = " in world.commands("bob", look, worktree=True)[0]
+    world.commands("alice", keep_swapping(".venv", pause=0.002))
+    assert not any("hunter2" in result for result in world.commands("bob", *(f"{look}; echo {n}" for n in range(40))))

@@ -35,7 +35,8 @@ _LISTEN = (
 )
 # The command is in no argument list but its own, so that `pkill -f` does not end what it runs in.
 _COMMAND = "SWARM_COMMAND"
-_RUN = f'set -- "${_COMMAND}"; unset {_COMMAND}; eval "exec -- $1"'
+_SWAPPED = "{ echo 'A virtualenv was replaced while the sandbox was set up. Try again.'; exit 1; }"
+_RUN = f'set -- "${_COMMAND}"; unset {_COMMAND}; eval "$1"'
 
 
 def _program(name: str, package: str) -> str:
@@ -112,11 +113,17 @@ class Namespaces:
         if done.returncode:
             raise failure(done.stderr.decode(errors="replace"), self._bwrap)
 
-    def launch(self, mounts: Sequence[str], argv: list[str], cwd: Path, env: Mapping[str, str]) -> Launch:
-        """Variables are set only inside, where LD_LIBRARY_PATH can do no harm. The caller closes `fds`."""
+    def launch(
+        self, mounts: Sequence[str], argv: list[str], cwd: Path, env: Mapping[str, str], marks: Sequence[Path] = ()
+    ) -> Launch:
+        """Variables are set only inside, where LD_LIBRARY_PATH can do no harm. The caller closes `fds`.
+
+        The command runs only if it finds the `marks`, which show that each mount is of what was meant.
+        """
+        checks = [f"test -e {shlex.quote(str(mark))} || {_SWAPPED}; " for mark in marks]
         words = ["--unshare-user", *(["--disable-userns"] if self.forbids_nesting else []), "--cap-drop", "ALL"]
         words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *mounts, "--chdir", str(cwd), "--clearenv"]
-        for name, value in {**env, _COMMAND: shlex.join(argv)}.items():
+        for name, value in {**env, _COMMAND: f"{''.join(checks)}exec -- {shlex.join(argv)}"}.items():
             words += ["--setenv", name, value]
         with unnamed_file() as file:
             options = os.dup(file.fileno())

@@ -20,7 +20,7 @@ from swarm.workspace.sandbox.repository import PrivateRepository
 from swarm.workspace.sandbox.scan import Findings, closed_by_rules, runs_later, scan
 from swarm_teamfiles.files import make_private_folder, replace_file
 from swarm_teamfiles.names import derived_id
-from swarm_teamfiles.programs import note_sandboxed
+from swarm_teamfiles.programs import leads_through, note_sandboxed, sandboxed_folders
 from swarm_teamfiles.schema import Worktree
 
 
@@ -126,7 +126,11 @@ class Layout:
         """Show what a command needs of the hidden folders. Gives what is protected in that."""
         parts = list(mounts.program_folders(env))
         for folder in existing(self._tree.needs if self._tree else ()):
-            parts += mounts.parts_of_installation(folder, folder / "bin")
+            if not leads_through(folder, sandboxed_folders()):
+                parts += mounts.parts_of_installation(folder, folder / "bin")
+            elif (folder / "pyvenv.cfg").exists():
+                parts.append((folder, True))
+                view.marks.append(folder / "pyvenv.cfg")
         parts += [(path, False) for path in existing(needs.readable)]
         parts = [(path, is_known) for path, is_known in parts if not view.shows(path)]
         own = [path for path in self._roots.readable if path.is_relative_to(self._roots.scratch.parent)]

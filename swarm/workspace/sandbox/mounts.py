@@ -62,6 +62,7 @@ class View:
 
     folder: Path  # the one that commands work in
     mounts: dict[Path, Mount] = field(default_factory=dict)
+    marks: list[Path] = field(default_factory=list)  # files in mounts whose source a running command could swap
 
     def add(self, kind: Kind, path: str | Path, source: Path | None = None) -> None:
         self.mounts[Path(path)] = Mount(kind, Path(path), source)

@@ -87,11 +87,11 @@ class Sandbox:
                 view, denied_in_git = self._layout.view(findings, env, needs, namespaces)
                 inner = environment.sandbox_variables(env, policy.sandbox_env, port) | dict(needs.variables)
                 words = view.words(pins_can_hide=namespaces.forbids_nesting)
-                self._update_repository(confined, words, inner, is_starting=True, is_hidden=bool(denied_in_git))
+                self._update_repository(confined, view, words, inner, is_starting=True, is_hidden=bool(denied_in_git))
                 repository = self._layout.repository if needs.read_only and not denied_in_git else None
                 closed = ["--remount-ro", str(repository.place)] if repository else []
                 self._guard.note_start()
-                confined.launch = namespaces.launch(words + closed, argv, self._roots.cwd, inner)
+                confined.launch = namespaces.launch(words + closed, argv, self._roots.cwd, inner, view.marks)
             owner = {name: env[name] for name in (MARKER, "HOME") if name in env}
             confined.launch = replace(confined.launch, env=owner)
             yield confined
@@ -101,7 +101,9 @@ class Sandbox:
                     os.close(fd)
                 self._running.remove(confined)
                 if confined.launch.argv and namespaces.is_alive:
-                    self._update_repository(confined, words, inner, is_starting=False, is_hidden=bool(denied_in_git))
+                    self._update_repository(
+                        confined, view, words, inner, is_starting=False, is_hidden=bool(denied_in_git)
+                    )
                 self._layout.note_made(findings, self._sweep())
                 confined.notes += self._news()
         withheld = environment.withheld_variables(env, policy.sandbox_env)
@@ -165,12 +167,19 @@ class Sandbox:
         return verdict
 
     def _update_repository(
-        self, confined: Confined, words: list[str], env: dict[str, str], *, is_starting: bool, is_hidden: bool
+        self,
+        confined: Confined,
+        view: View,
+        words: list[str],
+        env: dict[str, str],
+        *,
+        is_starting: bool,
+        is_hidden: bool,
     ) -> None:
         def run_inside(script: str, arguments: list[str], given: bytes) -> bytes:
             assert self._namespaces
             argv, own = ["sh", "-c", script, "sh", *arguments], {"PATH": os.defpath + ":" + env.get("PATH", "")}
-            launch = self._namespaces.launch(words, argv, self._roots.cwd, own)
+            launch = self._namespaces.launch(words, argv, self._roots.cwd, own, view.marks)
             try:
                 done = subprocess.run(
                     launch.argv, env={}, pass_fds=launch.fds, input=given, capture_output=True, timeout=600, check=False
