@@ -27,9 +27,9 @@ def project(world, files):
     os.sync()
 
 
-async def run_times(workspace, command, *, sandboxed, rounds=ROUNDS):
+async def run_times(workspace, command, *, sandboxed):
     samples = []
-    for number in range(rounds):
+    for number in range(ROUNDS):
         start = time.perf_counter()
         ended = await workspace.run(command.format(number), Verdict("allow", "", sandboxed=sandboxed), {}, print)
         samples.append(time.perf_counter() - start)

@@ -161,7 +161,8 @@ def undo(store: Store, by: Member, name: str, *, force: bool = False) -> Undone:
             undone.uncertain[_shown(store, path)] = list(suspects)
         elif own[0].is_older and not force:
             undone.older.append(_shown(store, path))
-            files |= {path: own[1:]} if own[1:] else {}
+            if later := own[1:]:
+                files[path] = later
         else:
             files[path] = own
     _take_back(store, files, Edit(agent=by.name, undoes=member.name, undo_id=new_id("")), undone)

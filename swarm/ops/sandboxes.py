@@ -99,8 +99,8 @@ def sandbox_warnings(store: Store) -> list[str]:
         if name := denied_file_in(top, top, paths):
             found.append(
                 f"A rule protects {storable(name)}, which is in git's history. So the sandbox hides the repository: "
-                f"commands "
-                "cannot commit, and only plain git commands that read will work. A merge still commits an agent's work."
+                "commands cannot commit, and only plain git commands that read will work. "
+                "A merge still commits an agent's work."
             )
     return found
 

@@ -13,7 +13,7 @@ from swarm.permissions.paths import PACKAGE_FOLDERS
 from swarm_teamfiles.files import make_private_folder, replace_file
 from swarm_teamfiles.names import derived_id, new_id
 from swarm_teamfiles.paths import swarm_home
-from swarm_teamfiles.programs import sandbox_record, sandboxed_folders, trusted_environment
+from swarm_teamfiles.programs import sandbox_record, sandboxed_folders, sandboxed_folders_around, trusted_environment
 
 _NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 # git has no switch for this. It asks each nested repository for its status, which runs that repository's filters.
@@ -32,10 +32,9 @@ def known_entries(folder: Path) -> dict[str, str] | None:
 
 def is_planted(path: Path) -> bool:
     """Whether a `.git` may be the work of a sandboxed command."""
-    for folder in (folder for folder in sandboxed_folders() if path.is_relative_to(folder)):
-        is_unwatched = path.parent.resolve() != path.parent or set(path.relative_to(folder).parts) & set(
-            PACKAGE_FOLDERS
-        )
+    for folder in sandboxed_folders_around(path):
+        is_in_package = any(step in PACKAGE_FOLDERS for step in path.relative_to(folder).parts)
+        is_unwatched = path.parent.resolve() != path.parent or is_in_package
         if is_unwatched or ((known := known_entries(folder)) is not None and str(path) not in known):
             return True
     return False

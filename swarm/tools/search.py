@@ -17,7 +17,7 @@ from swarm.permissions.access import Reads, Target, Verdict
 from swarm.permissions.rules import compile_glob
 from swarm.tools.files import FileTool, check_unmoved, target_of
 from swarm.workspace.base import Action, LocalWorkspace, Output
-from swarm.workspace.processes import Launch, bash
+from swarm.workspace.processes import Launch, in_folder
 from swarm.workspace.sandbox.layout import Needs
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.programs import find_program
@@ -113,7 +113,7 @@ async def _ripgrep(arguments: list[str], target: Path, workspace: LocalWorkspace
     argv += ["--glob=!.git", "--", str(target)]
     if not (workspace.sandbox.is_contested(target) and not workspace.paths().is_guarded(target)):
         return await _read_search(Launch(argv, dict(os.environ)), folder)
-    argv = [*bash('cd -- "$0" && exec "$@"'), str(folder), *argv]
+    argv = in_folder(folder, argv)
     async with workspace.launching(argv, Needs(read_only=True), is_sandboxed=True) as confined:
         return await _read_search(confined.launch, folder)
 

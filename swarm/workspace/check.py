@@ -14,7 +14,7 @@ from pathlib import Path
 
 from swarm.workspace import copying, environments, submodules, virtualenvs
 from swarm.workspace.git import attempt, common_folder, git, git_path, hooks_folder
-from swarm.workspace.processes import bash, end_of, run_tethered
+from swarm.workspace.processes import bash, end_of, in_folder, run_tethered
 from swarm.workspace.replay import Commit
 from swarm.workspace.sandbox.layout import Needs
 from swarm.workspace.sandbox.session import Sandbox, confined_by
@@ -162,7 +162,7 @@ class Checker:
     def _run(
         self, what: str, argv: list[str], cwd: Path, env: dict[str, str], scratch: Path, readable: list[Path]
     ) -> None:
-        argv = [*bash('cd -- "$0" && exec "$@"'), str(cwd), *argv]
+        argv = in_folder(cwd, argv)
         deadline = time.monotonic() + TIMEOUT
 
         def must_stop() -> bool:

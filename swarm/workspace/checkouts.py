@@ -13,7 +13,7 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import replace_file
 from swarm_teamfiles.text import some_of
 
-_NOTE = "swarm-unfinished"  # in git's own folder, while files are being written
+UNFINISHED = "swarm-unfinished"  # in git's own folder, while files are being written
 _NO_FILE = ("000000", "160000")  # the modes of a path that is absent, and of a submodule
 _FEW = 100  # files. Naming them spares git a look at all the others
 _SPARE_BYTES = 256 * 1024  # for the index and the refs
@@ -97,7 +97,7 @@ def _check(folder: Path, changes: list[_Change]) -> None:
 @contextmanager
 def all_or_nothing(folder: Path, base: str, new: str) -> Iterator[None]:
     """Around a git command that brings in the commits from `base` to `new`. If it fails, its writes are taken back."""
-    changes, note = _touched(folder, base, new), git_path(folder, _NOTE)
+    changes, note = _touched(folder, base, new), git_path(folder, UNFINISHED)
     _check(folder, changes)
     before = {change.name: _inode(folder / change.name) for change in changes}
     replace_file(note, f"{git(folder, 'rev-parse', 'HEAD')} {base} {new}")
@@ -118,7 +118,7 @@ def move(folder: Path, commit: str, *command: str) -> None:
 
 def recover(folder: Path) -> None:
     """Take back a move that a kill or a power cut stopped. A file that someone has edited since is left alone."""
-    note = git_path(folder, _NOTE)
+    note = git_path(folder, UNFINISHED)
     if not note.exists():
         return
     if (lock := git_path(folder, "index.lock")).exists():

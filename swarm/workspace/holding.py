@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PosixPath
 
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.programs import sandboxed_folders
+from swarm_teamfiles.programs import sandboxed_folders_around
 
 
 class _Held(PosixPath):
@@ -25,7 +25,7 @@ class _Held(PosixPath):
 
 
 def is_exposed(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in sandboxed_folders())
+    return bool(sandboxed_folders_around(path))
 
 
 @contextmanager

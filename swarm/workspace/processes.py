@@ -61,6 +61,11 @@ def bash(command: str) -> list[str]:
     return ["bash", "--noprofile", "--norc", "-c", command]
 
 
+def in_folder(folder: Path, argv: list[str]) -> list[str]:
+    """A command that goes to its folder itself, since a sandbox starts each one in the agent's."""
+    return [*bash('cd -- "$0" && exec "$@"'), str(folder), *argv]
+
+
 def _tag_of(owner: str) -> int:
     return 2**56 + int.from_bytes(hashlib.sha256(owner.encode()).digest()[:7])
 

@@ -48,6 +48,10 @@ def sandboxed_folders() -> list[Path]:
     return found
 
 
+def sandboxed_folders_around(path: Path) -> list[Path]:
+    return [folder for folder in sandboxed_folders() if path.is_relative_to(folder)]
+
+
 def leads_through(path: str | Path, folders: list[Path]) -> bool:
     """Whether following a path passes through one of the folders, so that a link there could send it anywhere."""
     starts = tuple(f"{str(folder).rstrip('/')}/" for folder in folders)

@@ -25,7 +25,7 @@ from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import Lease, is_held, locked, make_private_folder, replace_file
 from swarm_teamfiles.names import new_id
 from swarm_teamfiles.paths import swarm_home
-from swarm_teamfiles.programs import sandbox_record, sandboxed_folders
+from swarm_teamfiles.programs import sandbox_record, sandboxed_folders_around
 
 _AFTER_A_CRASH = 30  # seconds after the last look, in which its commands may still have written
 _LONGEST_LEAVE = 120  # seconds, for which a command outside the sandbox excuses what appears
@@ -65,7 +65,7 @@ def _held(folder: Path, kind: str) -> list[Path]:
 
 def admit(path: Path) -> None:
     """Before a write that has passed the permission check, so that it is not taken for a command's."""
-    for folder in (folder for folder in sandboxed_folders() if path.is_relative_to(folder)):
+    for folder in sandboxed_folders_around(path):
         with _locked(folder):
             if (known := known_entries(folder)) is not None:
                 new = [path, *(step for step in path.parents if not os.path.lexists(step))]
@@ -76,7 +76,7 @@ def admit(path: Path) -> None:
 def admitting_all(cwd: Path) -> Iterator[None]:
     """Around a command that was allowed to run outside the sandbox. Its lease stays, unheld, for the next sweep."""
     leases = []
-    for folder in (folder for folder in sandboxed_folders() if cwd.is_relative_to(folder)):
+    for folder in sandboxed_folders_around(cwd):
         with _locked(folder):
             if known_entries(folder) is not None:
                 leases.append(Lease.take(sandbox_record(folder, f"outside-{new_id('')}")))

@@ -10,6 +10,7 @@ from pathlib import Path
 from swarm.permissions.access import Roots, Target
 from swarm.permissions.paths import PathJudge
 from swarm.permissions.trust import repository_top
+from swarm.workspace.checkouts import UNFINISHED
 from swarm.workspace.git import attempt, common_folder, git_path, hooks_folder
 from swarm.workspace.sandbox import committed, environment, mounts
 from swarm.workspace.sandbox.bubblewrap import Namespaces
@@ -183,7 +184,7 @@ class Layout:
 
     def is_being_checked_out(self) -> bool:
         top = repository_top(self.folder)
-        return bool(top and any(git_path(top, name).exists() for name in ("index.lock", "swarm-unfinished")))
+        return bool(top and any(git_path(top, name).exists() for name in ("index.lock", UNFINISHED)))
 
     def _add_settings(self, view: View, common: Path | None) -> None:
         """The person's settings for git and package managers, without the logins in them."""
@@ -197,8 +198,9 @@ class Layout:
             ):
                 continue
             text = os.fsdecode(file.read_bytes())
-            if environment.without_logins(text) != text or not view.shows(file):
-                view.add("read", file, self._stand_in(environment.without_logins(text)))
+            cleaned = environment.without_logins(text)
+            if cleaned != text or not view.shows(file):
+                view.add("read", file, self._stand_in(cleaned))
 
     def _stand_in(self, text: str) -> Path:
         if not (file := self._own / "stand-ins" / derived_id("", ascii(text), length=16)).exists():

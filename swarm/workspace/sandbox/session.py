@@ -5,7 +5,7 @@ import re
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -106,8 +106,11 @@ class Sandbox:
                     )
                 self._layout.note_made(findings, self._sweep())
                 confined.notes += self._news()
-        withheld = environment.withheld_variables(env, policy.sandbox_env)
-        self._explain(confined, view, argv, withheld, denied_in_git)
+        confined.notes += [_refusal(access, verdict) for access, verdict in confined.refused.items()]
+        if confined.failure is not None:
+            withheld = environment.withheld_variables(env, policy.sandbox_env)
+            found = explain.causes(view, self._roots.cwd, f"{argv[-1]}\n{confined.failure}", withheld, denied_in_git)
+            confined.notes += [*found, self.how_to_ask] if found and self.how_to_ask else found
 
     def run_script(
         self, command: str, timeout: float, payload: str, cwd: str, env: Mapping[str, str], owner: str | None
@@ -248,14 +251,11 @@ class Sandbox:
             self._watcher = threading.Thread(target=keep_sweeping, daemon=True)
             self._watcher.start()
 
-    def _explain(self, confined: Confined, view: View, argv: Sequence[str], withheld: list[str], in_git: str) -> None:
-        for access, verdict in confined.refused.items():
-            is_askable = verdict.outcome == "ask" and verdict.rules
-            how = f"The rule {verdict.rules[0]} would allow it." if is_askable else verdict.refusal
-            confined.notes.append(f"The connection to {access.subject} was refused. {how}")
-        if confined.failure is not None:
-            found = explain.causes(view, self._roots.cwd, f"{argv[-1]}\n{confined.failure}", withheld, in_git)
-            confined.notes += [*found, self.how_to_ask] if found and self.how_to_ask else found
+
+def _refusal(access: Connects, verdict: Verdict) -> str:
+    is_askable = verdict.outcome == "ask" and verdict.rules
+    how = f"The rule {verdict.rules[0]} would allow it." if is_askable else verdict.refusal
+    return f"The connection to {access.subject} was refused. {how}"
 
 
 def confined_by(
