@@ -133,7 +133,8 @@ async def _read_search(launch: Launch, folder: Path) -> tuple[str, bool]:
     assert process.stdout
     try:
         printed, whole = await process.stdout.readexactly(MAX_BYTES), False
-        os.killpg(process.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
     except asyncio.IncompleteReadError as end:
         printed, whole = end.partial, True
     except asyncio.CancelledError:

@@ -281,7 +281,7 @@ class Provisioner:
         """A set-up must not install into the project's activated virtualenv, so that is the one that it will make."""
         for name, prefix in self._activated({}).items():
             self._tree.moved[str(prefix)] = str(own := self._folder / name)
-            instead = f"{own}/bin{os.pathsep}{virtualenvs.base_installation(prefix)}/bin"
+            instead = os.pathsep.join(f"{top}/bin" for top in (own, virtualenvs.base_installation(prefix)) if top)
             path = [instead if Path(entry).resolve() == prefix / "bin" else entry for entry in os.get_exec_path(env)]
             named = [key for key in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if key in env]
             return dict.fromkeys(named, str(own)) | {"PATH": os.pathsep.join(path)}

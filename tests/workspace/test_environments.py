@@ -248,3 +248,14 @@ def test_each_worktree_has_a_free_port_for_its_set_up_and_its_commands(world):
     assert ports[0] != ports[1]
     with socket.socket() as server:
         server.bind(("127.0.0.1", int(ports[0][0])))
+
+
+def test_a_set_up_gets_no_relative_path_for_a_virtualenv_made_with_copies(world, monkeypatch):
+    prefix = python_project(world)
+    real = (python := prefix / "bin/python").resolve()
+    python.unlink()
+    shutil.copy(real, python)
+    monkeypatch.setenv("PATH", f"{prefix}/bin:{world.env['PATH']}")
+    monkeypatch.setenv("VIRTUAL_ENV", str(prefix))
+    tree = world.worktree("alice", setup='printf %s "$PATH" > path')
+    assert (tree / "path").read_text() == f"{tree}/.venv/bin:{world.env['PATH']}"
