@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MARKS := not slow
 
-.PHONY: demo test test-all coverage lint bench soak test-peers test-cluster test-local-model test-live reference picture programs
+.PHONY: demo test test-all test-clouds coverage lint bench soak test-peers test-cluster test-local-model test-live reference picture programs
 
 demo: programs .venv/.installed
 	@$(BIN)/swarm demo
@@ -12,11 +12,18 @@ test: programs .venv/.installed-dev
 
 test-all:
 	$(MAKE) test MARKS=
+	$(MAKE) test-clouds
+
+# A cloud's SDK looks for credentials at addresses of its own, so it is run only where there is no network.
+test-clouds: programs .venv/.installed-dev
+	@sh scripts/need.sh ip:iproute2
+	SWARM_TEST_CLOUDS=1 PYTHONDONTWRITEBYTECODE= sh scripts/offline.sh $(BIN)/pytest -p no:anyio -p no:libtmux -n 3 \
+		tests/providers/test_conformance.py tests/real/test_clouds.py $(ARGS)
 
 coverage: export COVERAGE_FILE := $(CURDIR)/.coverage/data
 coverage:
 	rm -rf .coverage && mkdir .coverage
-	$(MAKE) test MARKS=
+	$(MAKE) test-all
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report
 

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from swarm.ops.merge import MergeOptions
     from swarm.ops.spawn import SpawnSpec
     from swarm.ops.status import Status
+    from swarm.ops.trust import Grants
     from swarm.state.requests import Request
     from swarm.state.tasks import Task
     from swarm_mailbox.message import Message
     from swarm_teamfiles.errors import SwarmError
 
 __all__ = [
+    "Grants",
     "LeadSpec",
     "MergeOptions",
     "Message",
@@ -38,6 +40,7 @@ _HOMES = {
     "MergeOptions": "swarm.ops.merge",
     "SpawnSpec": "swarm.ops.spawn",
     "Status": "swarm.ops.status",
+    "Grants": "swarm.ops.trust",
     "Request": "swarm.state.requests",
     "Task": "swarm.state.tasks",
     "Message": "swarm_mailbox.message",

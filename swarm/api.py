@@ -23,6 +23,7 @@ from swarm_teamfiles.store import Store, all_teams, find_team, is_live, teams_he
 
 if TYPE_CHECKING:
     from swarm.agent.events import StoredEvent
+    from swarm.config.skills import Skill
     from swarm.ops import changes, doctor  # noqa: F401  (for mypy, which nothing else leads to them)
     from swarm.providers.usage import Usage
     from swarm.tools.outside_members import OutsideMemberTools
@@ -121,6 +122,18 @@ class Team:
     @staticmethod
     def doctor() -> list[ops.doctor.Finding]:
         return list(ops.doctor.findings())
+
+    @staticmethod
+    def grants(folder: Path) -> list[ops.trust.Grants]:
+        return ops.trust.grants_in(folder.resolve())
+
+    @staticmethod
+    def trust(shown: list[ops.trust.Grants]) -> None:
+        ops.trust.give(shown)
+
+    @staticmethod
+    def revoke_trust(folder: Path) -> list[Path]:
+        return ops.trust.revoke(folder.resolve())
 
     @staticmethod
     def require_tmux() -> None:
@@ -333,6 +346,9 @@ class Team:
     def set_mode(self, mode: Mode, name: str | None = None) -> None:
         ops.policy.set_mode(self._store, self._by(), mode, name)
 
+    def set_model(self, model: str, name: str | None = None, *, effort: Effort | None = None) -> ops.models.Switched:
+        return ops.models.set_model(self._store, self._by(), model, name, effort)
+
     def set_sandbox(self, is_on: bool) -> None:
         ops.sandboxes.set_sandbox(self._store, self._by(), is_on)
 
@@ -343,7 +359,20 @@ class Team:
         ops.policy.change_rules(self._store, self._by(), add, remove)
 
     def unapplied_restrictions(self) -> list[str]:
-        return ops.policy.unapplied_restrictions(self.info) + self.sandbox_warnings()
+        """What Claude Code would enforce here and swarm does not, to be said at the start."""
+        return ops.setup.unapplied_restrictions(self._setup) + self.sandbox_warnings()
+
+    def setup_summary(self) -> str:
+        return ops.setup.summary(self._setup)
+
+    @cached_property
+    def _setup(self) -> list[ops.setup.SetupFile]:
+        return ops.setup.survey(ops.setup.project_of_team(self._store))
+
+    def skills(self, name: str | None = None) -> list[Skill]:
+        """Those of the team's project, or of the one that a member works in."""
+        member = self.member(name)
+        return ops.setup.skills_of(self._store, member.project if member.is_agent else None)
 
     def sandbox_warnings(self) -> list[str]:
         return ops.sandboxes.sandbox_warnings(self._store) if self.info.sandbox else []

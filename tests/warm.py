@@ -108,7 +108,8 @@ def serving():
         listener.listen(128)
         # swarm knows a launcher by the last of these words.
         argv = [sys.executable, "-P", __file__, str(listener.fileno()), daemon.ENTRY]
-        env = {"HOME": folder, "LANG": "C.UTF-8", "COVERAGE_FILE": os.environ.get("COVERAGE_FILE", "")}
+        passed = {name: os.environ.get(name, "") for name in ("COVERAGE_FILE", "SWARM_TEST_CLOUDS")}
+        env = {"HOME": folder, "LANG": "C.UTF-8", **passed}
         with subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, pass_fds=[listener.fileno()]):
             listener.close()
             yield f"{folder}/socket"
@@ -138,6 +139,7 @@ def _load():
     from swarm import ops, state
     from swarm.cli import build
     from swarm.entrypoints import launcher, mcp_server  # noqa: F401
+    from swarm.providers import PROVIDERS
     from swarm.tools import mcp_client, outside_members  # noqa: F401
     from swarm.web import server  # noqa: F401
 
@@ -146,8 +148,14 @@ def _load():
         for module in pkgutil.iter_modules(package.__path__):
             getattr(package, module.name)
     _build_lazy_parts()
+    if os.environ.get("SWARM_TEST_CLOUDS"):
+        import anthropic.lib.bedrock
+        import anthropic.lib.vertex  # noqa: F401
+        import boto3  # noqa: F401
     for with_mcp in (False, True):
-        launcher.load_for_forking(with_mcp)
+        launcher.load_for_forking(
+            [PROVIDERS[name] for name in ("anthropic", "openai", "openai-chat")], with_mcp=with_mcp
+        )
 
 
 def _build_lazy_parts():

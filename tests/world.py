@@ -158,6 +158,10 @@ class World:
             (self.project / name).parent.mkdir(parents=True, exist_ok=True)
             (self.project / name).write_bytes(content if isinstance(content, bytes) else content.encode())
 
+    def configure(self, text):
+        (self.root / "swarm").mkdir(exist_ok=True)
+        (self.root / "swarm/config.toml").write_text(text)
+
     def repository(self, files):
         self.write(files)
         self.git("init", "-q", "-b", "main")

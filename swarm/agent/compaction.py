@@ -69,6 +69,7 @@ class Compactor:
         if len(earlier := text_of(others)) > limit:
             others = [text_block(tagged("earlier", bounded(earlier, self._outputs, limit)))]
         state = history.state.model_copy(update={"compactions": history.state.compactions + 1})
+        state.instructions = _newest(state.instructions, limit)
         # Mail that the model has not answered is never cut to make room. It goes back to the inbox, and is taken
         # again as it fits; but not between turns, where that would begin one.
         if state.in_turn:
@@ -101,6 +102,15 @@ class Compactor:
             summary = text_of(answer.content).strip()
             return (summary, covered) if summary and answer.stop_reason != "refusal" else ("", 0)
         return "", 0
+
+
+def _newest(instructions: dict[str, str], limit: int) -> dict[str, str]:
+    """These are given again at once. The others come back when the agent next works where they hold."""
+    kept, size = [], 0
+    for name, text in reversed(instructions.items()):
+        if (size := size + len(text)) <= limit:
+            kept.append((name, text))
+    return dict(reversed(kept))
 
 
 def _split_unanswered(messages: list[Turn]) -> tuple[list[Turn], list[Block]]:

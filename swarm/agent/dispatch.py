@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from inspect import cleandoc
 from itertools import groupby
@@ -110,6 +110,10 @@ class RepeatCounter:
         self._last = this
 
 
+# Given a call, its action, and a way to prepare another in its place. Gives the action to gate and to perform.
+Hooks = Callable[[ToolCall, Action, Callable[[ToolCall], Awaitable[Action]]], Awaitable[Action]]
+
+
 @dataclass
 class Dispatcher(Generic[Context]):
     tools: Callable[[], Sequence[Tool[Context]]]
@@ -119,6 +123,7 @@ class Dispatcher(Generic[Context]):
     emit: Sink
     outputs: Path
     repeats: RepeatCounter = field(default_factory=RepeatCounter)
+    hooks: Hooks | None = None
     _reading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(READS_AT_ONCE))
     _image_bytes: int = 0
 
@@ -155,20 +160,37 @@ class Dispatcher(Generic[Context]):
         return next((tool for tool in self.tools() if tool.name == call.name), None)
 
     async def _run(self, call: ToolCall) -> None:
+        title, output = await self._attempt(call)
+        text = f"{output.text}\n\n[{output.note}]" if output.note else output.text
+        text = bounded(storable(text), self.outputs, output.limit or MAX_RESULT) or "(no output)"
+        content = [*output.images, text_block(text)] if output.images else text
+        known = self.history.state.instructions
+        news = {storable(name): storable(one) for name, one in output.instructions.items() if known.get(name) != one}
+        self.history.add(
+            Result(call=call.id, content=content, is_error=output.is_error, saw=output.saw, instructions=news)
+        )
+        self.emit(CallEnded(title, text, output.is_error, output.diff))
+        self.repeats.note(call, text, is_wait=output.is_wait)
+
+    async def run_call(self, call: ToolCall) -> Output:
+        """One that is not the model's own, and so leaves no result in the conversation."""
+        title, output = await self._attempt(call)
+        self.emit(CallEnded(title, output.text, output.is_error, output.diff))
+        return replace(output, text=storable(output.text))
+
+    async def _attempt(self, call: ToolCall) -> tuple[str, Output]:
         title = call.name
         try:
-            action = await self._prepare(call)
+            action = await self.with_hooks(call, await self._prepare(call))
             title = action.title
             output = await self.perform(call, action)
             self._count_images(output)
         except Exception as error:  # whatever a tool raises is the model's to hear about
             output = Output(explain(error), is_error=True)
-        text = f"{output.text}\n\n[{output.note}]" if output.note else output.text
-        text = bounded(storable(text), self.outputs, output.limit or MAX_RESULT) or "(no output)"
-        content = [*output.images, text_block(text)] if output.images else text
-        self.history.add(Result(call=call.id, content=content, is_error=output.is_error, saw=output.saw))
-        self.emit(CallEnded(title, text, output.is_error, output.diff))
-        self.repeats.note(call, text, is_wait=output.is_wait)
+        return title, output
+
+    async def with_hooks(self, call: ToolCall, action: Action) -> Action:
+        return await self.hooks(call, action, self._prepare) if self.hooks else action
 
     def _count_images(self, output: Output) -> None:
         size = sum(len(image["source"]["data"]) for image in output.images)

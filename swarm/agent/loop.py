@@ -37,7 +37,7 @@ class Agent:
             await self.dispatcher.run_open_calls()
             if self.compaction_wanted or await self.compactor.is_due():
                 await self.compact()
-            reply = usable_reply(await self._answer(), self.caller.model.name)
+            reply = usable_reply(await self._answer(), self.caller.model.label)
             history.add(reply)
             cut_replies = cut_replies + 1 if reply.follow_up else 0
             if cut_replies >= MAX_CUT_REPLIES:

@@ -94,6 +94,7 @@ class Repairer:
         was_empty = all(message["role"] == "user" for message in self.history.messages)
         fresh, text = self.fresh_start(), f"Your conversation was withdrawn, and you begin again. {error}"
         only = Turn(role="user", content=[text_block(notice(text))])
+        self.history.state.instructions = {}  # they may be what is refused
         self._start_anew([only], tools=fresh.tools, system=fresh.system)
         if was_empty:
             raise ProviderError(

@@ -43,6 +43,7 @@ class ModelCaller(Listener):
     history: History
     emit: Sink
     may_spend: Callable[[], Awaitable[None]]  # waits, or raises, when the budget is used up
+    is_replaced: Callable[[], bool] = lambda: False  # whether the next `may_spend` will change the model
 
     async def answer(self, prompt: Prompt) -> Answer:
         try:
@@ -55,8 +56,12 @@ class ModelCaller(Listener):
         attempt, deadline = 0, None
         while True:
             await self.may_spend()
+            if self.history.state.model not in ("", self.model.label):  # one model's thinking is no use to another
+                self.history.add(ThinkingDropped())
+                prompt = replace(prompt, messages=without_thinking(prompt.messages))
             try:
-                return await self.model.provider.stream(self.model.name, self.model.effort, prompt, self)
+                answer = await self.model.provider.stream(self.model.name, self.model.effort, prompt, self)
+                return replace(answer, spend=self._labelled(answer.spend))
             except TransientError as error:
                 deadline = deadline or time.monotonic() + LONGEST_OUTAGE
                 if time.monotonic() > deadline:
@@ -66,16 +71,25 @@ class ModelCaller(Listener):
                 self.emit(Replied())
             self.emit(backing_off)
             try:
-                await asyncio.sleep(backing_off.seconds)
+                await self._pause(backing_off.seconds)
             finally:
                 self.emit(BackingOff(None))
             attempt += 1
+
+    async def _pause(self, seconds: float) -> None:
+        """An outage is just when a person changes the model, so that ends the pause."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0 and not self.is_replaced():
+            await asyncio.sleep(min(left, 1))
+
+    def _labelled(self, spend: Usage) -> Usage:
+        return spend.model_copy(update={"models": (self.model.label,)})
 
     def streamed(self, text: str, *, thinking: bool) -> None:
         self.emit(Streamed(text, thinking))
 
     def wasted(self, spend: Usage) -> None:
-        self.history.add(Spent(spend=spend, on="a reply that broke off"))
+        self.history.add(Spent(spend=self._labelled(spend), on="a reply that broke off"))
 
 
 def usable_reply(answer: Answer, model: str) -> Reply:

@@ -30,6 +30,8 @@ class AgentState(BaseModel):
     denied: list[str] = []  # fingerprints of calls that the person has denied since they last wrote
     seen: dict[str, str] = {}
     denials_in_a_row: int = 0
+    model: str = ""  # whose thinking the conversation holds
+    instructions: dict[str, str] = {}  # by path, the project's instructions that arrived while it worked
 
     @property
     def bookmark(self) -> Bookmark:
@@ -95,6 +97,7 @@ class Result(BaseModel):
     content: str | list[Block]
     is_error: bool = False
     saw: dict[str, str] = {}  # files whose content the agent now knows, with a digest of it
+    instructions: dict[str, str] = {}  # for the place where the call worked, as far as they are new
 
 
 class Spent(BaseModel):
@@ -215,12 +218,13 @@ class History:
             case Result():
                 self._results[record.call] = record
                 state.seen.update(record.saw)
+                state.instructions.update(record.instructions)
                 if not self.open_calls:
                     self._close_round()
             case Spent():
                 state.spend += record.spend
             case ThinkingDropped():
-                self.messages = without_thinking(self.messages)
+                self.messages, state.model = without_thinking(self.messages), ""
             case TurnEnd():
                 state.steps += 1
                 state.in_turn = state.acted = False
@@ -252,6 +256,7 @@ class History:
         state = self.state
         self.unanswered_mail, self.answered_to = [], state.bookmark
         state.steps += 1
+        state.model = reply.model
         state.spend += reply.spend
         state.acted |= bool(self._calls)
         text = self._cut_text + text_of(reply.content)

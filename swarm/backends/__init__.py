@@ -5,11 +5,9 @@ capability. Any layer may import this file, so it imports no backend.
 """
 
 import shutil
-from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from swarm.providers import require_credentials
 from swarm_teamfiles.errors import SwarmError, UsageError
 from swarm_teamfiles.schema import AgentMember, Member
 
@@ -22,6 +20,7 @@ class BackendSpec(NamedTuple):
     takes_turns: bool = True
     can_interrupt: bool = True
     model_is_fixed: bool = False  # for as long as it runs
+    providers: tuple[str, ...] | None = None  # the only ones whose models it can call
     refuses: tuple[str, ...] = ()  # options that it cannot honour
     advice: str = "Leave one of them out."  # for someone who gives such an option
     executable: str | None = None
@@ -37,6 +36,7 @@ _CLAUDE_CODE = BackendSpec(
     reads_own_mail=True,
     can_interrupt=False,
     model_is_fixed=True,
+    providers=("anthropic", "bedrock", "vertex", "foundry"),
     refuses=("sandbox", "budget", "dream", "coordinator", "in_process", "on"),
     executable="claude",
     install="Install Claude Code (`npm install -g @anthropic-ai/claude-code`).",
@@ -79,9 +79,11 @@ def check_options(member: AgentMember, **options: object) -> None:
         raise SwarmError(f"{backend.executable} is not on the PATH. {backend.install}")
 
 
-def check_credentials(member: AgentMember, team_model: str, env: Mapping[str, str]) -> None:
-    if backend_of(member).calls_provider:
-        require_credentials(env, member.model or team_model)
+def check_provider(member: AgentMember, provider: str) -> None:
+    if (only := backend_of(member).providers) and provider not in only:
+        raise SwarmError(
+            f"{member.name} runs {member.cli}, which cannot call a model of {provider}. Give it a model of its own."
+        )
 
 
 def inherit_backend(member: AgentMember, lead: Member) -> None:

@@ -9,17 +9,21 @@ from swarm.agent.loop import Agent
 from swarm.agent.repair import Repairer
 from swarm.agent.retry import ModelCaller
 from swarm.agent.transcript import Start
+from swarm.config.skills import all_skills
+from swarm.ops import models
 from swarm.ops.mail import deliver
-from swarm.providers import load_provider, split_model
-from swarm.providers.base import Model
-from swarm.providers.models import resolve_model
+from swarm.providers import load_provider
+from swarm.providers.base import Model, ToolCall
 from swarm.runtime.backend import Backend
 from swarm.runtime.context import ToolContext
 from swarm.runtime.inbox import is_conversation
-from swarm.runtime.prompt import current_notices, start_record
+from swarm.runtime.prompt import current_notices, skill_list, start_record
+from swarm.runtime.tool_hooks import ToolHooks
 from swarm.state.mail import inbox_of
 from swarm.tools import PROMPTS, WORKING, read_prompt, role_of, tools_of
 from swarm.tools.messages import EXIT_PLAN_MODE
+from swarm.tools.skills import SKILL, Invocations
+from swarm.workspace.base import Output
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import derived_id
@@ -31,19 +35,20 @@ class NativeBackend(Backend):
         self._role = role_of(context.member)
         if self._role not in WORKING:
             self.toolset = None
+        self._invocations = Invocations(context)
         self._was_restarted = bool(history.state.steps)
-        caller = ModelCaller(self._model(), history, emit, self._before_model_call)
+        caller = ModelCaller(self._model(), history, emit, self._before_model_call, self._is_model_replaced)
         if not history.has_system_prompt:
             history.add(self._start_record())
 
         def reread_mail() -> None:
             context.inbox.rewind(history.state.bookmark)
 
-        outputs = context.store.paths.outputs
+        outputs, hooks = context.store.paths.outputs, ToolHooks(self.gate).around
         self._agent = Agent(
             history,
             caller,
-            Dispatcher(self._tools, context, self.gate.check, history, emit, outputs, self.gate.repeats),
+            Dispatcher(self._tools, context, self.gate.check, history, emit, outputs, self.gate.repeats, hooks),
             Compactor(caller, outputs, reread_mail),
             Repairer(history, emit, reread_mail, self._report_withdrawn, self._start_record),
             self._take_mail_between_rounds,
@@ -59,6 +64,12 @@ class NativeBackend(Backend):
 
     def interrupt(self) -> None:
         self._agent.dispatcher.close_open_calls("you were interrupted")
+
+    async def run_call(self, call: ToolCall) -> Output:
+        return await self._agent.dispatcher.run_call(call)
+
+    def text_of(self, message: Message) -> str | None:
+        return self._invocations.text_of(message)
 
     def on_mail(self, message: Message) -> None:
         if message.type == "compact_request":
@@ -76,8 +87,11 @@ class NativeBackend(Backend):
     def _model(self) -> Model:
         team = self.context.store.read()
         member = team.agent(self.context.name)
-        provider, name = split_model(resolve_model(member.model or team.model))
-        return Model(load_provider(provider, self.context.store.paths.members), name, member.effort or team.effort)
+        spec, name = models.locate(team, label := member.model or team.model)
+        return Model(load_provider(spec, self.context.store.paths.members), name, member.effort or team.effort, label)
+
+    def _is_model_replaced(self) -> bool:
+        return (self.context.member.model or self.context.store.read().model) != self._agent.caller.model.label
 
     def _tools(self) -> list[Tool[ToolContext]]:
         member, extra = self.context.member, self.toolset.tools() if self.toolset else []
@@ -85,8 +99,10 @@ class NativeBackend(Backend):
 
     def _start_record(self) -> Start:
         extra = self.toolset.instructions() if self.toolset else []
-        offered = [tool for tool in self._tools() if tool is not EXIT_PLAN_MODE or self._is_planning()]
-        return start_record(self.context, read_prompt(*PROMPTS[self._role]), offered, extra)
+        skills = skill_list(all_skills(self.context.workspace.project())) if SKILL in self._tools() else []
+        unused = [*([] if skills else [SKILL]), *([] if self._is_planning() else [EXIT_PLAN_MODE])]
+        offered = [tool for tool in self._tools() if tool not in unused]
+        return start_record(self.context, read_prompt(*PROMPTS[self._role]), offered, skills + extra)
 
     def _is_planning(self) -> bool:
         return self.context.store.read().mode_of(self.context.member) == "plan"
@@ -122,7 +138,8 @@ class NativeBackend(Backend):
             await asyncio.sleep(0)  # the cancellation lands here, before a request goes out
         self.reporter.show("working", error="")
         await self.gate.wait_while_paused()
-        if (model := self._model()) != self._agent.caller.model:  # `resume --model` on a live team
+        await self._invocations.prepare()
+        if (model := self._model()) != self._agent.caller.model:
             self._agent.caller.model, self._agent.compactor.named_window = model, None
 
     def _report_withdrawn(self, start: int, end: int, why: str) -> None:

@@ -14,10 +14,11 @@ from swarm.permissions.access import Uses
 from swarm.providers.base import ToolCall
 from swarm.runtime.backend import Backend
 from swarm.runtime.context import ToolContext
+from swarm.runtime.tool_hooks import ToolHooks
 from swarm.state.mail import inbox_of
 from swarm.state.tasks import Checkpoint
 from swarm.tools.agents import delegate
-from swarm.tools.shell import Bash, prepare_command
+from swarm.tools.shell import BASH, Bash, prepare_command
 from swarm.workspace.base import Action, Output
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.names import derived_id
@@ -28,7 +29,8 @@ AT_ONCE = 8
 class WorkflowBackend(Backend):
     async def turn(self, objection: str | None) -> str:
         context, emit = self.context, self.reporter.emit
-        dispatcher = Dispatcher(list, context, self.gate.check, context.history, emit, context.store.paths.outputs)
+        outputs, hooks = context.store.paths.outputs, ToolHooks(self.gate).around
+        dispatcher = Dispatcher(lambda: [BASH], context, self.gate.check, context.history, emit, outputs, hooks=hooks)
         return await _run_workflow(context, dispatcher)
 
 
@@ -91,6 +93,7 @@ async def _perform(
         spec = SpawnSpec(prompt=prompt, role="subagent", description=title, model=step.model, background=False)
         action = Action(f"Agent({title})", Uses("Agent", subject=GENERAL_PURPOSE), lambda _: delegate(context, spec))
     try:
-        return await dispatcher.perform(ToolCall(step.id, action.access.tool, step.model_dump()), action)
+        call = ToolCall(step.id, action.access.tool, {"command": step.run} if step.run else {"prompt": step.agent})
+        return await dispatcher.perform(call, await dispatcher.with_hooks(call, action))
     except (SwarmError, OSError) as error:
         return Output(explain(error), is_error=True)

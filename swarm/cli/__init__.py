@@ -15,6 +15,8 @@ COMMANDS = {
     "spawn": "spawn join compact shutdown delete",
     "mail": "send broadcast inbox log",
     "approve": "requests approve deny mode sandbox rules",
+    "models": "model",
+    "setup": "trust",
     "status": "status teams cost wait peek doctor",
     "board": "board",
     "changes": "changes undo redo merge",

@@ -43,7 +43,7 @@ As = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-ModelName = Annotated[str | None, Option("--model", metavar="MODEL", help="The model, by its full name.")]
+ModelName = Annotated[str | None, Option("--model", metavar="MODEL", help="A name such as opus, or PROVIDER:ID.")]
 EffortLevel = Annotated[Effort | None, Option("--effort", help="How hard the model thinks.")]
 ModeName = Annotated[Mode | None, Option("--mode", help="What runs without asking.")]
 CliName = Annotated[

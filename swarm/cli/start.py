@@ -103,8 +103,8 @@ def _announce(team: Team, as_json: bool) -> None:
     for agent in info.agents:
         for warning in agent.worktree.warnings if agent.worktree else ():
             warn(f"The worktree of {agent.name}: {warning}")
-    lines = f"{heading}\nInboxes: {inboxes}\nWatch it: {attach}"
-    report(as_json, fields, lines + _mention_resumable(team))
+    lines = "\n".join(filter(None, [heading, team.setup_summary(), f"Inboxes: {inboxes}", f"Watch it: {attach}"]))
+    report(as_json, fields | {"setup": team.setup_summary()}, lines + _mention_resumable(team))
 
 
 @with_settings
@@ -224,6 +224,8 @@ def _run_to_end(team: Team, settings: Settings, as_json: bool) -> None:
     from swarm.entrypoints.member import run_team  # here, so that `swarm --help` does not load the agents' code
 
     mention_unapplied(team)
+    if found := team.setup_summary():
+        warn(found)
     ending = run_team(team)
     spend = team.status().spend
     fields = {"team": team.name, "answer": ending.answer, "error": ending.failure or None, "denied": ending.auto_denied}

@@ -26,8 +26,8 @@ def _status_text(now: Status) -> str:
     spent = now.spend.price + (f", counted as {dollars(now.spend.budgeted_usd)}" if now.spend.unpriced_usd else "")
     budget = f"{spent} of {dollars(team.granted_usd)}"
     mode = f"mode {team.mode}{', sandboxed' if team.sandbox else ''}"
-    heading = f"Team {team.name}{' (shut down)' if team.closed else ''} · {mode} · {budget}"
-    rows: list[list[Cell]] = [["NAME", "STATE", "UNREAD", "ITEM", "MODE", "CONTEXT", "COST", "DOING"]]
+    heading = f"Team {team.name}{' (shut down)' if team.closed else ''} · {team.model} · {mode} · {budget}"
+    rows: list[list[Cell]] = [["NAME", "STATE", "UNREAD", "ITEM", "MODE", "MODEL", "CONTEXT", "COST", "DOING"]]
     rows += [
         [
             (member.name, known_color(member.color)),
@@ -35,6 +35,7 @@ def _status_text(now: Status) -> str:
             str(member.unread or ""),
             member.item or "",
             member.mode if member.mode and member.mode != team.mode else "",
+            member.model if member.model and member.model != team.model else "",
             count(member.context_tokens) if member.context_tokens else "",
             member.spend.price if member.spend.calls or member.spend.unpriced_calls else "",
             member.activity or (member.error, "red"),
@@ -92,14 +93,19 @@ def cost(team_name: TeamName = None, as_json: Json = False) -> None:
     team = Team.open(team_name)
     spends = team.usage()
     total = sum(spends.values(), Usage())
+    latest = {name: spend.models[-1] for name, spend in spends.items() if spend.models}
+    latest |= {agent.name: agent.model or team.info.model for agent in team.info.agents}
     if as_json:
-        members = [{"name": name, **spend.public} for name, spend in spends.items()]
+        members = [{"name": name, "model": latest.get(name), **spend.public} for name, spend in spends.items()]
         return say_json({"team": team.name, **total.public, "members": members})
-    rows: list[list[Cell]] = [["AGENT", "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "CACHE HITS", "COST"]]
+    rows: list[list[Cell]] = [
+        ["AGENT", "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "CACHE HITS", "COST", "MODEL"]
+    ]
     for name, spend in [*spends.items(), ("(team)", total)]:
         tokens = (spend.input_tokens, spend.output_tokens, spend.cache_read_tokens, spend.cache_write_tokens)
         counts = (f"{number:,}" for number in (spend.calls, *tokens))
-        rows.append([name, *counts, f"{spend.cache_hit_rate or 0:.0%}", spend.price])
+        used = "" if spend is total else ", ".join(spend.models) or latest.get(name, "")
+        rows.append([name, *counts, f"{spend.cache_hit_rate or 0:.0%}", spend.price, used])
     return print(table(rows))
 
 

@@ -1,8 +1,6 @@
 """The Markdown agent definitions in `.claude/agents/`, of the project and of the home folder."""
 
 import re
-import textwrap
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,6 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import cast, get_args
 
+from swarm.config.front_matter import BLOCK, read_front_matter
 from swarm.config.settings import read_text
 from swarm.permissions.access import MODES, narrowest
 from swarm.permissions.rules import KNOWN_NAMES, OTHER_NAMES, UnknownTool, check_rule, parse_rule
@@ -24,14 +23,8 @@ _MODES.update((mode.lower(), mode) for mode in MODES)
 _EVERY_TOOL = ("", "*", "all", "all tools", "inherit")
 _NOT_APPLIED = {"hooks": "hooks", "maxturns": "maxTurns"}
 _RESTRICTING = ("tools", "allowedtools", "disallowedtools", "permissionmode")
+_APPLIED = ("name", "description", "model", "effort", "isolation", "readonly")
 GENERAL_PURPOSE = "general-purpose"
-_KNOWN = (
-    r"name|description|tools|(?:allowed|disallow|denied)[\w -]{0,12}|model|effort|permission[\w -]{0,5}|isolation|"
-    r"color|hooks|max[-_ ]?turns|read[-_]?only"
-)
-_KEY = re.compile(
-    rf"""^(?P<indent>[^\S\n]*)["']?(?P<key>{_KNOWN})["']?[^\S\n]*[:\uff1a=]""", re.MULTILINE | re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -49,6 +42,7 @@ class Definition:
     worktree: bool = False
     is_projects: bool = False
     unapplied: list[str] = field(default_factory=list)  # restrictions that swarm does not apply
+    ignored: list[str] = field(default_factory=list)  # its other fields that swarm makes no use of
     error: str = ""  # why it cannot be used
 
 
@@ -131,7 +125,7 @@ def _restricted(definition: Definition, fields: dict[str, list[object]]) -> Defi
 
 
 def _load(path: Path, *, is_projects: bool) -> Definition:
-    parts = re.match(r"\s*---+[ \t]*\n(.*?)^(?:---+|\.\.\.)[ \t]*$(.*)", read_text(path), re.DOTALL | re.MULTILINE)
+    parts = BLOCK.match(read_text(path))
     if parts is None:
         raise SwarmError(f"{path} is not an agent definition: it must begin with a block between two `---` lines.")
     fields = read_front_matter(parts[1])
@@ -146,6 +140,7 @@ def _load(path: Path, *, is_projects: bool) -> Definition:
         worktree=text.get("isolation", "").lower() == "worktree",
         is_projects=is_projects,
         unapplied=[spelt for key, spelt in _NOT_APPLIED.items() if key in fields],
+        ignored=[key for key in fields if key not in (*_APPLIED, *_RESTRICTING, *_NOT_APPLIED)],
     )
     try:
         if parts[1].strip() and not fields:
@@ -162,14 +157,18 @@ def _files(cwd: Path) -> Iterator[tuple[Path, bool]]:
                 yield path, folder != Path.home()
 
 
+def definition_files(cwd: Path) -> Iterator[tuple[Path, Definition]]:
+    for path, is_projects in _files(cwd):
+        try:
+            yield path, _load(path, is_projects=is_projects)
+        except (SwarmError, OSError) as error:
+            yield path, Definition(path.stem, error=explain(error))
+
+
 def definitions(cwd: Path) -> list[Definition]:
     """The nearest of each name. A file that is broken is reported when it is asked for."""
     found: dict[str, Definition] = {}
-    for path, is_projects in _files(cwd):
-        try:
-            definition = _load(path, is_projects=is_projects)
-        except (SwarmError, OSError) as error:
-            definition = Definition(path.stem, error=explain(error))
+    for _, definition in definition_files(cwd):
         found.setdefault(fold(definition.name), definition)
     return [*found.values(), *(built_in for built_in in _BUILT_IN if fold(built_in.name) not in found)]
 
@@ -192,48 +191,3 @@ def _find(name: str, cwd: Path, may_be_path: bool) -> Definition:
             return _load(path, is_projects=is_projects)
     usable = ", ".join(one.name for one in known if not one.error)
     raise SwarmError(f"There is no agent definition {headline(name, 60)!r}. There are: {usable}.")
-
-
-def _plain_key(key: str) -> str:
-    return re.sub("[^a-z]", "", key.lower())
-
-
-def read_front_matter(text: str) -> dict[str, list[object]]:
-    """Each value of each key, by the key's letters in lower case. A key may be there twice.
-
-    Many real files are not YAML, mostly for a colon in the description. Those are read key by key.
-    """
-    import yaml  # here, so that a team with no definitions does not carry a YAML parser
-
-    fields: dict[str, list[object]] = defaultdict(list)
-    with suppress(yaml.YAMLError):
-        if isinstance(whole := yaml.compose(text, yaml.BaseLoader), yaml.MappingNode):
-            for key, value in whole.value:
-                fields[_plain_key(str(key.value))].append(yaml.BaseLoader("").construct_document(value))
-            # An open quote or bracket can swallow the lines after it, and still be YAML.
-            if all(_plain_key(found["key"]) in fields for found in _KEY.finditer(text) if not found["indent"]):
-                return fields
-    return _key_by_key(text)
-
-
-def _key_by_key(text: str) -> dict[str, list[object]]:
-    import yaml
-
-    fields: dict[str, list[object]] = defaultdict(list)
-    at_margin = {_plain_key(found["key"]) for found in _KEY.finditer(text) if not found["indent"]}
-    # An indented `Tools:` is prose in the description.
-    keys = [
-        found
-        for found in _KEY.finditer(text)
-        if not found["indent"] or (found["key"][0].islower() and _plain_key(found["key"]) not in at_margin)
-    ]
-    for found, end in zip(keys, [*(following.start() for following in keys[1:]), len(text)], strict=False):
-        key, value = _plain_key(found["key"]), text[found.end() : end]
-        if key != "description":  # only that runs on over lines that look like keys
-            value = re.split(r"\n[\w-]+:", value)[0]
-        parsed: object = value.strip()
-        with suppress(yaml.YAMLError):
-            loaded = yaml.load(textwrap.dedent(value.expandtabs(2)), yaml.BaseLoader)
-            parsed = loaded if isinstance(loaded, str | list) or (loaded and key != "description") else parsed
-        fields[key].append(parsed)
-    return fields

@@ -1,12 +1,12 @@
-"""config.toml and the file that --mcp-config names, and how every file that people write is read and checked."""
+"""config.toml, and how every file that people write is read and checked."""
 
-import os
+import json
 import re
 import tomllib
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -38,6 +38,24 @@ def parse_toml(text: str, path: Path, shape: type[Shape]) -> Shape:
         raise SwarmError(f"{path}: {problems(error)}.") from None
 
 
+def parse_json(text: str, path: Path, consequence: str = "") -> object:
+    """With the comments and the trailing commas that editors allow."""
+    try:
+        return json.loads(text.strip() or "{}")
+    except ValueError:
+        import json5  # only now, since it is hundreds of times slower
+
+    try:
+        return json5.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = str(error).replace("<string>:", "line ")
+        raise SwarmError(f"{path} is not valid JSON{f', {consequence}' if consequence else ''}: {cause}.") from None
+
+
+def read_json(path: Path) -> object:
+    return parse_json(read_text(path), path)
+
+
 def check_order(needs: dict[str, list[str]], what: str) -> list[str]:
     """An order in which each comes after what it needs."""
     for id, needed in needs.items():
@@ -56,6 +74,23 @@ class HostConfig(ConfigModel):
     timeout: float = Field(default=15, gt=0)
 
 
+class ProviderConfig(ConfigModel):
+    api: Literal["anthropic", "openai", "openai-chat"]
+    base_url: str = Field(pattern=r"^https?://\S+$")
+    key_env: str | None = None
+    context_window: int | None = Field(default=None, gt=0)
+    input_price: float | None = Field(default=None, ge=0, allow_inf_nan=False)  # dollars for a million tokens
+    output_price: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("give both input_price and output_price")
+        if self.key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.key_env, re.ASCII):
+            raise ValueError("key_env is the name of the variable that holds the key, such as GEMINI_API_KEY")
+        return self
+
+
 class Config(ConfigModel):
     model: str | None = None
     effort: Effort | None = None
@@ -70,6 +105,7 @@ class Config(ConfigModel):
     hooks: Hooks = Field(default_factory=Hooks)
     hostname: str | None = None  # how other machines reach this one
     hosts: dict[str, HostConfig] = Field(default_factory=dict)
+    providers: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], ProviderConfig] = Field(default_factory=dict)
     allow: list[str] = Field(default_factory=list)
     ask: list[str] = Field(default_factory=list)
     deny: list[str] = Field(default_factory=list)
@@ -95,46 +131,3 @@ def last_good_config(home: Path) -> Config:
         return load_config(home)
     except (SwarmError, OSError):
         return _last_good.get(home) or Config()
-
-
-class McpServer(BaseModel):
-    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True)
-
-    type: Literal["stdio", "http", "streamable-http", "sse"] | None = None
-    command: str | None = None
-    args: list[str] = []
-    env: dict[str, str] = {}
-    url: str | None = None
-    headers: dict[str, str] = {}
-    disabled: bool = False
-
-    @model_validator(mode="after")
-    def _is_somewhere(self) -> Self:
-        if bool(self.command) == bool(self.url):
-            raise ValueError("give either command or url")
-        return self
-
-
-class _File(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-    mcpServers: dict[str, McpServer]
-
-
-def expand_variables(text: str) -> str:
-    """`${NAME}` and `${NAME:-default}`."""
-
-    def value(found: re.Match[str]) -> str:
-        if found[1] not in os.environ and found[2] is None:
-            raise SwarmError(f"the variable {found[1]} is not set")
-        return os.environ.get(found[1]) or found[2] or ""
-
-    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text)
-
-
-def load_mcp_servers(path: Path) -> dict[str, McpServer]:
-    try:
-        servers = _File.model_validate_json(read_text(path)).mcpServers
-    except ValidationError as error:
-        raise SwarmError(f"{path}: {problems(error)}.") from None
-    return {name: server for name, server in servers.items() if not server.disabled}

@@ -7,15 +7,16 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from swarm.launcher import fork
+from swarm.launcher.client import SocketRequest
 from swarm.launcher.daemon import assignment
 from swarm.launcher.server import Launcher
-from swarm.ops import lifecycle, outside
+from swarm.ops import lifecycle, models, outside, trust
 from swarm.ops.disk import DiskPauses
 from swarm.ops.panes import restore_socket, session_of
+from swarm.providers import PROVIDERS, ProviderSpec
 from swarm.state.members import get_member, is_alive
 from swarm.workspace.processes import shed_tag
 from swarm_teamfiles.files import Lease, wait_for_room_from_now_on
@@ -27,6 +28,16 @@ class TeamSupervisor:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._reconciler = lifecycle.Reconciler(store, None)
+
+    def environment(self, held: dict[str, str], request: SocketRequest) -> dict[str, str]:
+        with suppress(TeamGone):
+            team = self._store.read()
+            held = models.merged_environment(team, held, request)
+            # The launcher began with no provider's variables. The person's hooks may need those that are not in use.
+            harmless = models.for_commands(self._store, held)
+            for spec in PROVIDERS.values():
+                os.environ.update(spec.variables_in(harmless))
+        return held
 
     def begin(self, name: str, env: dict[str, str]) -> tuple[Lease, str] | None:
         lease = lifecycle.begin_run(self._store, name, env)
@@ -51,11 +62,13 @@ class TeamSupervisor:
         return bool(team.closed) or not is_alive(self._store, USER)
 
 
-@cache
-def load_for_forking(with_mcp: bool) -> fork.Entry:
+def load_for_forking(providers: list[ProviderSpec], *, with_mcp: bool) -> fork.Entry:
+    """Each part is loaded once, when the first member that needs it is forked."""
     gc.disable()  # loading makes no garbage, and looking for it takes a fifth of the time
     from swarm.entrypoints import member  # here, so that panes open before the agents' code has loaded
 
+    for spec in providers:
+        member.preload_provider(spec)
     member.preload(with_mcp=with_mcp)
     gc.freeze()  # or the first collection in each child would copy every page
     gc.enable()
@@ -94,9 +107,14 @@ def main(arguments: list[str]) -> None:
     keep_reserve(store.paths.home)
     wait_for_room_from_now_on(DiskPauses(store, store.read().lead.name))
     restore_socket(store)
-    launcher = Launcher(
-        store.paths, session_of(store), TeamSupervisor(store), lambda: load_for_forking(bool(store.read().mcp_config))
-    )
+
+    def load() -> fork.Entry:
+        team = store.read()
+        return load_for_forking(
+            models.providers_in_use(team), with_mcp=bool(team.mcp_config or trust.trusted_servers(team))
+        )
+
+    launcher = Launcher(store.paths, session_of(store), TeamSupervisor(store), load)
     return launcher.serve(Lease(lease), socket.socket(fileno=listener))
 
 

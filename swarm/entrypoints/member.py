@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -17,15 +17,17 @@ from pydantic import BaseModel
 from swarm.agent.events import Event, Said, StateChanged
 from swarm.api import Team
 from swarm.backends import backend_of
+from swarm.config.mcp_servers import load_mcp_servers
 from swarm.launcher.client import note_machine, peer_address
 from swarm.launcher.fork import StartInfo
-from swarm.ops import lifecycle, limits, outside
+from swarm.ops import lifecycle, limits, outside, trust
 from swarm.ops.disk import DiskPauses
 from swarm.ops.lifecycle import ExitReason
 from swarm.ops.mail import deliver
 from swarm.ops.panes import session_of
 from swarm.ops.shutdown import shut_down
 from swarm.ops.status import wait_until_quiet
+from swarm.providers import ProviderSpec
 from swarm.runtime.context import ToolContext, Toolset
 from swarm.runtime.process import AgentProcess, listening
 from swarm.runtime.prompt import NO_ANSWER
@@ -59,16 +61,20 @@ def main(info: StartInfo) -> None:
     asyncio.new_event_loop().run_until_complete(body(store, info))
 
 
+@cache
+def preload_provider(spec: ProviderSpec) -> None:
+    asyncio.run(spec.load().warm_up())
+
+
+@cache
 def preload(*, with_mcp: bool) -> None:
     """Build in the launcher what every member would otherwise build for itself, so that they share its memory."""
     import watchdog.observers  # noqa: F401
 
     import swarm.backends.native
-    from swarm.providers.anthropic import warm_up
 
     if with_mcp:
         import swarm.tools.mcp_client  # noqa: F401
-    asyncio.run(warm_up())
     asyncio.run(warm_up_screen())
     for role in PROMPTS:
         for tool in tools_of(role):
@@ -85,12 +91,14 @@ def _build_models(model: type[BaseModel]) -> None:
             _build_models(child)
 
 
-def mcp_toolset(store: Store) -> Toolset | None:
-    if not (config := store.read().mcp_config):
+def mcp_toolset(store: Store, name: str) -> Toolset | None:
+    team = store.read()
+    named = load_mcp_servers(Path(team.mcp_config)) if team.mcp_config else {}
+    if not (of_project := trust.trusted_servers(team, team.agent(name).project)) and not named:
         return None
     from swarm.tools.mcp_client import McpToolset  # here, since the MCP SDK is large and most teams have no server
 
-    return McpToolset(Path(config))
+    return McpToolset(named, of_project)
 
 
 def on_signals(action: Callable[[], object], *numbers: int) -> None:
@@ -135,7 +143,7 @@ async def _run_in_pane(store: Store, info: StartInfo) -> None:
     pane_class = Console if store.read().lead.name == info.name else Pane
     pane = pane_class(Team(store, USER), info.name, TerminalOutput(1))
     wait_for_room_from_now_on(DiskPauses(store, info.name, pane.tell_at_once))
-    process = AgentProcess(store, info.name, info.pane, pane.sink_of, mcp_toolset(store))
+    process = AgentProcess(store, info.name, info.pane, pane.sink_of, mcp_toolset(store, info.name))
     _stop_on_signals(process)
     on_signals(process.runner.interrupt, signal.SIGINT)
     showing = connect(pane, process)
@@ -198,7 +206,7 @@ async def _run(store: Store, name: str) -> RunResult:
     wait_for_room_from_now_on(pauses)
     sink_of = console.sink_of if console else partial(progress_of, Team(store))
     gc.set_threshold(700)  # the usual one, since this may run for hours
-    process = AgentProcess(store, name, None, sink_of, mcp_toolset(store))
+    process = AgentProcess(store, name, None, sink_of, mcp_toolset(store, name))
     context = process.runner.context
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
         on_signals(process.hang_up, number)

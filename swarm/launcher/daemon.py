@@ -10,7 +10,9 @@ import sys
 import threading
 from contextlib import suppress
 
-from swarm.providers import without_credentials
+from swarm.config.key_names import key_names
+from swarm.providers import PROVIDERS, credentials_of, without_credentials
+from swarm_teamfiles.paths import swarm_home
 
 ENTRY = "swarm.entrypoints.launcher"
 _OF_ONE_MEMBER = ("SWARM_LIFE", "SWARM_MEMBER", "SWARM_TEAM")
@@ -49,10 +51,11 @@ def receive_descriptors(connection: socket.socket, size: int, count: int) -> tup
 def start_daemon() -> None:
     """If it is never given a team, it ends with this process."""
     ours, theirs = socket.socketpair()
+    private = [*credentials_of(PROVIDERS.values()), *key_names(swarm_home())]  # which it will use is not known yet
     with theirs:
         process = subprocess.Popen(
             [sys.executable, "-P", "-X", "no_debug_ranges", "-m", ENTRY],  # column numbers would cost 2 MB
-            env=without_credentials(own_environment()),  # a tmux server that it starts would show them to any pane
+            env=without_credentials(own_environment(), private),  # /proc and tmux would show them to any command
             cwd="/",
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,

@@ -17,7 +17,6 @@ from typing import Protocol
 
 from swarm.launcher import fork
 from swarm.launcher.client import SocketReply, SocketRequest, address, encode, listen, peer_address, socket_folder
-from swarm.providers import has_credentials
 from swarm_mailbox.message import MAX_ENCODED
 from swarm_panes.session import Session
 from swarm_panes.tmux import TmuxError
@@ -32,6 +31,9 @@ START_TIMEOUT = 60.0
 
 class Supervisor(Protocol):
     """The team, as far as the launcher needs to know it."""
+
+    def environment(self, held: dict[str, str], request: SocketRequest) -> dict[str, str]:
+        """What members are started with, now that a caller has given its own."""
 
     def begin(self, name: str, env: dict[str, str]) -> tuple[Lease, str] | None:
         """The lease and the colour of a member that may start; None if it already runs."""
@@ -132,8 +134,8 @@ class Launcher:
             return client.close()
         if request.op == "pane":
             return self._pane_is_up(request, client, fds)
-        if request.env and (not has_credentials(self._env) or (request.from_person and has_credentials(request.env))):
-            self._env = request.env
+        if request.env:
+            self._env = self._supervisor.environment(self._env, request)
         if request.op == "start":
             return self._start(request.name, [client], request.size)
         if request.op == "resized":

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from swarm.config.settings import last_good_config, load_config
 from swarm.ops import worktrees
+from swarm.ops.models import for_commands
 from swarm.ops.policy import team_policy
 from swarm.ops.sandboxes import sandbox_for
 from swarm.permissions.access import Policy, Roots
@@ -137,7 +138,7 @@ def checker_at(
         has_new_packages = environments.declares_packages(differing(folder, onto, commit))
         check.update_packages(tree, author, worktrees.donor_for(store, author), has_new_packages=has_new_packages)
         own = {"SWARM_HOME": str(paths.home), "SWARM_TEAM": store.name, "SWARM_MEMBER": member.name, MARKER: owner}
-        env = command_environment(os.environ) | environments.variables(tree, os.environ) | own
+        env = command_environment(for_commands(store)) | environments.variables(tree, os.environ) | own
         sandbox = _sandbox(store, member, author, tree) if store.read().sandbox else None
         try:
             yield check.Checker(

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from swarm.backends import backend_of, check_credentials, check_options
+from swarm.backends import backend_of, check_options
 from swarm.config.agents import find_definition
-from swarm.config.settings import Config, load_config, load_mcp_servers
+from swarm.config.mcp_servers import load_mcp_servers
+from swarm.config.settings import Config, load_config
 from swarm.config.templates import load_template, load_workflow
 from swarm.launcher.client import PendingRequest, require_this_machine
-from swarm.ops import board, lifecycle, limits, restart, shutdown, spawn
+from swarm.ops import board, lifecycle, limits, models, restart, shutdown, spawn
 from swarm.ops.authority import in_agents_command, require_person
 from swarm.ops.panes import restore_socket
 from swarm.ops.policy import EFFECTS, add_rules, apply_team_mode, rules_in_force
 from swarm.ops.spawn import SpawnSpec
 from swarm.providers import require_credentials
-from swarm.providers.models import resolve_model
 from swarm.state.mail import post
 from swarm.state.members import ENDED, console_of, is_alive, state_of
 from swarm.state.tasks import Checkpoint
@@ -61,7 +61,10 @@ class Settings:
             raise UsageError("--max-agents must be at least 1.")
         if self.mode:
             apply_team_mode(team, self.mode)
-        team.model, team.effort = resolve_model(self.model or team.model), self.effort or team.effort
+        if self.model:
+            models.note_use(team, model := models.resolve(self.model, team.model))
+            team.model = model
+        team.effort = self.effort or team.effort
         team.max_agents = self.max_agents or team.max_agents
         team.sandbox = team.sandbox if self.sandbox is None else self.sandbox
         team.dream |= self.dream
@@ -109,11 +112,13 @@ def create_team(
     if not cwd.is_dir():
         raise SwarmError(f"There is no folder {cwd}.")
     config = Config() if kind == "demo" else load_config(swarm_home())
+    model = DEFAULT_MODEL if kind == "demo" else models.default_model(settings.model)
     team = TeamFile(
         name=name_from(f"{cwd.name}-run" if kind == "run" else cwd.name) if name is None else check_name(name),
         cwd=str(cwd),
         kind=kind,
-        model=os.environ.get("ANTHROPIC_MODEL") or config.model or DEFAULT_MODEL,
+        model=model,
+        providers=[models.provider_name(model)],
         effort=config.effort,
         mode=config.mode,
         sandbox=config.sandbox,
@@ -128,9 +133,9 @@ def create_team(
             raise UsageError("The goal is empty. Say what the team should do.")
         team.add(agent := AgentMember(name=LEAD, role="lead", parent=USER, cli=lead.cli))
         agent.coordinates, agent.instructions = lead.coordinates, lead.instructions
-    settings.apply(team)
+    replace(settings, model=None).apply(team)
     for agent in team.agents:
-        check_credentials(agent, team.model, os.environ)
+        models.check_credentials(team, agent, os.environ)
     store = Store.create(team, number_if_taken=name is None)
     if lead:
         post(store, Message(sender=USER, to=LEAD, text=lead.goal))
@@ -144,7 +149,7 @@ def create_for_workflow(path: Path, name: str | None, settings: Settings, *, fre
     team = store.read()
     try:
         if any(step.agent for step in workflow.steps):
-            require_credentials(os.environ, team.model)
+            require_credentials(models.locate(team, team.model)[0], os.environ)
     except SwarmError:
         store.remove()
         raise
@@ -276,7 +281,10 @@ def resume(
         raise SwarmError(f"The model of {', '.join(fixed)} is set when it starts. Shut the team down first.")
     if not (running or is_alive(store, USER)):  # otherwise the launcher has the environment that it was given
         for member in wanted:
-            check_credentials(member, settings.model or team.model, os.environ)
+            chosen = settings.model and models.resolve(settings.model, team.model)
+            models.check_credentials(team, member, os.environ, member.model or chosen)
+    if running and settings.model:
+        models.set_model(store, by, settings.model)
     with store.edit() as team:
         settings.apply(team)
         if wanted and team.kind == "run" and not is_alive(store, LEAD):

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 from swarm.agent.transcript import damaged_lines
-from swarm.config.settings import last_good_config
 from swarm.launcher.client import socket_folder
+from swarm.ops import models, setup
 from swarm.ops.panes import require_tmux
-from swarm.ops.policy import claude_rules, config_rules, team_rules, unapplied_restrictions
+from swarm.ops.policy import claude_rules, config_rules, team_rules
 from swarm.ops.sandboxes import sandbox_warnings
 from swarm.ops.status import disk_pause
 from swarm.providers import require_credentials
@@ -22,7 +22,6 @@ from swarm.workspace.sandbox.bubblewrap import check_sandbox
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.files import is_full
 from swarm_teamfiles.paths import swarm_home
-from swarm_teamfiles.schema import DEFAULT_MODEL
 from swarm_teamfiles.store import Store, all_teams, check_disk_room
 
 Level = Literal["ok", "warning", "problem"]
@@ -73,6 +72,10 @@ def _disk() -> None:
         ) from None
 
 
+def _credentials() -> None:
+    require_credentials(models.known_providers()[models.provider_name(models.default_model())], os.environ)
+
+
 def _team_files(store: Store) -> None:
     claude_rules(Path(store.read().cwd))
     team_rules(store.read())
@@ -101,19 +104,38 @@ def _check(name: str, level: Level, probe: Callable[[], object]) -> Finding:
     return Finding(name, "ok")
 
 
+def _setup_findings() -> Iterator[Finding]:
+    """Each file of the set-up that a team in this folder would have."""
+    try:
+        files = setup.full_survey(setup.project_at(Path.cwd()))
+    except (SwarmError, OSError) as error:
+        yield Finding("set-up", "problem", explain(error))
+        return
+    for file in files:
+        left_out = f"not applied: {'; '.join(file.unapplied)}" if file.unapplied else ""
+        detail = "; ".join(filter(None, [file.use, left_out])) or "nothing for swarm in it"
+        yield Finding(file.name, "warning" if left_out or file.waiting else "ok", detail)
+
+
+def _team_warnings(store: Store) -> list[str]:
+    is_here = Path(store.read().cwd) == Path.cwd()  # then its files have been listed
+    files = [] if is_here else setup.survey(setup.project_of_team(store))
+    return [*setup.unapplied_restrictions(files), *sandbox_warnings(store)]
+
+
 def findings() -> Iterator[Finding]:
     yield _check("tmux", "problem", require_tmux)
     yield _check("ripgrep", "problem", lambda: _program("rg", "ripgrep"))
     yield _check("git", "warning", lambda: _program("git", "git"))
-    model = last_good_config(swarm_home()).model or DEFAULT_MODEL
-    yield _check("credentials", "problem", lambda: require_credentials(os.environ, model))
+    yield _check("credentials", "problem", _credentials)
     yield _check("sandbox", "warning", check_sandbox)
     yield _check("inotify", "warning", _inotify)
     yield _check("sockets", "problem", socket_folder)
     yield _check("disk", "problem", _disk)
     yield _check("config", "problem", lambda: config_rules(swarm_home()))
+    yield from _setup_findings()
     for store in all_teams():
         files = _check(f"team {store.name}", "problem", partial(_team_files, store))
         yield files if files.level != "ok" else _check(files.check, "warning", partial(_team_lines, store))
-        for text in [*unapplied_restrictions(store.read()), *sandbox_warnings(store)] if files.level == "ok" else ():
+        for text in _team_warnings(store) if files.level == "ok" else ():
             yield Finding(files.check, "warning", text)

@@ -12,7 +12,7 @@ from typing import Literal
 
 from swarm import ops
 from swarm.config.settings import last_good_config, load_config
-from swarm.providers import without_credentials
+from swarm.ops.models import for_commands
 from swarm.state.mail import post
 from swarm.workspace.processes import MARKER, run_script
 from swarm_mailbox.message import Message
@@ -50,7 +50,7 @@ def objection(
         run = run_script
         if store.read().sandbox:  # a hook may run what an agent wrote
             run = ops.sandboxes.like_members(store, member, ops.worktrees.worktree_of(store, member)).run_script
-        status, output = run(command, timeout, payload, cwd, without_credentials(env), env.get(MARKER))
+        status, output = run(command, timeout, payload, cwd, for_commands(store, env), env.get(MARKER))
         if status == 2:
             return output or "(it printed nothing)"
         if status != 0:
@@ -64,7 +64,7 @@ def call_for_attention(store: Store, member: str, reason: str, text: str, reques
     payload = json.dumps(facts | {"text": text[:4000], "request_id": request_id}).encode()
     for command, timeout in configured(store, "needs_attention"):
         argv = [*_DETACH, sys.executable, "-P", "-m", __name__, command, str(timeout)]
-        env, cwd = without_credentials(os.environ), store.read().cwd
+        env, cwd = for_commands(store), store.read().cwd
         if store.read().sandbox:  # it needs the network, so it runs outside, but where no agent has written
             env, cwd = trusted_environment(env), str(store.paths.home)
         with open_to_append(store.paths.log) as log:

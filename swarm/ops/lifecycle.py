@@ -8,8 +8,8 @@ from pathlib import Path
 
 from swarm import ops
 from swarm.agent.transcript import AgentState, History
-from swarm.backends import check_credentials
 from swarm.ops import approvals, board, hooks
+from swarm.ops.models import check_credentials
 from swarm.ops.notifications import abandon_tasks, end_task
 from swarm.ops.restart import needs_restart, restart_offset
 from swarm.ops.worktrees import edit_log, worktree_of
@@ -102,7 +102,7 @@ def begin_run(store: Store, name: str, env: Mapping[str, str]) -> Lease | None:
             check_capacity(store, team, name)
             if not Path(cwd := team.cwd_of(member)).is_dir():
                 raise SwarmError(f"The working folder {cwd} is gone. Put it back, or make a new team.")
-            check_credentials(member, team.model, env)
+            check_credentials(team, member, env)
             members.unarchive(store, member)
         lease = Lease.take(paths.lease)
         try:

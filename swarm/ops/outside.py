@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from swarm.config.settings import load_config
 from swarm.launcher.client import peer_address
 from swarm.ops.mail import Receipt, check_mail, deliver
+from swarm.ops.models import for_commands
 from swarm.ops.policy import policy_of
 from swarm.permissions.access import Roots, Uses
 from swarm.permissions.judge import judge
@@ -109,7 +110,9 @@ def _send_over_bridge(store: Store, to: str, mail: OutsideMail) -> bool:
     here = load_config(store.paths.home).hostname or socket.gethostname()
     mail.sender = f"{here}/{store.name}/{mail.sender}"
     mail.reply_to = f"bridge:{mail.sender}"
-    outcome = hosts.ask_once(store.paths.home, host, "bridge", team=team, to=name, mail=mail.model_dump())
+    outcome = hosts.ask_once(
+        store.paths.home, host, "bridge", for_commands(store), team=team, to=name, mail=mail.model_dump()
+    )
     return bool(outcome != "duplicate")
 
 

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from swarm.config import claude_settings
+from wcmatch import glob
+
+from swarm.config.claude_settings import settings_files
 from swarm.config.settings import Config, last_good_config, load_config
+from swarm.ops import models, trust
 from swarm.ops.authority import require_person
 from swarm.permissions.access import Policy, is_wider, narrowest
 from swarm.permissions.rules import WRITERS, check_rule
@@ -31,7 +34,12 @@ class SourcedRule:
 def rules_in_force(team: TeamFile, home: Path) -> list[SourcedRule]:
     """Read anew for each call, so an edit takes effect at once. A broken source stops every call."""
     own = [] if team.kind == "demo" else config_rules(home)
-    return [*team_rules(team), *own, *claude_rules(Path(team.cwd), with_persons=team.kind != "demo")]
+    return [
+        *team_rules(team),
+        *own,
+        *_key_file_rules(team),
+        *claude_rules(Path(team.cwd), with_persons=team.kind != "demo"),
+    ]
 
 
 def team_rules(team: TeamFile) -> list[SourcedRule]:
@@ -49,16 +57,16 @@ def _checked(source: str, rules: Rules | Config) -> list[SourcedRule]:
 
 
 def claude_rules(cwd: Path, *, with_persons: bool = True) -> list[SourcedRule]:
-    files = claude_settings.restrictions(cwd, with_persons=with_persons)
-    return [SourcedRule(effect, rule, str(file.path)) for file in files for effect, rule in file.rules]
+    files = list(settings_files(cwd, with_persons=with_persons))
+    restrictions = [SourcedRule(effect, rule, str(file.path)) for file in files for effect, rule in file.rules]
+    trusted = [grants for grants in trust.of_settings(files) if grants.state == "trusted"]
+    return restrictions + [SourcedRule("allow", rule, str(grants.path)) for grants in trusted for rule in grants.allow]
 
 
-def unapplied_restrictions(team: TeamFile) -> list[str]:
-    """What Claude Code would enforce here and swarm does not, to be said at the start."""
-    files = claude_settings.restrictions(Path(team.cwd), with_persons=team.kind != "demo")
-    return [
-        f"swarm does not apply this from {file.path}: {', '.join(file.unapplied)}." for file in files if file.unapplied
-    ]
+def _key_file_rules(team: TeamFile) -> list[SourcedRule]:
+    """A file of a provider's credentials may have any name, and may lie in the project."""
+    found = models.key_files(team).items()
+    return [SourcedRule("deny", f"Read(/{glob.escape(str(path))})", f"the variable {name}") for name, path in found]
 
 
 def with_rules(policy: Policy, rules: list[SourcedRule]) -> Policy:
@@ -93,9 +101,13 @@ def _without_rules(store: Store, team: TeamFile, mode: Mode) -> Policy:
 
 
 def _rules_for(store: Store, team: TeamFile, folder: Path) -> list[SourcedRule]:
-    """Another project's restrictions hold for whoever works in it."""
+    """Another project's rules hold for whoever works in it. Of the team's own project, only the restrictions do."""
     rules = rules_in_force(team, store.paths.home)
-    return rules if folder == Path(team.cwd) else rules + claude_rules(folder, with_persons=False)
+    if folder == Path(team.cwd):
+        return rules
+    of_project = {str(file.path) for file in settings_files(Path(team.cwd)) if not file.is_persons}
+    kept = [rule for rule in rules if rule.effect != "allow" or rule.source not in of_project]
+    return kept + claude_rules(folder, with_persons=False)
 
 
 def _conflicts(store: Store, team: TeamFile) -> tuple[tuple[str, str], ...]:

@@ -1,11 +1,8 @@
 """When a member that is not running should be, and having it started."""
 
-import os
-
 from swarm.launcher import client
 from swarm.launcher.client import PendingRequest, SocketRequest, Unreachable
 from swarm.launcher.daemon import own_environment
-from swarm.providers import has_credentials
 from swarm.state.mail import inbox_of
 from swarm.state.members import ENDED, MemberState, console_of, is_alive
 from swarm_mailbox.message import Message
@@ -44,7 +41,8 @@ def request_start(store: Store, member: Member, *, by: str, size: tuple[int, int
     client.require_this_machine(store.paths)
     if member.is_agent and member.host:
         client.await_socket(store.paths, member.host)
-        return PendingRequest(store.paths, SocketRequest("start", member.name), member.host)
+        persons = own_environment() if by == USER else {}
+        return PendingRequest(store.paths, SocketRequest("start", member.name, persons), member.host)
     if team.kind == "run":
         raise SwarmError(f"Its `swarm run` has ended. `swarm resume -t {team.name}` goes on in tmux.")
     env = own_environment()
@@ -73,5 +71,5 @@ def start_member(store: Store, member: Member, *, by: str, size: tuple[int, int]
 
 def refresh_environment(store: Store, by: str) -> None:
     """Agents that start from now on get the person's present environment, if it has credentials."""
-    if by == USER and has_credentials(os.environ):
+    if by == USER:
         client.tell_if_running(store.paths, SocketRequest("refresh", env=own_environment(), from_person=True))

@@ -2,16 +2,20 @@
 
 import os
 import re
-import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from swarm.backends import backend_of, check_options
-from swarm.config.settings import last_good_config, load_mcp_servers
+from swarm.config.mcp_servers import load_mcp_servers
+from swarm.config.projects import Project
+from swarm.config.settings import last_good_config
+from swarm.config.skills import skill_folders
 from swarm.ops.authority import require_person
 from swarm.ops.policy import policy_of, team_policy
+from swarm.ops.trust import trusted_servers
 from swarm.permissions.access import Policy, Roots
 from swarm.permissions.paths import PathJudge
 from swarm.permissions.trust import repository_top
@@ -40,7 +44,18 @@ def roots_of(store: Store, member: Member, tree: Worktree | None) -> Roots:
     readable = [paths.outputs, paths.tasks, paths.of(member.name).transcript, paths.worktrees]
     readable += map(Path, tree.needs if tree else ())
     project = member.project if member.is_agent and member.project else team.cwd
-    return Roots(Path(team.cwd_of(member)), paths.home, paths.scratch, tuple(readable), Path(project))
+    roots = Roots(Path(team.cwd_of(member)), paths.home, paths.scratch, tuple(readable), Path(project))
+    return replace(roots, skills=tuple(_skills_outside(Project(roots, Policy(), with_persons=team.kind != "demo"))))
+
+
+def _skills_outside(project: Project) -> Iterator[Path]:
+    """A skill's other files are for its reader too. A project's link cannot open a folder outside the project."""
+    for folder, is_persons in skill_folders(project):
+        source = folder if is_persons else project.checkout / folder.relative_to(project.top)
+        for path in (skill.parent.resolve() for skill in source.glob("*/SKILL.md")):
+            is_own = is_persons or path.is_relative_to(project.checkout)
+            if is_own and not path.is_relative_to(project.roots.cwd) and not project.checkout.is_relative_to(path):
+                yield path
 
 
 def sandbox_for(
@@ -109,8 +124,9 @@ def _unconfined(team: TeamFile, home: Path) -> list[str]:
     """What the person has set up to run outside the sandbox, if it seems to run files that agents can change."""
     commands = {"The worktree set-up": team.worktree_setup or last_good_config(home).worktree_setup or ""}
     with suppress(SwarmError, OSError):
-        for name, server in load_mcp_servers(Path(team.mcp_config)).items() if team.mcp_config else ():
-            commands[f"The MCP server {name}"] = shlex.join([server.command, *server.args]) if server.command else ""
+        servers = {name: grants.servers[name] for name, grants in trusted_servers(team).items()}
+        servers |= load_mcp_servers(Path(team.mcp_config)) if team.mcp_config else {}
+        commands |= {f"The MCP server {name}": server.command_line for name, server in servers.items()}
     with suppress(OSError):
         drivers = attempt(
             team.cwd, "config", "-z", "--get-regexp", r"^(filter|merge)\..*\.(clean|smudge|process|driver)$"

@@ -8,12 +8,11 @@ from swarm.agent.transcript import History, Start
 from swarm.backends import backend_of, check_options, inherit_backend
 from swarm.config.agents import Definition
 from swarm.launcher.client import require_this_machine
-from swarm.ops import limits, restart, worktrees
+from swarm.ops import limits, models, restart, worktrees
 from swarm.ops.authority import actor, in_agents_command, require_person
 from swarm.ops.lifecycle import check_capacity, kind_of, new_task
 from swarm.ops.policy import team_policy
 from swarm.permissions.access import is_wider, narrowest
-from swarm.providers.models import resolve_model
 from swarm.state.mail import post
 from swarm.state.members import ENDED, find_member, is_alive, state_of
 from swarm.state.tasks import LETTERS, task_store
@@ -79,7 +78,8 @@ def place_remotely(store: Store, team: TeamFile, member: AgentMember, on: str) -
     """Ask the host now, so that a bad one is refused before there is a member."""
     host, _, folder = on.partition(":")
     folder = folder or hosts.host_config(store.paths.home, host).dir or team.cwd
-    there = hosts.ask_once(store.paths.home, host, "tools", op="hello", dir=folder, policy={"sandbox": team.sandbox})
+    env, policy = models.for_commands(store), {"sandbox": team.sandbox}
+    there = hosts.ask_once(store.paths.home, host, "tools", env, op="hello", dir=folder, policy=policy)
     member.remote = Remote(host=host, dir=there["dir"])
     system = f"That machine runs {there['system']}."
     member.instructions = "\n\n".join([system, *there["instructions"], member.instructions])
@@ -99,12 +99,19 @@ def with_definition(team: TeamFile, by: Member, spec: SpawnSpec) -> SpawnSpec:
     return replace(
         spec,
         description=spec.description or definition.name,
-        model=spec.model or definition.model,
+        model=spec.model or _model_of(definition, team, by),
         effort=spec.effort or definition.effort,
         mode=mode,
         tools=definition.tools if spec.tools is None else spec.tools,
         worktree=spec.worktree or definition.worktree,
     )
+
+
+def _model_of(definition: Definition, team: TeamFile, by: Member) -> str | None:
+    """A file in a repository cannot send the work to another provider."""
+    model = models.for_child(team, definition.model, by.model if by.is_agent else None, is_chosen=False)
+    is_new = model and models.provider_name(model) not in models.names_in_use(team)
+    return None if is_new and definition.is_projects else model
 
 
 def _new_member(team: TeamFile, by: Member, spec: SpawnSpec) -> AgentMember:
@@ -120,7 +127,7 @@ def _new_member(team: TeamFile, by: Member, spec: SpawnSpec) -> AgentMember:
         description=headline(spec.description, 80),
         parent=by.name,
         depth=parent.depth + 1 if spec.role in ("subagent", "worker") else parent.depth,
-        model=resolve_model(spec.model) if spec.model and spec.model.lower() != "inherit" else parent.model,
+        model=models.for_child(team, spec.model, parent.model, is_chosen=by.name == USER),
         effort=spec.effort or parent.effort,
         host=_host(team, by, spec),
         tools=tools,
@@ -182,12 +189,13 @@ def join_through_mcp(store: Store, name: str) -> Member:
 def spawn(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
     """Return once the member runs. If it cannot, leave nothing behind."""
     require_this_machine(store.paths)
+    providers = store.read().providers
     member = add_member(store, by, spec)
     try:
         restart.start_member(store, member, by=by.name)
     except SwarmError as error:
         if not is_alive(store, member.name):
-            _remove_member(store, member)
+            _remove_member(store, member, providers)
         raise SwarmError(f"{member.name} could not start. {error}") from error
     if by.name == USER:
         limits.person_spoke(store)
@@ -200,6 +208,7 @@ def add_member(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
     if spec.role == "teammate" and by.is_agent and by.role != "lead":
         raise SwarmError("Only the lead or the person can spawn a teammate. Leave out `name` for a subagent.")
     team = store.read()
+    providers = team.providers
     member = _new_member(team, by, spec := with_definition(team, by, spec))
     _check_placement(team, by, spec, member)
     if spec.cwd:
@@ -216,6 +225,7 @@ def add_member(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
             _check_free(store, team, member.name)
             check_capacity(store, team, member.name)
             team.add(member)
+            models.note_use(team, member.model or team.model)
     except SwarmError:
         if member.worktree:
             worktrees.remove(member.worktree)
@@ -229,14 +239,16 @@ def add_member(store: Store, by: Member, spec: SpawnSpec) -> AgentMember:
         if spec.prompt and spec.prompt.strip():
             post(store, Message(sender=by.name, to=member.name, text=spec.prompt))
     except SwarmError:
-        _remove_member(store, member)
+        _remove_member(store, member, providers)
         raise
     return member
 
 
-def _remove_member(store: Store, member: AgentMember) -> None:
+def _remove_member(store: Store, member: AgentMember, providers_before: list[str]) -> None:
     with store.edit() as team:
         team.members = [other for other in team.members if other.name != member.name]
+        needed = {*providers_before, *(models.provider_name(agent.model or team.model) for agent in team.agents)}
+        team.providers = [name for name in team.providers if name in needed or name == models.provider_name(team.model)]
         store.paths.of(member.name).remove()
         task_store(store).discard(str(member.task))
     if member.worktree:

@@ -61,6 +61,7 @@ class Status:
             "team": self.team.name,
             "cwd": self.team.cwd,
             "mode": self.team.mode,
+            "model": self.team.model,
             "sandbox": self.team.sandbox,
             "closed": bool(self.team.closed),
             "disk_full": bool(self.disk_full),

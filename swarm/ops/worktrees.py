@@ -11,10 +11,10 @@ from pathlib import Path
 
 from swarm import ops
 from swarm.config.settings import load_config
+from swarm.ops.models import for_commands
 from swarm.ops.policy import team_policy
 from swarm.permissions.access import Roots, Target
 from swarm.permissions.paths import PathJudge
-from swarm.providers import without_credentials
 from swarm.state.members import all_agents, get_member
 from swarm.workspace import environments, submodules, worktree
 from swarm.workspace.edits import EditLog
@@ -161,7 +161,7 @@ def _free_port(taken: Collection[int | None]) -> int | None:
 
 
 def _set_up(store: Store, command: str, cwd: Path, tree: Worktree, variables: dict[str, str]) -> None:
-    env = without_credentials(os.environ) | variables
+    env = for_commands(store) | variables
     env |= {"SWARM_CHECKOUT": tree.checkout, "SWARM_PORT": str(tree.port or "")}
     launch = (command, SETUP_TIMEOUT, "", str(cwd), env, _owner_of_set_up(tree))
     if store.read().sandbox and worktree_around(store, tree.checkout):  # whose commits nobody has approved

@@ -92,6 +92,7 @@ class Roots:
     scratch: Path
     readable: tuple[Path, ...] = ()  # of the team's own files: long outputs, and its own transcript
     project: Path | None = None  # the team's folder, if the agent works in another
+    skills: tuple[Path, ...] = ()  # the folders of those that lie outside the working folder
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,7 @@ class PathJudge:
         path = target.real
         if is_secret(path) or is_secret(target.given):
             return self._by_rule(tool, target, "it may hold secrets", is_secret)
-        if self.is_inside(path) or any(_within(path, folder) for folder in self.roots.readable):
+        if self.is_inside(path) or any(_within(path, folder) for folder in self.roots.readable + self.roots.skills):
             return Verdict("allow", "the project's bounds")
         return self._by_rule(tool, target, "it is outside the project")
 

@@ -20,7 +20,7 @@ WRITERS = ("Edit", "Write")
 
 # A `claude` member has these besides. Rules can name them, and swarm's own agents have nothing that they cover.
 CLAUDE_TOOLS = (
-    *("WebFetch", "WebSearch", "Skill", "SlashCommand", "TodoWrite", "TodoRead", "ToolSearch", "AskUserQuestion"),
+    *("WebFetch", "WebSearch", "SlashCommand", "TodoWrite", "TodoRead", "ToolSearch", "AskUserQuestion"),
     *("EnterPlanMode", "EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup"),
     *("Monitor", "ListAgents", "ReportFindings", "LSP", "PowerShell", "ListMcpResourcesTool", "ReadMcpResourceTool"),
     *("TeamCreate", "TeamDelete"),
@@ -43,7 +43,7 @@ _ARGUMENTS = {
 _HOST = re.compile(
     r"(?P<host>\*|(?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?", re.I | re.A
 )
-_TAKE_PATTERNS = ("Network", "Bash", "SendMessage", "Agent", *READERS, *WRITERS, *CLAUDE_TOOLS)
+_TAKE_PATTERNS = ("Network", "Bash", "SendMessage", "Agent", "Skill", *READERS, *WRITERS, *CLAUDE_TOOLS)
 _FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
 
 

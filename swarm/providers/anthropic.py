@@ -2,42 +2,35 @@
 
 import asyncio
 import json
-import os
 import re
 import ssl
-import time
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import httpx2
 
-from swarm.providers import NoCredentials, base
+from swarm.providers import Endpoint, NoCredentials, base, http
 from swarm.providers.anthropic_sdk import anthropic
 from swarm.providers.anthropic_wire import stream_events
-from swarm.providers.base import Answer, Block, Listener, Prompt, Provider, ProviderError, Traits, TransientError
-from swarm.providers.models import listed_window, price, traits_by_name
+from swarm.providers.base import Answer, Block, Listener, Prompt, Provider, ProviderError, Traits, TransientError, Turn
+from swarm.providers.models import traits_by_name
+from swarm.providers.prices import PriceList, is_local, tokens_of_messages_api
 from swarm.providers.usage import Usage
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import replace_file
 from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.schema import DEFAULT_MODEL, Effort
-from swarm_teamfiles.text import headline, storable
+from swarm_teamfiles.text import headline
 
-# Having waited for one token, let some more gather: waking for each costs several times as much.
-_CAUGHT_UP, _GATHER = 0.003, 0.12
-_TOO_LONG = re.compile(r"prompt is too long|exceed\w*.context|context (size|length|window|limit)", re.I)
 _BAD_IMAGES = ("image_dimensions_too_large", "media_processing_failed")
 _PART_PATH = re.compile(r"messages\.\d+(?:\.content\.\d+)*")
 _TRANSIENT_TYPES = (None, "overloaded_error", "api_error", "rate_limit_error", "timeout_error")
-_NAMED_WINDOW = re.compile(r"> (\d+) maximum|'n_ctx': (\d+)")
-_ADVICE = {
-    401: "Export a valid ANTHROPIC_API_KEY, then run `swarm shutdown` and `swarm resume`.",
-    404: "Check the model's name and ANTHROPIC_BASE_URL.",
-}
+_TRANSIENT_ON_BEDROCK = re.compile(r"throttling|serviceUnavailable|internalServer|modelStreamError|modelTimeout", re.I)
+# What llama.cpp, vLLM, SGLang, Ollama and LM Studio give as the owner of their models.
+_LOCAL_SERVERS = ("llamacpp", "vllm", "sglang", "library", "organization_owner")
+_CACHED = {"cache_control": {"type": "ephemeral"}}
 _WARM_UP_REPLY: list[Block] = [
     {"type": "thinking", "thinking": "warm", "signature": "up"},
     base.text_block("warm"),
@@ -45,47 +38,57 @@ _WARM_UP_REPLY: list[Block] = [
 ]
 
 
-@cache
-def tls_context(*_settings: str | None) -> ssl.SSLContext:
-    """Loading the certificates takes tens of milliseconds, so the launcher does it before it forks."""
-    return httpx2.create_ssl_context()
-
-
 class AnthropicProvider(Provider):
-    def __init__(self, cache: Path | None = None, *, stand_in: str | None = None) -> None:
-        """`stand_in` is the URL of the warm-up's server."""
-        super().__init__(cache)
+    seller, key_name, address_setting = "anthropic", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
+    has_models_api = True
+
+    def __init__(self, cache: Path | None = None, endpoint: Endpoint | None = None) -> None:
+        super().__init__(cache, endpoint)
+        if endpoint:
+            self.key_name, self.address_setting = endpoint.key_env or "key", f"providers.{endpoint.name}.base_url"
         try:
-            verify = tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-        except OSError as error:
-            if not stand_in:
-                raise SwarmError(
-                    f"The certificates in SSL_CERT_FILE or SSL_CERT_DIR cannot be loaded: {error}"
-                ) from None
-            verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        # The SDK's own client reads the proxy variables whatever it is told, and the stand-in is on loopback.
-        make_client = partial(httpx2.AsyncClient, trust_env=False) if stand_in else anthropic.DefaultAsyncHttpxClient
-        try:
-            self.client = anthropic.AsyncAnthropic(
-                api_key="unused" if stand_in else None,
-                base_url=stand_in,
-                max_retries=0,  # the SDK's retries cannot be shown, and do not cover a broken stream
-                timeout=httpx2.Timeout(float(os.environ.get("SWARM_API_TIMEOUT") or 300), connect=10),
-                http_client=make_client(verify=verify),
+            # The SDK's retries cannot be shown, and do not cover a broken stream.
+            self.client: anthropic.AsyncAnthropic = self._make_client(
+                max_retries=0, timeout=http.timeouts(), http_client=self._make_connection()
             )
         except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError) as error:
             raise SwarmError(f"The model's client cannot be set up: {error}") from error
-        if not (self.client.api_key or self.client.auth_token or self.client.credentials):
-            raise NoCredentials("ANTHROPIC_API_KEY")
-        if not re.fullmatch(r"[!-~]*", self.client.api_key or self.client.auth_token or ""):
-            raise SwarmError("The API key holds a space, a line end or a character outside ASCII. Copy it again.")
-        if self.client.base_url.scheme not in ("http", "https"):
-            raise SwarmError("ANTHROPIC_BASE_URL must start with http:// or https://.")
+        key = getattr(self.client, "api_key", None) or getattr(self.client, "auth_token", None)
+        http.check_client(key, self.client.base_url, self.address_setting)
+        self._prices = PriceList(self.seller, str(self.client.base_url), endpoint, may_be_gateway=not endpoint)
         self._lookups: dict[str, asyncio.Task[None]] = {}
         self._traits: dict[str, Traits] = {}
 
+    def _make_connection(self) -> httpx2.AsyncClient:
+        return anthropic.DefaultAsyncHttpxClient(verify=http.certificates())
+
+    def _make_client(self, **options: Any) -> Any:
+        if self.endpoint:
+            base_url = self.endpoint.base_url.rstrip("/").removesuffix("/v1")  # the SDK adds that
+            client = anthropic.AsyncAnthropic(api_key=http.key_of(self.endpoint), base_url=base_url, **options)
+            client._custom_headers = {}  # it reads ANTHROPIC_CUSTOM_HEADERS, which are not for this server
+            return client
+        client = anthropic.AsyncAnthropic(**options)
+        if not (client.api_key or client.auth_token or client.credentials):
+            raise NoCredentials(self.key_name)
+        return client
+
+    def _login_error(self, error: Exception) -> ProviderError | None:
+        return None
+
+    @classmethod
+    async def warm_up(cls) -> None:
+        async with await asyncio.start_server(_respond, "127.0.0.1", 0) as server:
+            provider = _Rehearsal(endpoint=Endpoint("", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"))
+            provider._prices = PriceList(cls.seller, "")
+            prompt = Prompt([base.text_block("warm")], [], [{"role": "user", "content": [base.text_block("up")]}])
+            await provider.stream(DEFAULT_MODEL, None, prompt, Listener())
+            await provider.window(DEFAULT_MODEL)
+            await provider.client.close()
+
     def traits(self, model: str) -> Traits:
-        return self._traits.get(model) or traits_by_name(model) or Traits()
+        known = self._traits.get(model) or traits_by_name(model) or Traits()
+        return replace(known, window=self.endpoint.window) if self.endpoint and self.endpoint.window else known
 
     def _describe_later(self, model: str) -> asyncio.Task[None]:
         """Ask the server about a model, once and in the background."""
@@ -95,7 +98,7 @@ class AnthropicProvider(Provider):
 
     async def window(self, model: str) -> int:
         await asyncio.shield(self._describe_later(model))
-        return self.traits(model).window or listed_window(model) or base.DEFAULT_WINDOW
+        return self.traits(model).window or self._prices.window(model) or base.DEFAULT_WINDOW
 
     def _learn(self, model: str, error: base.UnsupportedSetting) -> bool:
         """Says whether the next request will differ."""
@@ -110,6 +113,10 @@ class AnthropicProvider(Provider):
         return self._traits[model] != known
 
     async def _look_up(self, model: str) -> None:
+        if not self.has_models_api:
+            return
+        if self._prices.may_be_gateway and traits_by_name(model) is None and is_local(self._prices.base_url):
+            self._prices = replace(self._prices, may_be_gateway=not await self._runs_models_itself())
         note = self.cache and self.cache / derived_id(".model-", str(self.client.base_url), model)
         # Gateways and local servers have no Models API, or answer it with something else.
         with suppress(anthropic.AnthropicError, ValueError, AttributeError, TypeError):
@@ -118,6 +125,12 @@ class AnthropicProvider(Provider):
             self._traits[model] = _described(self.traits(model), info)
             if note and not is_noted:
                 replace_file(note, json.dumps(info), durable=False)
+
+    async def _runs_models_itself(self) -> bool:
+        with suppress(anthropic.AnthropicError, ValueError, LookupError, TypeError):
+            listing: Any = await self.client.get("/v1/models", cast_to=object, options={"timeout": 3})
+            return any(model["owned_by"] in _LOCAL_SERVERS for model in listing["data"])
+        return False
 
     async def _retrieve(self, model: str) -> Block:
         info = await self.client.models.retrieve(model, timeout=3)
@@ -141,11 +154,9 @@ class AnthropicProvider(Provider):
         finished = False
         try:
             async with self.client.messages.stream(**request) as stream:
-                last = time.monotonic()
+                pacer = http.TokenPacer()
                 async for event in stream:
-                    if time.monotonic() - last > _CAUGHT_UP and event.type == "content_block_delta":
-                        await asyncio.sleep(_GATHER)
-                    last = time.monotonic()
+                    await pacer.after_event(is_token=event.type == "content_block_delta")
                     snapshot = stream.current_message_snapshot
                     if event.type == "text":
                         listener.streamed(event.text, thinking=False)
@@ -154,25 +165,37 @@ class AnthropicProvider(Provider):
             if snapshot is None or snapshot.stop_reason is None:
                 raise TransientError("the reply broke off")
             finished = True
-        except anthropic.APIStatusError as error:
-            raise classify(error) from error
-        except (anthropic.APITimeoutError, httpx2.TimeoutException) as error:
-            raise TransientError("the server went silent") from error
-        except (anthropic.APIConnectionError, httpx2.RequestError) as error:
-            raise classify_connection_error(error, self.client.base_url.netloc.decode()) from error
-        except anthropic.AnthropicError as error:
-            raise ProviderError(f"The model could not be called: {error}") from error
-        except (RuntimeError, IndexError, AssertionError) as error:  # the SDK's words for events out of order
-            raise TransientError("the stream was garbled") from error
-        except ValueError:  # the SDK's word for a tool call that is not JSON
-            return Answer([], "schema_enforcement_failed", Usage())
+        except Exception as error:
+            if explained := self._explain(error):
+                raise explained from error
+            if isinstance(error, ValueError):  # the SDK's word for a tool call that is not JSON
+                return Answer([], "schema_enforcement_failed", Usage())
+            raise
         finally:
             if snapshot and not finished:
-                listener.wasted(price(model, snapshot.usage.to_dict(warnings=False)))
-        blocks = [block.to_dict(warnings=False) for block in snapshot.content]
-        content = json.loads(storable(json.dumps(blocks, ensure_ascii=False)))
-        spend = price(model, snapshot.usage.to_dict(warnings=False))
+                listener.wasted(self._spend(model, snapshot.usage.to_dict(warnings=False)))
+        content = base.storable_blocks([block.to_dict(warnings=False) for block in snapshot.content])
+        spend = self._spend(model, snapshot.usage.to_dict(warnings=False))
         return Answer(content, snapshot.stop_reason, spend, getattr(snapshot.stop_details, "category", None) or "")
+
+    def _spend(self, model: str, usage: Block) -> Usage:
+        return self._prices.spend(model, tokens_of_messages_api(usage))
+
+    def _explain(self, error: Exception) -> ProviderError | None:
+        if of_login := self._login_error(error):
+            return of_login
+        match error:
+            case anthropic.APIStatusError():
+                return classify(error, http.advice_on(error.status_code, self.key_name, self.address_setting))
+            case anthropic.APITimeoutError() | httpx2.TimeoutException():
+                return TransientError("the server went silent")
+            case anthropic.APIConnectionError() | httpx2.RequestError():
+                return http.classify_connection_error(error, self.client.base_url.netloc.decode(), self.address_setting)
+            case anthropic.AnthropicError():
+                return ProviderError(f"The model could not be called: {error}")
+            case RuntimeError() | IndexError() | AssertionError():  # the SDK's words for events out of order
+                return TransientError("the stream was garbled")
+        return None
 
     def _request(self, model: str, effort: Effort | None, prompt: Prompt) -> dict[str, Any]:
         traits = self.traits(model)
@@ -181,9 +204,14 @@ class AnthropicProvider(Provider):
             "max_tokens": traits.max_output,
             "system": prompt.system,
             "tools": prompt.tools,
-            "messages": prompt.messages,
-            "cache_control": {"type": "ephemeral"},
+            "messages": _without_foreign_thinking(prompt.messages),
         }
+        if self.seller == "anthropic" and not self.endpoint:
+            request |= _CACHED
+        else:  # not every server takes the mark at the top
+            *earlier, last = request["messages"]
+            marked = [*last["content"][:-1], last["content"][-1] | _CACHED]
+            request["messages"] = [*earlier, Turn(role=last["role"], content=marked)]
         if traits.adaptive_thinking:
             request["thinking"] = {"type": "adaptive", "display": "summarized"}
         if effort := traits.nearest_effort(effort):
@@ -191,6 +219,20 @@ class AnthropicProvider(Provider):
         if not prompt.may_call_tools:
             request["tool_choice"] = {"type": "none"}
         return request
+
+
+class _Rehearsal(AnthropicProvider):
+    def _make_connection(self) -> httpx2.AsyncClient:
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        with suppress(SwarmError):  # the agent tells of that when it starts
+            verify = http.certificates()
+        # The SDK's own client reads the proxy variables whatever it is told, and the stand-in is on loopback.
+        return httpx2.AsyncClient(trust_env=False, verify=verify)
+
+
+def _without_foreign_thinking(turns: list[Turn]) -> list[Turn]:
+    """Another API's, which a fork may have inherited."""
+    return base.without_thinking(turns) if any("state" in turn["content"][0] for turn in turns) else turns
 
 
 def _described(known: Traits, info: Block) -> Traits:
@@ -209,28 +251,25 @@ def _described(known: Traits, info: Block) -> Traits:
     return known
 
 
-def classify(error: anthropic.APIStatusError) -> ProviderError:
+def classify(error: anthropic.APIStatusError, advice: str) -> ProviderError:
     status, body = error.status_code, error.body
-    detail = body.get("error") if isinstance(body, dict) else None
-    said = headline(str(detail.get("message") if isinstance(detail, dict) else error.message), 300)
+    body = body[0] if isinstance(body, list) and body else body  # as Vertex sends its own errors
+    detail = body.get("error", body) if isinstance(body, dict) else None  # Bedrock gives only a message
+    said = headline(str(detail.get("message", detail) if isinstance(detail, dict) else error.message), 300)
     if "spend_limit" in (error.error_code or ""):
         return ProviderError(f"The account's spend limit is reached: {said}")
-    is_too_large = status == 413 or error.error_code == "request_json_values_limit_exceeded"
-    if is_too_large or (status == 400 and _TOO_LONG.search(str(body))):
-        named = _NAMED_WINDOW.search(str(body))
-        return base.ContextTooLong(
-            f"The conversation does not fit the model: {said}", int(named[1] or named[2]) if named else None
-        )
+    is_too_large = error.error_code == "request_json_values_limit_exceeded"
+    if too_long := http.overflow(413 if is_too_large else status, body, said):
+        return too_long
     if status == 400 and re.search(r"bound to a different conversation|signature|^messages\..*thinking", said):
         return base.StaleThinking(f"The API refused the conversation's thinking blocks: {said}")
     if status == 400 and (refusal := _refused_part(error, said, detail if isinstance(detail, dict) else {})):
         return refusal
     if _is_transient(error):
         cause = (error.type or f"HTTP {status}").removesuffix("_error").replace("_", " ")
-        return TransientError(cause, _asked_pause(error.response.headers))
-    return ProviderError(
-        f"The API refused the request ({status} {error.type}): {said} {_ADVICE.get(status, '')}".strip()
-    )
+        return TransientError(cause, http.asked_pause(error.response.headers))
+    kind = f"{status} {error.type}" if error.type else status
+    return ProviderError(f"The API refused the request ({kind}): {said} {advice}".strip())
 
 
 def _refused_part(error: anthropic.APIStatusError, said: str, detail: dict[str, Any]) -> ProviderError | None:
@@ -250,44 +289,10 @@ def _refused_part(error: anthropic.APIStatusError, said: str, detail: dict[str, 
     return None
 
 
-def classify_connection_error(error: Exception, host: str) -> ProviderError:
-    """Only what may pass by itself is worth two hours of trying."""
-    causes = list(_causes(error))
-    for cause in causes:
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return ProviderError(
-                f"The certificate of {host} is not trusted: {getattr(cause, 'verify_message', cause)}. If a proxy or "
-                "gateway of yours signs it, set SSL_CERT_FILE to its CA's file, then shut down and resume."
-            )
-        if isinstance(cause, ssl.SSLError) and "WRONG_VERSION_NUMBER" in str(cause):
-            return ProviderError(f"{host} does not speak TLS. Check the scheme of ANTHROPIC_BASE_URL and of any proxy.")
-        if isinstance(cause, httpx2.ProxyError) and re.search(r"\b40[37]\b|authenticat|password", str(cause), re.I):
-            return ProviderError(f"The proxy refused the connection to {host}: {headline(str(cause))}.")
-    return TransientError(f"no connection to {host} ({headline(str(causes[-1]) or type(causes[-1]).__name__, 60)})")
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(10):
-        if error is None:
-            return
-        yield error
-        error = error.__cause__ or error.__context__
-
-
 def _is_transient(error: anthropic.APIStatusError) -> bool:
-    status = error.status_code
-    if status == 200:  # it came in the stream, so the headers do not speak of it
-        return error.type in _TRANSIENT_TYPES
-    if (advice := error.response.headers.get("x-should-retry")) in ("true", "false"):
-        return bool(advice == "true")
-    return status in (408, 409, 429) or (status >= 500 and status != 501) or error.error_code == "request_body_timeout"
-
-
-def _asked_pause(headers: Mapping[str, str]) -> float:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", asked := headers.get(name, "")):
-            return float(asked) * unit
-    return 0
+    if error.status_code == 200:  # it came in the stream, so the headers do not speak of it
+        return error.type in _TRANSIENT_TYPES or bool(_TRANSIENT_ON_BEDROCK.match(str(error.type)))
+    return http.may_pass(error.response) or error.error_code == "request_body_timeout"
 
 
 async def _respond(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -298,13 +303,3 @@ async def _respond(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -
         kind, body = b"text/event-stream", b"".join(stream_events(DEFAULT_MODEL, _WARM_UP_REPLY, "tool_use", usage, 99))
     writer.write(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: %b\r\n\r\n%b" % (kind, body))
     writer.close()
-
-
-async def warm_up() -> None:
-    """Call a stand-in on loopback, so that what the SDK builds lazily is built before a fork, and shared."""
-    async with await asyncio.start_server(_respond, "127.0.0.1", 0) as server:
-        provider = AnthropicProvider(stand_in=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
-        prompt = Prompt([base.text_block("warm")], [], [{"role": "user", "content": [base.text_block("up")]}])
-        await provider.stream(DEFAULT_MODEL, None, prompt, Listener())
-        await provider.window(DEFAULT_MODEL)
-        await provider.client.close()

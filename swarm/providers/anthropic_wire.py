@@ -10,7 +10,7 @@ def event(kind: str, **fields: object) -> bytes:
     return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
 
-def _pieces(text: str, size: int) -> list[str]:
+def pieces(text: str, size: int) -> list[str]:
     return [text[at : at + size] for at in range(0, len(text), size)]
 
 
@@ -21,11 +21,11 @@ def stream_events(model: str, content: list[Block], stop_reason: str, usage: Blo
         if block["type"] == "tool_use":
             empty = {**block, "input": {}}
             raw = block["input"] if isinstance(block["input"], str) else json.dumps(block["input"])
-            deltas = [{"type": "input_json_delta", "partial_json": part} for part in _pieces(raw, piece * 8)]
+            deltas = [{"type": "input_json_delta", "partial_json": part} for part in pieces(raw, piece * 8)]
         else:
             kind = block["type"]
             empty = {key: kind if key == "type" else "" for key in block}
-            deltas = [{"type": f"{kind}_delta", kind: part} for part in _pieces(block[kind], piece)]
+            deltas = [{"type": f"{kind}_delta", kind: part} for part in pieces(block[kind], piece)]
             if "signature" in block:
                 deltas.append({"type": "signature_delta", "signature": block["signature"]})
         yield event("content_block_start", index=index, content_block=empty)

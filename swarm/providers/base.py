@@ -1,5 +1,6 @@
 """The Provider interface, with the messages that go to a model and the errors that come back."""
 
+import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +8,11 @@ from typing import Any, Literal, get_args
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from swarm.providers import Endpoint
 from swarm.providers.usage import Usage
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.schema import Effort
+from swarm_teamfiles.text import storable
 
 # Signatures cover blocks byte for byte, so they are carried as the API wrote them, not remodelled.
 Block = dict[str, Any]
@@ -52,6 +55,10 @@ def text_of(blocks: list[Block]) -> str:
 
 def calls_of(blocks: list[Block]) -> list[ToolCall]:
     return [ToolCall(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
+
+
+def storable_blocks(blocks: list[Block]) -> list[Block]:
+    return list(json.loads(storable(json.dumps(blocks, ensure_ascii=False))))
 
 
 def without_thinking(turns: list[Turn]) -> list[Turn]:
@@ -141,11 +148,16 @@ class Listener:
 class Provider(ABC):
     """One model API. Conversations are stored as Messages API blocks, so any other API translates them here.
 
+    Such an API keeps what it needs back, such as encrypted reasoning, under `state` in a thinking block.
     A process makes one instance, which all its agents share. It may keep what it learns in the folder `cache`.
     """
 
-    def __init__(self, cache: Path | None = None) -> None:
-        self.cache = cache
+    def __init__(self, cache: Path | None = None, endpoint: Endpoint | None = None) -> None:
+        self.cache, self.endpoint = cache, endpoint
+
+    @classmethod
+    async def warm_up(cls) -> None:
+        """Build whatever the SDK builds on first use. The launcher calls this before it forks, so it is shared."""
 
     @abstractmethod
     async def stream(self, model: str, effort: Effort | None, prompt: Prompt, listener: Listener) -> Answer:
@@ -163,5 +175,6 @@ class Provider(ABC):
 @dataclass(frozen=True)
 class Model:
     provider: Provider
-    name: str
+    name: str  # at its provider
     effort: Effort | None = None
+    label: str = ""  # with the provider's prefix, as people name it

@@ -1,11 +1,10 @@
-"""Models: the names that people type, what each model takes, and prices from genai-prices' offline data."""
+"""Models: the names that people type, and what each of Claude's takes."""
 
 import os
 import re
-from decimal import Decimal
 
-from swarm.providers.base import MAX_OUTPUT_TOKENS, Block, Traits
-from swarm.providers.usage import Usage
+from swarm.providers import DEFAULT_PROVIDER, PROVIDERS, Environment, Providers, is_switched_on, split_model
+from swarm.providers.base import MAX_OUTPUT_TOKENS, Traits
 from swarm_teamfiles.schema import DEFAULT_MODEL, Effort
 
 _LATEST = {"sonnet": DEFAULT_MODEL, "opus": "claude-opus-5-6", "haiku": "claude-haiku-5-5", "fable": "claude-fable-5-2"}
@@ -14,13 +13,54 @@ _LINE, _VERSION = "(?P<line>sonnet|opus|haiku|fable)", r"(?P<major>\d)(?:[-.](?P
 _SPELLINGS = (re.compile(rf"claude-{_LINE}-{_VERSION}"), re.compile(rf"claude-{_VERSION}-{_LINE}"))
 
 
-def resolve_model(typed: str) -> str:
-    """The id to send. Claude Code's short names work, with its variables for what they stand for."""
-    name = re.sub(r"\[1m\]$", "", typed.strip(), flags=re.IGNORECASE)
+def resolve_model(typed: str, providers: Providers, beside: str | None = None) -> str:
+    """The name to store, which has its provider's prefix unless that is the default one.
+
+    Claude Code's short names work, with its variables for what they stand for. A name with no prefix goes to the
+    provider of the model `beside`, if that can serve it, and otherwise to the one that the environment chooses.
+    """
+    provider, name = split_model(re.sub(r"\[1m\]$", "", typed.strip(), flags=re.IGNORECASE), providers, "")
     line = _SAME_AS.get(name.lower(), name.lower())
-    if line in _LATEST:
-        return os.environ.get(f"ANTHROPIC_DEFAULT_{line.upper()}_MODEL") or _LATEST[line]
-    return name
+    if not provider:
+        is_claude = line in _LATEST or name.startswith("claude-")
+        stays = beside is not None and (not is_claude or _serves_claude(beside, providers))
+        provider = split_model(str(beside), providers)[0] if stays else _chosen_provider(os.environ)
+    if line in _LATEST and _speaks_messages(provider, providers):
+        name = os.environ.get(f"ANTHROPIC_DEFAULT_{line.upper()}_MODEL") or _LATEST[line]
+        name = re.sub(r"\[1m\]$", "", name, flags=re.IGNORECASE)
+    if provider == "bedrock" and name.startswith("claude-"):
+        name = _on_bedrock(name, os.environ)
+    return name if provider == DEFAULT_PROVIDER else f"{provider}:{name}"
+
+
+def _chosen_provider(env: Environment) -> str:
+    chosen = (name for name, spec in PROVIDERS.items() if is_switched_on(env, spec.switch))
+    return next(chosen, "bedrock" if is_switched_on(env, "CLAUDE_CODE_USE_MANTLE") else DEFAULT_PROVIDER)
+
+
+def _speaks_messages(provider: str, providers: Providers) -> bool:
+    spec = providers[provider]
+    return bool(spec.switch) or spec.implementation == PROVIDERS[DEFAULT_PROVIDER].implementation
+
+
+def _serves_claude(model: str, providers: Providers) -> bool:
+    provider = split_model(model, providers)[0]
+    return _speaks_messages(provider, providers) and (provider in PROVIDERS or _parse(model) is not None)
+
+
+def uses_mantle(env: Environment) -> bool:
+    """Bedrock's newer endpoint, which speaks the Messages API as it is."""
+    has_only_its_address = "ANTHROPIC_BEDROCK_MANTLE_BASE_URL" in env and "ANTHROPIC_BEDROCK_BASE_URL" not in env
+    return has_only_its_address or is_switched_on(env, "CLAUDE_CODE_USE_MANTLE")
+
+
+def _on_bedrock(name: str, env: Environment) -> str:
+    """An inference profile. Where the region has one for its own geography, requests stay there."""
+    if uses_mantle(env):
+        return f"anthropic.{name}"
+    region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or ""
+    geography = re.match(r"(us-gov|us|eu)-", region)
+    return f"{geography[1] if geography else 'global'}.anthropic.{name}"
 
 
 def _parse(name: str) -> tuple[str, int, int] | None:
@@ -53,35 +93,3 @@ def traits_by_name(name: str) -> Traits | None:
     if version < (3, 7):
         return Traits(False, efforts, 8192 if version == (3, 5) else 4096)
     return Traits(False, efforts, 32_000 if line == "opus" and version < (4, 5) else MAX_OUTPUT_TOKENS)
-
-
-def _usd(model: str, usage: Block) -> Decimal:
-    import genai_prices  # here, since its data is large and commands need only the names
-
-    extracted = genai_prices.extract_usage({"model": listed_name(model), "usage": usage}, provider_id="anthropic")
-    return extracted.calc_price().total_price
-
-
-def price(model: str, usage: Block) -> Usage:
-    usage = {"input_tokens": 0, "output_tokens": 0} | {k: v for k, v in usage.items() if v is not None}
-    tokens = Usage(
-        calls=1,
-        input_tokens=usage["input_tokens"],
-        output_tokens=usage["output_tokens"],
-        cache_read_tokens=usage.get("cache_read_input_tokens", 0),
-        cache_write_tokens=usage.get("cache_creation_input_tokens", 0),
-    )
-    try:
-        return tokens.model_copy(update={"usd": _usd(model, usage)})
-    except LookupError:
-        return tokens.model_copy(update={"unpriced_calls": 1, "unpriced_usd": _usd(DEFAULT_MODEL, usage)})
-
-
-def listed_window(model: str) -> int | None:
-    import genai_prices
-
-    try:
-        nothing = genai_prices.Usage(input_tokens=0)
-        return genai_prices.calc_price(nothing, listed_name(model), provider_id="anthropic").model.context_window
-    except LookupError:
-        return None

@@ -20,9 +20,12 @@ class Usage(BaseModel):
     usd: Decimal = Decimal(0)  # of the calls whose price is known
     unpriced_calls: int = 0
     unpriced_usd: Decimal = Decimal(0)  # what the others would cost on the default model
+    models: tuple[str, ...] = ()  # those that were called, in the order of their first use
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{field: value + getattr(other, field) for field, value in self})
+        sums = {field: value + getattr(other, field) for field, value in self}
+        sums["models"] = tuple(dict.fromkeys(sums["models"]))
+        return Usage(**sums)
 
     @property
     def prompt_tokens(self) -> int:

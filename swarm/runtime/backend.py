@@ -7,11 +7,12 @@ from swarm.agent.compaction import MailRoom
 from swarm.agent.events import MailTaken, Remark
 from swarm.agent.markup import bounded, notice
 from swarm.agent.transcript import Input
-from swarm.providers.base import text_block
+from swarm.providers.base import ToolCall, text_block
 from swarm.runtime.context import ToolContext, Toolset
 from swarm.runtime.gate import Gate
 from swarm.runtime.prompt import envelope
 from swarm.runtime.reporter import StateReporter
+from swarm.workspace.base import Output
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, derived_id
@@ -60,6 +61,13 @@ class Backend(ABC):
     def on_mail(self, message: Message) -> None:
         """A message has arrived, perhaps in the middle of a turn."""
 
+    async def run_call(self, call: ToolCall) -> Output:
+        return Output(f"{call.name} cannot be run for this member.", is_error=True)
+
+    def text_of(self, message: Message) -> str | None:
+        """What the model is shown of a message. With None it is not ready, and waits with all that follows it."""
+        return message.text
+
     def take_mail(self, room: MailRoom | None = None, notices: dict[str, str] | None = None) -> None:
         """One transcript record holds the mail and the new offset, so each message is seen exactly once."""
         inbox, history = self.context.inbox, self.context.history
@@ -106,13 +114,14 @@ class Backend(ABC):
             message = entry.message
             if not (message and context.is_for_model(message)):
                 continue
-            is_too_long = room and used and used + len(message.text) > room.characters
+            if (text := self.text_of(message)) is None:
+                return count, shown, envelopes
+            is_too_long = room and used and used + len(text) > room.characters
             if is_too_long or (room and len(unanswered) + len(shown) >= room.most_messages):
                 return count, shown, envelopes
             shown.append(message)
             if room and room.may_cut:
-                cut = bounded(message.text, context.store.paths.outputs, room.characters)
-                message = message.model_copy(update={"text": cut})
-            envelopes.append(envelope(message))
+                text = bounded(text, context.store.paths.outputs, room.characters)
+            envelopes.append(envelope(message.model_copy(update={"text": text})))
             used += len(envelopes[-1])
         return len(context.inbox.unread), shown, envelopes

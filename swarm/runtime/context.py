@@ -7,11 +7,12 @@ from typing import Protocol
 from swarm.agent.dispatch import Tool
 from swarm.agent.events import Sink
 from swarm.agent.transcript import History
+from swarm.providers.base import ToolCall
 from swarm.runtime.inbox import InboxWatcher, ShutdownHandler, is_conversation
 from swarm.runtime.network import HostRequests
 from swarm.runtime.tasks import TaskRunner
 from swarm.state.requests import Request
-from swarm.workspace.base import Workspace
+from swarm.workspace.base import Output, Workspace
 from swarm_mailbox.message import Message
 from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.schema import AgentMember
@@ -33,6 +34,7 @@ class ToolContext:
     shutdown: ShutdownHandler
     ask: Ask
     hosts: HostRequests
+    run_call: Callable[[ToolCall], Awaitable[Output]]  # through the hooks and the gate, as if the model had made it
     unconfirmed: dict[tuple[str, str], str] = field(default_factory=dict)  # ids of sends whose outcome is not known
 
     @property

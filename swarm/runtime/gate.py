@@ -109,7 +109,7 @@ class Gate:
         """Allow or deny a tool call, asking the person if the rules do not settle it."""
         context = self.context
         policy = await self.policy()
-        verdict = await self._judge(action, policy)
+        verdict = await self.judge(action, policy)
         if verdict.outcome != "ask":
             return verdict
         needs = f"This needs approval ({verdict.reason})"
@@ -123,7 +123,7 @@ class Gate:
             nonlocal verdict, policy
             with suppress(SwarmError):  # a broken file of rules settles nothing
                 if (now := context.workspace.policy()) != policy:
-                    verdict, policy = await self._judge(action, now), now
+                    verdict, policy = await self.judge(action, now), now
             return verdict.outcome != "ask"
 
         id = context.id_for("r", call.id, call.name, call.input)
@@ -136,7 +136,7 @@ class Gate:
             return Verdict("deny", "swarm", f"{needs}, and there is no terminal to ask on.")
         if response and not response.approve:
             return Verdict("deny", USER, response.reason or "They gave no reason.")
-        if response and (verdict := await self._judge(action, await self.policy())).outcome != "deny":
+        if response and (verdict := await self.judge(action, await self.policy())).outcome != "deny":
             return replace(verdict, outcome="allow", by=USER, reason=response.reason or "")
         return verdict
 
@@ -164,7 +164,7 @@ class Gate:
             except NobodyToAsk:
                 limits.decide(store, pause.kind, go_on=False)
 
-    async def _judge(self, action: Action, policy: Policy) -> Verdict:
+    async def judge(self, action: Action, policy: Policy) -> Verdict:
         if action.judge:
             return await action.judge(policy)
         return await self.context.workspace.judge(action.access, policy)
@@ -174,7 +174,7 @@ class Gate:
         team, offers = self.context.store.read(), list[Offer]()
 
         async def would_run(wider: Policy) -> bool:
-            return (await self._judge(action, wider)).outcome == "allow"
+            return (await self.judge(action, wider)).outcome == "allow"
 
         if team.mode == policy.mode == "default" and await would_run(replace(policy, mode="acceptEdits")):
             offers.append("accept_edits")

@@ -17,11 +17,12 @@ from swarm.config.settings import last_good_config
 from swarm.launcher import client
 from swarm.launcher.client import SocketReply, SocketRequest, address
 from swarm.launcher.daemon import own_environment
-from swarm.ops import lifecycle, spawn
+from swarm.ops import lifecycle, models, spawn
 from swarm.ops.lifecycle import ExitReason
 from swarm.ops.notifications import abandon_tasks
 from swarm.ops.spawn import SpawnSpec
 from swarm.ops.status import busy_members
+from swarm.providers import load_provider
 from swarm.runtime.context import ToolContext, Toolset
 from swarm.runtime.runner import MemberRunner
 from swarm.state.mail import MailLog, post
@@ -61,7 +62,7 @@ class AgentProcess:
         watcher = asyncio.create_task(self._keep_watch())
         try:
             socket = address(self._store.paths.root, self._name)
-            async with listening(socket, self._serve) if self._takes_guests else nullcontext():
+            async with listening(socket, self._serve, 1 << 22) if self._takes_guests else nullcontext():
                 ready()
                 reason = await own.run()
                 while not await self._guests_follow(reason):
@@ -110,8 +111,18 @@ class AgentProcess:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(ValueError, TypeError, ConnectionError):
             request = SocketRequest(**json.loads(await reader.readline()))
-            writer.write(client.encode(await self._start_guest(request.name)))
+            if request.env:
+                models.adopt_credentials(self._store.read(), request.env)
+            reply = self._try_model(request.name) if request.op == "refresh" else await self._start_guest(request.name)
+            writer.write(client.encode(reply))
         writer.close()
+
+    def _try_model(self, model: str) -> SocketReply:
+        try:
+            load_provider(models.locate(self._store.read(), model)[0], self._store.paths.members)
+        except SwarmError as error:
+            return SocketReply("failed", str(error))
+        return SocketReply("ready")
 
     async def _start_guest(self, name: str) -> SocketReply:
         lease = None

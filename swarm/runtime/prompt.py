@@ -11,6 +11,7 @@ from swarm.agent.dispatch import Tool
 from swarm.agent.markup import escape, tagged
 from swarm.agent.transcript import Start
 from swarm.config.agents import definitions
+from swarm.config.skills import Skill
 from swarm.ops.board import items_of
 from swarm.ops.check import team_check
 from swarm.ops.worktrees import worktree_of
@@ -66,6 +67,7 @@ _LANDING = (
 )
 NO_ANSWER = "You stopped without an answer. If work is left, go on with it. Then give your result."
 
+_SKILL_LIST = 24_000  # characters
 _TASK_TAGS = ("task-id", "tool-use-id", "output-file", "status", "summary", "result", "usage")
 
 
@@ -79,6 +81,16 @@ def start_record(context: ToolContext, role_prompt: str, tools: list[Tool[ToolCo
         shared.append("\n".join(["# The values of subagent_type\n", *kinds]))
     cached = text_block(storable("\n\n".join(shared + extra))) | {"cache_control": {"type": "ephemeral"}}
     return Start(system=[cached, text_block(identity(context))], tools=[tool.definition for tool in tools])
+
+
+def skill_list(skills: list[Skill]) -> list[str]:
+    """Every name is there. With many skills, each description gets less room."""
+    usable = [skill for skill in skills if skill.for_model and not skill.error]
+    room = min(max(_SKILL_LIST // max(len(usable), 1), 60), 1024)
+    lines = [
+        f"- {' '.join(filter(None, [one.name, one.hint[:60]]))}: {headline(one.description, room)}" for one in usable
+    ]
+    return ["\n".join(["# Skills\n", *lines])] if lines else []
 
 
 def identity(context: ToolContext) -> str:
@@ -165,7 +177,7 @@ def current_notices(
     was_compacted = not history.notices and history.state.steps
     if was_compacted and (reminders := _open_business(context)):
         topics["requests"] = "\n\n".join(reminders)
-    return topics
+    return topics | {f"instructions {name}": text for name, text in history.state.instructions.items()}
 
 
 def _open_business(context: ToolContext) -> list[str]:

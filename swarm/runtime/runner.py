@@ -11,7 +11,7 @@ from swarm.agent.events import Remark, Said, Sink
 from swarm.agent.markup import notice
 from swarm.agent.transcript import History, Input, TurnEnd
 from swarm.backends import backend_of
-from swarm.ops import approvals, board, hooks, lifecycle, limits, sandboxes
+from swarm.ops import approvals, board, hooks, lifecycle, limits, models, sandboxes
 from swarm.ops.lifecycle import ExitReason
 from swarm.ops.mail import deliver
 from swarm.ops.notifications import abandon_tasks
@@ -62,9 +62,10 @@ def workspace_of(store: Store, name: str, run_id: str, seen: Callable[[], Mappin
     sandbox = sandboxes.sandbox_for(store, name, roots, tree)
     if member.may_ask and not team.unattended:
         sandbox.how_to_ask = "If the command needs that, run it with dangerouslyDisableSandbox, which asks the person."
+    inherited = partial(models.for_commands, store)
     make: Callable[..., LocalWorkspace] = LocalWorkspace
     if member.remote:
-        make = partial(SshWorkspace, connection=SshConnection(paths.home, member.remote))
+        make = partial(SshWorkspace, connection=SshConnection(paths.home, member.remote, inherited))
     return make(
         agent=name,
         roots=roots,
@@ -76,6 +77,8 @@ def workspace_of(store: Store, name: str, run_id: str, seen: Callable[[], Mappin
         checkpoints=None if tree or member.remote else Checkpoints(log, roots.cwd),
         on_behalf_of=None if principal is member else principal.name,
         on_change=partial(limits.note_progress, store),
+        inherited=inherited,
+        has_persons_setup=team.kind != "demo",
     )
 
 
@@ -91,7 +94,19 @@ class MemberRunner:
         ask = Approvals(store, inbox, shutdown, reporter).ask
         hosts, self._sandbox = HostRequests(store, name, workspace, inbox, reporter), workspace.sandbox
         self._sandbox.decide = hosts.decide
-        self.context = ToolContext(store, name, run_id, workspace, history, tasks, inbox, shutdown, ask, hosts)
+        self.context = ToolContext(
+            store,
+            name,
+            run_id,
+            workspace,
+            history,
+            tasks,
+            inbox,
+            shutdown,
+            ask,
+            hosts,
+            lambda call: self._backend.run_call(call),
+        )
         self._gate = Gate(self.context, reporter)
         self._spec = backend_of(self.context.member)
         self._backend: Backend = self._spec.load()(self.context, reporter, self._gate, toolset)

@@ -26,9 +26,11 @@ def _texts(blocks: list[Block]) -> list[str]:
 
 @dataclass(frozen=True)
 class Request:
-    body: Block
+    body: Block  # in the Messages API's terms, whichever API it came by
     at: float  # time.monotonic() on arrival
     headers: dict[str, str] = field(default_factory=dict)
+    api: str = "anthropic"
+    raw: Block = field(default_factory=dict)  # as it was sent
 
     @property
     def system(self) -> str:

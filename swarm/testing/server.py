@@ -9,13 +9,16 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
-from swarm.providers.anthropic_wire import event, stream_events
 from swarm.providers.base import Block
+from swarm.testing.messages_apis import BedrockApi, FoundryApi, MantleApi, MessagesApi, VertexApi
+from swarm.testing.openai_apis import ChatApi, ResponsesApi
 from swarm.testing.script import Reply, Request, Step, fail, say
-from swarm.testing.strictness import image_error, is_model, model_info, objections, prefixes, setting_objections
+from swarm.testing.strictness import model_info, prefixes
 from swarm_teamfiles.names import new_id
 
 MAX_BODY = 32_000_000
+APIS = {api.name: api() for api in (MessagesApi, BedrockApi, MantleApi, VertexApi, FoundryApi, ResponsesApi, ChatApi)}
+_KEY = "scripted-dummy-key"
 
 
 class ScriptedServer:
@@ -37,9 +40,10 @@ class ScriptedServer:
         self._paused: set[str] = set()
         self._refused: set[str] = set()
         self.models: dict[str, Block] = {}  # in place of what the Models API would say
+        self.listed: list[Block] = []  # its list of models
         self._http = _Listener(self)
         self.url = f"http://127.0.0.1:{self._http.server_port}"
-        self.env = {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": "scripted-dummy-key", "no_proxy": "127.0.0.1"}
+        self.env = self.env_for("anthropic")
 
     def __enter__(self) -> "ScriptedServer":
         threading.Thread(target=self._http.serve_forever, args=(0.05,), daemon=True).start()
@@ -60,15 +64,31 @@ class ScriptedServer:
     def describe(self, model: str) -> Block:
         return model_info(model, self.window) | self.models.get(model, {})
 
+    def env_for(self, provider: str) -> dict[str, str]:
+        """The variables that send one provider's calls here, with a dummy key."""
+        aws = {"AWS_REGION": "us-east-1", "AWS_ACCESS_KEY_ID": "scripted-id", "AWS_SECRET_ACCESS_KEY": _KEY}
+        google = {
+            "CLOUD_ML_REGION": "global",
+            "ANTHROPIC_VERTEX_PROJECT_ID": "scripted",
+            "CLOUDSDK_AUTH_ACCESS_TOKEN": _KEY,
+        }
+        openai = {"OPENAI_BASE_URL": f"{self.url}/openai/v1", "OPENAI_API_KEY": _KEY}
+        return {"no_proxy": "127.0.0.1"} | {
+            "anthropic": {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": _KEY},
+            "bedrock": {"ANTHROPIC_BEDROCK_BASE_URL": f"{self.url}/bedrock", **aws},
+            "mantle": {"ANTHROPIC_BEDROCK_MANTLE_BASE_URL": f"{self.url}/mantle/anthropic", **aws},
+            "vertex": {"ANTHROPIC_VERTEX_BASE_URL": f"{self.url}/vertex/v1", **google},
+            "foundry": {
+                "ANTHROPIC_FOUNDRY_BASE_URL": f"{self.url}/foundry/anthropic",
+                "ANTHROPIC_FOUNDRY_API_KEY": _KEY,
+            },
+            "openai": openai,
+            "openai-chat": openai,
+        }[provider]
+
     def _rejection(self, request: Request) -> Reply | None:
-        body = request.body
-        if objection := next(objections(body, paused=request.agent in self._paused), None):
-            return fail(400, "invalid_request_error", objection)
-        if not is_model(body["model"]):
-            return fail(404, "not_found_error", f"model: {body['model']}")
-        if objection := next(setting_objections(body, self.describe(body["model"])), None):
-            return fail(400, "invalid_request_error", objection)
-        return Reply(status=400, error=error) if (error := image_error(body)) else None
+        model_info = self.describe(request.body.get("model", ""))
+        return APIS[request.api].rejection(request, model_info, paused=request.agent in self._paused)
 
     def respond(self, request: Request) -> Reply:
         if self.strict and (rejection := self._rejection(request)) and rejection.error:
@@ -77,7 +97,7 @@ class ScriptedServer:
         chain = list(prefixes(request.body))
         _, digest, tokens = chain[-1]
         if tokens > self.window:
-            return fail(400, "invalid_request_error", f"prompt is too long: {tokens} tokens > {self.window} maximum")
+            return APIS[request.api].too_long(tokens, self.window)
         self.requests.append(request)
         steps = self._steps[request.agent]
         if self.strict and any(prefix in self._refused for _, prefix, _ in chain):
@@ -116,6 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: _Listener
+    _api: MessagesApi = APIS["anthropic"]
 
     def log_message(self, format: str, *args: object) -> None:
         """Requests are kept in a list instead."""
@@ -125,6 +146,8 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
+        if self.path.endswith("/v1/models"):
+            return self._send_json(200, {"object": "list", "data": self.server.owner.listed}, {})
         if not self.path.startswith("/v1/models/"):
             return self._refuse(fail(404, "not_found_error", "Not found"))
         return self._send_json(200, self.server.owner.describe(unquote(self.path.removeprefix("/v1/models/"))), {})
@@ -134,13 +157,17 @@ class _Handler(BaseHTTPRequestHandler):
         data, arrived = self.rfile.read(length), time.monotonic()
         if len(data) < length:
             raise ConnectionError
-        if self.path.partition("?")[0] != "/v1/messages":
+        matches = ((api, api.path.fullmatch(self.path.partition("?")[0])) for api in APIS.values())
+        self._api, path = next(((api, path) for api, path in matches if path), (self._api, None))
+        if path is None:
             return self._refuse(fail(404, "not_found_error", "Not found"))
-        if not (self.headers["authorization"] or self.headers["x-api-key"]):
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        if not self._api.is_authorised(headers):
             return self._refuse(fail(401, "authentication_error", "No key"))
         if len(data) > MAX_BODY:
             return self._refuse(fail(413, "request_too_large", "Request exceeds the maximum size"))
-        request = Request(json.loads(data), arrived, {name.lower(): value for name, value in self.headers.items()})
+        raw = json.loads(data)
+        request = Request(self._api.to_messages(raw, path), arrived, headers, self._api.name, raw)
         reply = self.server.owner.respond(request)
         while reply.after and not reply.after.wait(0.05):
             if self.server.owner.closing.is_set():
@@ -155,7 +182,7 @@ class _Handler(BaseHTTPRequestHandler):
         return self._stream(request, reply)
 
     def _refuse(self, reply: Reply) -> None:
-        self._send_json(reply.status, {"type": "error", "error": reply.error}, reply.headers)
+        self._send_json(reply.status, self._api.error_body(reply.error or {}), reply.headers)
 
     def _begin(self, status: int, headers: dict[str, str]) -> None:
         self.send_response(status)
@@ -163,22 +190,20 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
 
-    def _send_json(self, status: int, body: Block, headers: dict[str, str]) -> None:
+    def _send_json(self, status: int, body: object, headers: dict[str, str]) -> None:
         data = json.dumps(body).encode()
         self._begin(status, {"content-type": "application/json", "content-length": str(len(data)), **headers})
         self.wfile.write(data)
 
     def _stream(self, request: Request, reply: Reply) -> None:
-        piece = 4 if reply.pause else 2000
-        events = list(
-            stream_events(request.body["model"], [*reply.content], str(reply.stop_reason), reply.usage or {}, piece)
-        )
+        api = self._api
+        events = api.events(request, reply, 4 if reply.pause else 2000)
         if reply.fault == "garbled":
-            events.reverse()
+            events = api.garbled(events)
         elif reply.fault:
-            overload = event("error", error={"type": "overloaded_error", "message": "Overloaded"})
-            events = [] if reply.fault == "empty" else events[:-3] + [overload] * (reply.fault == "overloaded")
-        self._begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+            events = [] if reply.fault == "empty" else events[: -api.closing_events]
+            events += [api.overload()] if reply.fault == "overloaded" else []
+        self._begin(200, {"content-type": api.content_type, "transfer-encoding": "chunked"})
         for chunk in events if reply.pause else filter(None, [b"".join(events)]):
             self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
             time.sleep(reply.pause)

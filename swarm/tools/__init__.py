@@ -25,6 +25,7 @@ TOOLS = [
     ("Glob", "swarm.tools.search:GLOB", (*WORKING, "dream")),
     ("Grep", "swarm.tools.search:GREP", (*WORKING, "dream")),
     ("Bash", "swarm.tools.shell:BASH", WORKING),
+    ("Skill", "swarm.tools.skills:SKILL", WORKING),
     ("Agent", "swarm.tools.agents:AGENT", ("lead",)),
     ("Agent", "swarm.tools.agents:SUBAGENT", ("teammate", "subagent")),
     ("Agent", "swarm.tools.agents:WORKER", ("coordinator",)),
@@ -65,4 +66,6 @@ def tools_of(role: str) -> "tuple[Tool[ToolContext], ...]":
 @cache
 def read_prompt(*parts: str) -> str:
     text = "\n".join((Path(__file__).parent / "prompts" / f"{part}.md").read_text(encoding="utf-8") for part in parts)
-    return text.replace("{worker_tools}", ", ".join(name for name, _, roles in TOOLS if "worker" in roles))
+    return text.replace(
+        "{worker_tools}", ", ".join(name for name, _, roles in TOOLS if "worker" in roles and name != "Skill")
+    )

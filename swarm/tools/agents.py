@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -13,7 +14,7 @@ from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.transcript import Start
 from swarm.config.agents import GENERAL_PURPOSE, find_definition
 from swarm.config.templates import load_workflow
-from swarm.ops import shutdown, spawn, worktrees
+from swarm.ops import models, shutdown, spawn, worktrees
 from swarm.ops.notifications import usage_of
 from swarm.ops.spawn import SpawnSpec
 from swarm.permissions.access import Uses, Verdict
@@ -35,7 +36,9 @@ class Delegation(Arguments):
     description: str = Field("", description="The job in a few words.")
     name: str | None = Field(None, description="Letters, digits, `-` and `_`.")
     subagent_type: str | None = Field(None, description="One of those in your instructions.")
-    model: str | None = Field(None, description="`sonnet`, `opus`, `haiku` or a full name. Yours if not given.")
+    model: str | None = Field(
+        None, description="`sonnet`, `opus`, `haiku` or a full name or PROVIDER:ID. Yours if not given."
+    )
     mode: Mode | None = Field(None, description="Yours if not given, and never wider.")
     run_in_background: bool = False
     isolation: Literal["worktree"] | None = Field(
@@ -103,12 +106,18 @@ def spec_from(arguments: Delegation, store: Store, call_id: str | None) -> Spawn
     )
 
 
-def _access(spec: SpawnSpec) -> Uses:
-    return Uses("Agent", subject=spec.definition.name if spec.definition else GENERAL_PURPOSE)
-
-
-def _title(arguments: Delegation) -> str:
-    return f"Agent({': '.join(filter(None, [arguments.name, arguments.description or arguments.prompt]))})"
+def _action(
+    arguments: Delegation, spec: SpawnSpec, context: ToolContext, perform: Callable[[Verdict], Awaitable[Output]]
+) -> Action:
+    """Sending the work to a provider that the person has not chosen needs their leave."""
+    team = context.store.read()
+    model = models.for_child(team, spec.model, context.member.model, is_chosen=False) or team.model
+    provider, kind = models.provider_name(model), spec.definition.name if spec.definition else GENERAL_PURPOSE
+    access = Uses("Agent", harmless=provider in models.names_in_use(team), subject=kind)
+    title = f"Agent({': '.join(filter(None, [arguments.name, arguments.description or arguments.prompt]))})"
+    return Action(
+        title, access, perform, lambda: f"Its model would be {model}. The team has not used {provider} so far."
+    )
 
 
 def hired(member: AgentMember) -> str:
@@ -129,12 +138,12 @@ async def _agent(arguments: Agent, context: ToolContext, call_id: str) -> Action
         subagent = replace(spec, role="subagent", background=background, may_ask=not background, inherits=inherits)
         return await delegate(context, subagent)
 
-    return Action(_title(arguments), _access(spec), perform)
+    return _action(arguments, spec, context, perform)
 
 
 async def _worker(arguments: Worker, context: ToolContext, call_id: str) -> Action:
     spec = replace(spec_from(arguments, context.store, call_id), role="worker")
-    return Action(_title(arguments), _access(spec), lambda _: delegate(context, spec))
+    return _action(arguments, spec, context, lambda _: delegate(context, spec))
 
 
 async def _workflow(arguments: Workflow, context: ToolContext, call_id: str) -> Action:

@@ -1,9 +1,12 @@
 """Read, Write and Edit."""
 
 import asyncio
+import io
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 
 from pydantic import Field
 
@@ -11,10 +14,11 @@ from swarm.agent.dispatch import Arguments, Tool
 from swarm.agent.markup import MAX_RESULT
 from swarm.permissions.access import Reads, Target, Verdict, Writes
 from swarm.runtime.context import ToolContext
-from swarm.workspace import diffs, files
+from swarm.workspace import diffs, documents, files
 from swarm.workspace.base import Action, FileOperation, LocalWorkspace, Output, Workspace
 from swarm.workspace.edits import digest, digest_of_file
 from swarm.workspace.holding import held_file
+from swarm.workspace.nearest import nearest_path
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.files import with_room
 
@@ -22,7 +26,7 @@ MAX_WHOLE_FILE = 2 * MAX_RESULT  # characters. A second part would cost a model 
 
 
 class Read(Arguments):
-    """Read a text file, with line numbers, or look at an image (PNG, JPEG, GIF, WebP).
+    """Read a text file, with line numbers, a PDF, a notebook or an image (PNG, JPEG, GIF, WebP).
 
     A long file comes in parts, and the result gives its length and where to go on. Ask for several files in one
     reply: they are read side by side.
@@ -31,6 +35,8 @@ class Read(Arguments):
     file_path: str = Field(min_length=1, description="Absolute, or relative to the working folder.")
     offset: int = Field(1, ge=0, description="The first line to show, counted from 1.")
     limit: int = Field(2000, ge=1, description="How many lines to show at most.")
+    column: int | None = Field(None, ge=1, description="Show only the first line, from this character on.")
+    pages: str | None = Field(None, description="Of a PDF, such as `3-7`.")
 
 
 class Write(Arguments):
@@ -41,7 +47,7 @@ class Write(Arguments):
 
 
 class Edit(Arguments):
-    """Replace exact text in a file. Read it first, and copy old_string without the line numbers.
+    """Replace exact text in a file. Copy old_string from what Read shows, without the line numbers.
 
     old_string must occur once, unless replace_all is set. The file keeps its own line ends.
     """
@@ -74,20 +80,45 @@ def check_unmoved(target: Target) -> None:
         raise SwarmError(f"{target.given} has become a link to somewhere else since it was allowed. Try again.")
 
 
+def not_found(target: Target, workspace: Workspace, advice: str = "") -> SwarmError:
+    nearest = nearest_path(target.given, workspace.roots.cwd, workspace.paths().may_read)
+    return SwarmError(f"No such file: {target.given}\n{nearest or advice}".strip())
+
+
+def _content_of(file: Path, shown: str, arguments: Read) -> Output:
+    head = files.head_of(file)
+    if files.is_image(head):
+        image, note = files.read_image(file)
+        return Output(f"The image {shown}. {note}".strip(), images=[image])
+    if head.startswith(b"%PDF-"):
+        text, pictures = documents.read_pdf(file, arguments.pages, MAX_RESULT - 200)
+        return Output(text, images=pictures)
+    limit = MAX_WHOLE_FILE if files.fits(file, MAX_WHOLE_FILE - 400) else MAX_RESULT
+    span = files.Span(max(arguments.offset, 1), arguments.limit, arguments.column, limit - 400)
+    if (
+        file.suffix == ".ipynb"
+        and files.is_editable(file)
+        and (notebook := documents.parse_notebook(files.load(file) or ""))
+    ):
+        view = documents.NotebookView(notebook)
+        text = files.numbered_lines(io.StringIO(view.text), span, lambda: f"{view.text.count(chr(10)) + 1} lines")
+        pictures, note = view.pictures_in(text)
+        return Output(text, images=pictures, note=note, limit=limit)
+    return Output(files.read_text(file, head, span), limit=limit)
+
+
 def _read(arguments: Read, workspace: LocalWorkspace) -> Action:
     target, shown = target_of(arguments.file_path, workspace)
 
     def read() -> Output:
         check_unmoved(target)
-        with held_file(target.real) as file:
-            image = files.read_image(file)
-            # Taken first, so that a change during the read counts as one since it.
-            saw = {str(target.real): digest_of_file(file)} if files.is_editable(file) else {}
-            if image:
-                return Output(f"The image {shown}. {image[1]}".strip(), images=[image[0]], saw=saw)
-            limit = MAX_WHOLE_FILE if files.fits(file, MAX_WHOLE_FILE - 200) else MAX_RESULT
-            text = files.numbered_lines(file, max(arguments.offset, 1), arguments.limit, limit - 200)
-        return Output(text, saw=saw, limit=limit)
+        try:
+            with held_file(target.real) as file:
+                # Taken first, so that a change during the read counts as one since it.
+                saw = {str(target.real): digest_of_file(file)} if files.is_editable(file) else {}
+                return replace(_content_of(file, shown, arguments), saw=saw)
+        except FileNotFoundError:
+            raise not_found(target, workspace) from None
 
     return Action(f"Read({shown})", Reads("Read", target), lambda _: asyncio.to_thread(read))
 
@@ -151,7 +182,10 @@ def _edit(arguments: Edit, workspace: LocalWorkspace) -> Action:
     old, new = arguments.old_string, arguments.new_string
 
     def make(before: str | None) -> str:
-        return files.edited(before, old, new, everywhere=arguments.replace_all)
+        if before is None and old:
+            raise not_found(target_of(arguments.file_path, workspace)[0], workspace, "Use Write to make it.")
+        edited = files.edited_notebook if arguments.file_path.endswith(".ipynb") else files.edited
+        return edited(before, old, new, everywhere=arguments.replace_all)
 
     return _change("Edit", arguments.file_path, workspace, make, diffs.diff(old, new, arguments.file_path))
 

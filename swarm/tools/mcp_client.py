@@ -1,4 +1,4 @@
-"""The tools of MCP servers, and a connection to each that is checked and restarted. Loaded only with --mcp-config."""
+"""The tools of MCP servers, and a connection to each that is checked and restarted. Loaded only if there is one."""
 
 import asyncio
 import base64
@@ -6,8 +6,9 @@ import json
 import os
 import re
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,10 @@ from swarm.agent.dispatch import Tool
 from swarm.agent.events import Remark, Sink
 from swarm.agent.markup import tagged
 from swarm.agent.retry import pause_before
-from swarm.config.settings import McpServer, expand_variables, load_mcp_servers
+from swarm.config.mcp_servers import McpServer, expand_variables
 from swarm.ops.mail import deliver
+from swarm.ops.models import for_commands
+from swarm.ops.trust import Grants
 from swarm.permissions.access import Uses, Verdict
 from swarm.providers.base import Block
 from swarm.providers.images import fit_image
@@ -71,16 +74,25 @@ async def _repair_listing(message: Any, call_next: Any) -> Any:
     return result
 
 
+@dataclass(frozen=True)
+class ServerSetting:
+    """How one server is started."""
+
+    folder: Callable[[], Path]
+    variables: Mapping[str, str]  # what `${NAME}` may stand for
+    owner: dict[str, str]
+    is_required: bool  # the person named its file. A project's own may need what this machine lacks
+
+
 class McpConnection:
-    def __init__(
-        self, name: str, server: McpServer, cwd: Path, env: dict[str, str], report: Callable[[str], None]
-    ) -> None:
+    def __init__(self, name: str, server: McpServer, setting: ServerSetting, report: Callable[[str], None]) -> None:
         self.name = name
         self.tools: list[types.Tool] = []
         self.instructions = ""
         self.trouble = "it has not started"  # empty while the server is up
         self.tried = asyncio.Event()
-        self._server, self._cwd, self._env, self._report = server, cwd, env, report
+        self._server, self.setting, self._report = server, setting, report
+        self._has_been_up = False
         self._client: mcp.Client | None = None
         self._check_now = asyncio.Event()
         self._calls = 0  # in flight
@@ -99,10 +111,13 @@ class McpConnection:
                         self._report(f"The MCP server {self.name} is lost ({_cause(error)}). It is being restarted.")
                     self._client, self.trouble = None, _cause(error)
                     self.tried.set()
+                    if not (self._has_been_up or self.setting.is_required):
+                        self._report(f"The MCP server {self.name} did not start, and is left out: {self.trouble}.")
+                        return "failed", self.trouble, ""
                 await asyncio.sleep(pause_before(attempt, 0))
                 attempt += 1
         finally:
-            self._client, self.trouble = None, "its monitor was stopped"
+            self._client, self.trouble = None, self.trouble or "its monitor was stopped"
 
     async def call(self, tool: str, arguments: dict[str, object]) -> types.CallToolResult:
         if self._client is None:
@@ -119,7 +134,7 @@ class McpConnection:
     async def _watch(self, client: mcp.Client) -> None:
         if self.tried.is_set():
             self._report(f"The MCP server {self.name} is back.")
-        self._client, self.trouble = client, ""
+        self._client, self.trouble, self._has_been_up = client, "", True
         self.tried.set()
         while True:
             with suppress(TimeoutError):
@@ -146,7 +161,7 @@ class McpConnection:
                     if error.code == types.CONNECTION_CLOSED or not has_no_tools:
                         raise
                     break
-                tools += page.tools
+                tools += [tool for tool in page.tools if self._server.offers(tool.name)]
                 if not (cursor := page.next_cursor):
                     break
         if tools != self.tools:
@@ -154,21 +169,24 @@ class McpConnection:
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[mcp.Client]:
-        server = self._server
-        headers = {name: expand_variables(value) for name, value in server.headers.items()}
+        server, folder = self._server, self.setting.folder()
+        expanded = partial(expand_variables, env=self.setting.variables, folder=folder)
+        headers = {name: expanded(value) for name, value in server.headers.items()}
         async with httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(SERVER_TIMEOUT, read=3600)) as http:
             if server.command:
-                argv = [expand_variables(word) for word in (server.command, *server.args)]
-                env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)} | self._env
-                env |= {name: expand_variables(value) for name, value in server.env.items()}
-                processes.require_program(argv[0], self._cwd, env)
+                argv = [expanded(word) for word in (server.command, *server.args)]
+                env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+                env |= self.setting.owner
+                cwd = folder / os.path.expanduser(expanded(server.cwd or "."))
+                env |= {name: expanded(value) for name, value in server.env.items()}
+                processes.require_program(argv[0], cwd, env)
                 command, *arguments = processes.tagged(argv, env[processes.MARKER])
-                parameters = mcp.StdioServerParameters(command=command, args=arguments, env=env, cwd=self._cwd)
+                parameters = mcp.StdioServerParameters(command=command, args=arguments, env=env, cwd=cwd)
                 transport = stdio_client(parameters, sys.stderr)
             elif server.type == "sse":
-                transport = sse_client(expand_variables(str(server.url)), headers)
+                transport = sse_client(expanded(str(server.url)), headers)
             else:
-                transport = streamable_http_client(expand_variables(str(server.url)), http_client=http)
+                transport = streamable_http_client(expanded(str(server.url)), http_client=http)
             async with mcp.Client(
                 transport, read_timeout_seconds=SERVER_TIMEOUT, middleware=[_repair_listing]
             ) as client:
@@ -186,15 +204,15 @@ def tool_name(server: str, tool: str) -> str:
 
 
 class McpToolset:
-    def __init__(self, config: Path) -> None:
-        self._servers = load_mcp_servers(config)
+    def __init__(self, named: dict[str, McpServer], of_project: dict[str, Grants]) -> None:
+        self._of_project = {name: grants for name, grants in of_project.items() if name not in named}
+        self._servers = named | {name: grants.servers[name] for name, grants in self._of_project.items()}
         self._connections: list[McpConnection] = []
         self._listings: list[list[types.Tool]] = []
         self._tools: list[Tool[ToolContext]] = []  # what those became
 
     async def start(self, context: ToolContext, emit: Sink) -> None:
         """A tool list is fixed at an agent's first start, which so needs every server. A restart can wait for one."""
-        workspace = context.workspace
         for name, config in self._servers.items():
             task = Task(id=new_id("m"), type="monitor_mcp", description=f"MCP server {name}", owner=context.name)
             task.run_id = context.run_id
@@ -202,15 +220,28 @@ class McpToolset:
             def report(text: str, id: str = task.id) -> None:
                 context.tasks.files.append_output(id, f"{text}\n")
                 emit(Remark(text))
-                deliver(context.store, Message(sender=context.name, to=USER, type="notice", text=text))
+                once = derived_id("m", text) if "is left out" in text else ""  # each agent would say the same
+                deliver(context.store, Message(id=once, sender=context.name, to=USER, type="notice", text=text))
 
-            server = McpConnection(name, config, workspace.roots.cwd, workspace.owner_variables(), report)
+            server = McpConnection(name, config, self._setting(name, context), report)
             self._connections.append(server)
             context.tasks.start(task, server.run())
         for server in self._connections:
             await server.tried.wait()
-            if server.trouble and not context.history.has_system_prompt:
+            if server.trouble and server.setting.is_required and not context.history.has_system_prompt:
                 raise SwarmError(f"The MCP server {server.name} did not start: {server.trouble}.")
+
+    def _setting(self, name: str, context: ToolContext) -> ServerSetting:
+        workspace, grants = context.workspace, self._of_project.get(name)
+        if grants is None:
+            return ServerSetting(lambda: workspace.roots.cwd, os.environ, workspace.owner_variables(), is_required=True)
+
+        def folder() -> Path:
+            if found := grants.folder_to_run_in(workspace.roots.cwd):
+                return found
+            raise SwarmError("its script has changed since `swarm trust`")
+
+        return ServerSetting(folder, for_commands(context.store), workspace.owner_variables(), is_required=False)
 
     def news(self) -> str:
         lost = [f"{server.name} is lost ({server.trouble})" for server in self._connections if server.trouble]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swarm.agent.dispatch import Arguments, define
 from swarm.agent.markup import bounded
-from swarm.ops import spawn, status
+from swarm.ops import setup, spawn, status
 from swarm.providers.base import Block
 from swarm.runtime.inbox import is_conversation
 from swarm.runtime.prompt import envelope
@@ -17,6 +17,7 @@ from swarm.state.mail import inbox_of, post
 from swarm.tools.agents import Delegation, hired, spec_from
 from swarm.tools.board import BOARD_CALLS, BoardCall
 from swarm.tools.messages import ProtocolMessage, SendMessage
+from swarm.tools.skills import for_outside_member, may_invoke
 from swarm_mailbox.inbox import take_unread
 from swarm_mailbox.message import Message
 from swarm_mailbox.watch import SLOW_RESCAN, wakeups
@@ -108,6 +109,8 @@ class OutsideMemberTools:
         room = _ONE_READING - len(_MORE)
         for message in take_unread(inbox_of(self._store, self._member.name)):
             if is_conversation(message):
+                if may_invoke(message) and self._member.is_agent:
+                    message = for_outside_member(message, setup.project_of_team(self._store, self._member.project))
                 if parts and len(envelope(message)) >= room:
                     return "\n".join([*parts, _MORE])
                 parts.append(self._fitted(message, room - 1))

@@ -17,6 +17,7 @@ from swarm.permissions.access import Reads, Target, Verdict
 from swarm.permissions.rules import compile_glob
 from swarm.tools.files import FileTool, check_unmoved, target_of
 from swarm.workspace.base import Action, LocalWorkspace, Output
+from swarm.workspace.nearest import nearest_path
 from swarm.workspace.processes import Launch, in_folder
 from swarm.workspace.sandbox.layout import Needs
 from swarm_teamfiles.errors import SwarmError
@@ -108,7 +109,8 @@ async def _ripgrep(arguments: list[str], target: Path, workspace: LocalWorkspace
     if program is None:
         raise SwarmError("ripgrep is not installed (`apt install ripgrep`, `brew install ripgrep`).")
     if not (target.is_dir() or target.is_file()):
-        raise SwarmError(f"There is no file or folder {target}.")
+        nearest = await asyncio.to_thread(nearest_path, target, workspace.roots.cwd, workspace.paths().may_read)
+        raise SwarmError(f"There is no file or folder {target}. {nearest}".strip())
     folder, argv = target if target.is_dir() else workspace.roots.cwd, [program, *_ALWAYS, "--no-messages", *arguments]
     argv += ["--glob=!.git", "--", str(target)]
     if not (workspace.sandbox.is_contested(target) and not workspace.paths().is_guarded(target)):

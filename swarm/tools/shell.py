@@ -77,9 +77,9 @@ async def prepare_command(
         if arguments.run_in_background:
             return in_background(context, task)
         result = await _attend(context, task.id, arguments.timeout / 1000, output, span)
-        return replace(
-            result, is_wait=bool(re.search(r"\bsleep [\d.]", arguments.command)) and _has_running_task(context)
-        )
+        is_wait = bool(re.search(r"\bsleep [\d.]", arguments.command)) and _has_running_task(context)
+        places = _paths_in(arguments.command, context.workspace.roots.cwd)
+        return replace(result, is_wait=is_wait, instructions=context.workspace.instructions_near(places))
 
     return Action(
         f"Bash({arguments.command})",
@@ -87,6 +87,13 @@ async def prepare_command(
         perform,
         lambda: arguments.command,
     )
+
+
+def _paths_in(command: str, cwd: Path) -> list[Path]:
+    """Where a command seems to work, as far as its words name what is there."""
+    words = dict.fromkeys(re.findall(r"[\w./@+-]+", command[:2000]))
+    paths = (os.path.normpath(os.path.join(cwd, word)) for word in words)
+    return [Path(path) for path in paths if os.path.exists(path)]
 
 
 def _has_running_task(context: ToolContext) -> bool:

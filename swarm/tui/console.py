@@ -11,7 +11,7 @@ from rich.text import Text
 from swarm import Request, Team
 from swarm.tui import render
 from swarm.tui.labels import STATE_COLORS, known_color
-from swarm.tui.pane import FRAME, HISTORY, Pane
+from swarm.tui.pane import FIRST_FRAME, FRAME, HISTORY, Pane
 from swarm.tui.screen import TerminalOutput
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
@@ -51,7 +51,15 @@ class Console(Pane):
         finally:
             following.cancel()
 
+    def _mention_setup(self) -> None:
+        """`swarm start` prints this too, but tmux covers that at once."""
+        with suppress(SwarmError, OSError):
+            if found := self.team.setup_summary():
+                self._loop.call_soon_threadsafe(self.tell, found)
+
     async def _follow(self) -> None:
+        if self._titled:
+            self._loop.call_later(FIRST_FRAME, self._typing.submit, self._mention_setup)
         with self.team.wakeups("own_mail", "requests", "members", "disk") as changed:
             while True:
                 with suppress(SwarmError):  # the team is being deleted

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from difflib import get_close_matches
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Literal
@@ -18,12 +19,15 @@ from rich.text import Text
 
 from swarm import Team
 from swarm.agent.events import CallEnded, Event, Remark, Sink, StateChanged
+from swarm.config.skills import invocation_in, match_skill
 from swarm.permissions.access import MODES
+from swarm.providers.base import EFFORTS
 from swarm.tui import render
 from swarm.tui.labels import count, known_color
 from swarm.tui.screen import Screen, ScreenContent, TerminalOutput, the_screen
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.names import USER
+from swarm_teamfiles.text import some_of
 
 HISTORY = 50  # earlier events that a pane shows when it opens
 FRAME = 0.25  # events are drawn in batches, off the path from mail to model
@@ -183,6 +187,18 @@ def _mode(team: Team, rest: str) -> str:
     return f"{name or 'The team'} is now in mode {mode}."
 
 
+def _model(team: Team, rest: str) -> str:
+    words = rest.split()
+    if not words:
+        own = [f"{agent.name} uses {agent.model}." for agent in team.info.agents if agent.model]
+        return " ".join([f"The team uses {team.info.model}.", *own])
+    effort = next((level for level in EFFORTS if len(words) > 1 and words[-1] == level), None)
+    model, *names = [word for word in words[: -1 if effort else None] if word != "--effort"]
+    if len(names) > 1:
+        raise SwarmError("Write /model MODEL [NAME] [EFFORT]")
+    return str(team.set_model(model, *names, effort=effort))
+
+
 def _sandbox(team: Team, state: str) -> str:
     if state not in ("on", "off"):
         raise SwarmError("Write /sandbox on or /sandbox off.")
@@ -203,8 +219,10 @@ def _background(team: Team, name: str) -> str:
     return f"Now in the background: {', '.join(team.move_to_background(name))}."
 
 
-def _help(_team: Team, _rest: str) -> str:
-    return "\n".join([*(f"/{name} {usage}" for name, (usage, _) in COMMANDS.items()), KEYS])
+def _help(team: Team, _rest: str) -> str:
+    names = [f"/{skill.name}" for skill in team.skills() if skill.for_person and not skill.error]
+    skills = [f"Skills and commands: {some_of(names, 40)}"] if names else []
+    return "\n".join([*(f"/{name} {usage}" for name, (usage, _) in COMMANDS.items()), *skills, KEYS])
 
 
 COMMANDS: dict[str, tuple[str, Callable[[Team, str], str]]] = {
@@ -215,6 +233,7 @@ COMMANDS: dict[str, tuple[str, Callable[[Team, str], str]]] = {
     "deny": ("ID [REASON]", partial(_answer, approve=False)),
     "spawn": ("NAME [PROMPT]", _spawn),
     "mode": ("MODE [NAME]", _mode),
+    "model": ("[MODEL [NAME] [EFFORT]]", _model),
     "sandbox": ("on|off", _sandbox),
     "shutdown": ("[NAME...]", _shutdown),
     "background": ("NAME", _background),
@@ -222,14 +241,26 @@ COMMANDS: dict[str, tuple[str, Callable[[Team, str], str]]] = {
 }
 
 
+def _check_invocation(team: Team, owner: str, word: str) -> None:
+    skills = team.skills(owner)
+    skill = match_skill(skills, word)
+    if skill is None and word[1:].isalpha():
+        near = get_close_matches(word[1:], [*COMMANDS, *(one.name for one in skills if not one.error)], 1)
+        raise SwarmError(f"There is no command {word}. {f'Is /{near[0]} meant?' if near else 'See /help.'}")
+    if skill and not skill.for_person:
+        raise SwarmError(f"{word} is a skill that only agents load.")
+    if skill and owner == USER:
+        raise SwarmError(f"Say who it is for: @NAME {word} ...")
+
+
 def run_line(team: Team, owner: str, line: str) -> str:
     """Plain text goes to the pane's owner. Gives what to tell the person."""
     word, rest = _first_word(line)
     if word.startswith("@"):
         return _send(team, word[1:].rstrip(":,"), rest)
-    if word.startswith("/") and word[1:].isalpha():
-        if word[1:] not in COMMANDS:
-            raise SwarmError(f"There is no command {word}. See /help.")
+    if word.startswith("/") and word[1:] not in COMMANDS and invocation_in(line):
+        _check_invocation(team, owner, word)
+    elif word.startswith("/") and word[1:] in COMMANDS:
         usage, command = COMMANDS[word[1:]]
         if usage[:1].isalpha() and not rest:
             raise SwarmError(f"Write {word} {usage}")

@@ -3,8 +3,9 @@
 import asyncio
 import os
 import re
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -20,7 +21,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from swarm.permissions.access import Access, Policy, Roots, Runs, Verdict
+from swarm.config.instructions import Instructions
+from swarm.config.projects import Project
+from swarm.permissions.access import Access, Policy, Reads, Roots, Runs, Verdict, Writes
 from swarm.permissions.judge import judge
 from swarm.permissions.paths import PathJudge
 from swarm.providers.base import Block
@@ -31,11 +34,9 @@ from swarm.workspace.edits import Edit, EditLog, digest
 from swarm.workspace.processes import Launch, bash, command_environment
 from swarm.workspace.sandbox.guard import admitting_all
 from swarm.workspace.sandbox.layout import Needs
-from swarm.workspace.sandbox.session import Confined, Sandbox
+from swarm.workspace.sandbox.session import Confined, Sandbox, named_files
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.paths import folders_up_to_git_root
 
-MAX_INSTRUCTIONS = 100_000  # characters of each file
 _KEPT_OUTPUT = 8000  # bytes, in which the causes of a failure are looked for
 _SOUNDS_LIKE_FAILURE = re.compile(
     r"Permission denied|Read-only file system|resource busy|No such file|fatal: |E[A-Z]{4,5}\b"
@@ -53,6 +54,7 @@ class Output:
     note: str = ""  # for the model, after the text
     diff: str = ""  # for the person; the model does not get it
     limit: int | None = None  # characters, if it is not the usual limit of a result
+    instructions: dict[str, str] = field(default_factory=dict)  # by name, those for the place where it worked
 
 
 @dataclass(frozen=True)
@@ -75,13 +77,17 @@ class Workspace(ABC):
 
     roots: Roots
     policy: Callable[[], Policy]  # read anew each time, since modes and rules change while the agent runs
+    has_persons_setup: bool = True
 
     def paths(self) -> PathJudge:
         return PathJudge(self.policy(), self.roots)
 
+    def project(self) -> Project:
+        return Project(self.roots, self.policy(), self.has_persons_setup)
+
+    @abstractmethod
     def environment(self) -> dict[str, str]:
         """For a command or a hook that runs on this machine."""
-        return command_environment(os.environ) | self.owner_variables()
 
     @abstractmethod
     async def prepare(self, operation: FileOperation, arguments: BaseModel) -> Action:
@@ -96,7 +102,17 @@ class Workspace(ABC):
 
     @abstractmethod
     def instructions(self) -> list[str]:
-        """The project's instructions for agents."""
+        """The person's and the project's, for an agent's system prompt."""
+
+    @abstractmethod
+    def instructions_near(self, paths: Iterable[Path]) -> dict[str, str]:
+        """By name, the further ones for work on these files or in these folders."""
+
+    @abstractmethod
+    async def run_hook(
+        self, command: str, timeout: float, payload: str, folder: Path, scripts: list[Path]
+    ) -> processes.ScriptResult:
+        """Run a hook on this machine, for the project in `folder`."""
 
     @abstractmethod
     def owner_variables(self) -> dict[str, str]:
@@ -119,11 +135,25 @@ class LocalWorkspace(Workspace):
     checkpoints: Checkpoints | None = None  # None in a worktree, where git has it all
     on_behalf_of: str | None = None  # the teammate or lead whose subagent this is
     on_change: Callable[[], None] = lambda: None
+    inherited: Callable[[], Mapping[str, str]] = lambda: os.environ  # what of the person's variables a command gets
+    has_persons_setup: bool = True
+    _instructions: Instructions | None = None
+    _reading_instructions: threading.Lock = field(default_factory=threading.Lock)
     _has_processes: bool = False  # looking for them takes milliseconds, and most subagents start none
     _survivors: set[asyncio.Task[None]] = field(default_factory=set)
 
+    def environment(self) -> dict[str, str]:
+        return command_environment(self.inherited()) | self.owner_variables()
+
     async def prepare(self, operation: FileOperation, arguments: BaseModel) -> Action:
-        return operation(arguments, self)
+        action = operation(arguments, self)
+
+        async def perform(verdict: Verdict) -> Output:
+            output, access = await action.perform(verdict), action.access
+            places = [access.target.real] if isinstance(access, Reads | Writes) else []
+            return replace(output, instructions=await asyncio.to_thread(self.instructions_near, places))
+
+        return replace(action, perform=perform)
 
     async def judge(self, access: Access, policy: Policy) -> Verdict:
         if isinstance(access, Runs):  # its proof may walk a whole tree, or ask git
@@ -176,20 +206,26 @@ class LocalWorkspace(Workspace):
         return _in_thread(self.checkpoints.around(self.agent, self.on_behalf_of, has_begun=has_begun))
 
     def instructions(self) -> list[str]:
-        """AGENTS.md, or else CLAUDE.md, of each folder from the git root down to the working one.
+        self._instructions = Instructions(self.project())
+        return self._instructions.for_system_prompt()
 
-        A link does not bring in a file that the agent could not read without asking.
-        """
-        folders = folders_up_to_git_root(self.roots.cwd)
-        repository = PathJudge(self.policy(), replace(self.roots, cwd=folders[-1]))
-        found = []
-        for folder in reversed(folders):
-            for path in (folder / "AGENTS.md", folder / "CLAUDE.md"):
-                if path.is_file() and repository.may_read(path):
-                    with open(path, encoding="utf-8-sig", errors="replace") as file:
-                        found.append(f"# The project's instructions, from {path}\n\n{file.read(MAX_INSTRUCTIONS)}")
-                    break
-        return found
+    def instructions_near(self, paths: Iterable[Path]) -> dict[str, str]:
+        with self._reading_instructions:
+            self._instructions = self._instructions or Instructions(self.project())
+            return {name: text for path in paths for name, text in self._instructions.near(path).items()}
+
+    async def run_hook(
+        self, command: str, timeout: float, payload: str, folder: Path, scripts: list[Path]
+    ) -> processes.ScriptResult:
+        """In a sandboxed team it runs in the sandbox, since it may load what an agent wrote."""
+        needs = Needs(readable=[*scripts, *named_files(command)], variables={"CLAUDE_PROJECT_DIR": str(folder)})
+        launching = self.launching(
+            processes.in_folder(folder, bash(command)), needs, is_sandboxed=self.policy().sandbox
+        )
+        async with self.checkpointed(), launching as confined:  # a formatter's changes count as the agent's
+            return await processes.run_with_input(
+                confined.launch, timeout, payload, self.roots.cwd, self.variables[processes.MARKER]
+            )
 
     def owner_variables(self) -> dict[str, str]:
         self._has_processes = True

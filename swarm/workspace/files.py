@@ -2,20 +2,25 @@
 
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
 from swarm.providers.base import Block
+from swarm.workspace import documents
 from swarm.workspace.holding import held_file
+from swarm.workspace.nearest import nearest_text
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.text import encoding_of
 
 MAX_EDITED_BYTES = 32 * 1024 * 1024
 MAX_IMAGE_BYTES = 32 * 1024 * 1024
 MAX_LINE = 2000
 BOM = "\ufeff"
 _PIECE = 1 << 16
+_HEAD = 1 << 20  # bytes, by which the encoding is told
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _IMAGE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 
@@ -29,48 +34,78 @@ def _size(path: Path) -> int:
     return status.st_size
 
 
-def read_image(path: Path) -> tuple[Block, str] | None:
-    """The file as an image block, with a sentence on any scaling. None if it is text."""
-    size = _size(path)
+def head_of(path: Path) -> bytes:
+    _size(path)
     with open(path, "rb") as file:
-        head = file.read(8192)
-    if not _IMAGE.match(head):
-        if b"\0" in head:
-            raise SwarmError(f"{path} is binary, or in UTF-16. Read shows UTF-8 text and PNG, JPEG, GIF or WebP.")
-        return None
-    if size > MAX_IMAGE_BYTES:
+        return file.read(_HEAD) + file.readline(_PIECE)  # to the end of a line, so that no character is cut
+
+
+def is_image(head: bytes) -> bool:
+    return bool(_IMAGE.match(head))
+
+
+def read_image(path: Path) -> tuple[Block, str]:
+    """The file as an image block, with a sentence on any scaling."""
+    if _size(path) > MAX_IMAGE_BYTES:
         raise SwarmError(f"{path} is over the limit of 32 MB for an image. Make a smaller copy.")
     from swarm.providers.images import fit_image  # Pillow would cost every agent time and memory
 
     return fit_image(path.read_bytes())
 
 
-def numbered_lines(path: Path, first: int, count: int, budget: int) -> str:
-    """Up to `count` lines that fit in `budget` characters, how many the file has, and where to go on."""
-    shown: list[str] = []
-    with open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n") as file:
-        for number, line in enumerate(islice(_cut_lines(file), first - 1, None), first):
-            budget -= len(line) + 10
-            if len(shown) == count or budget < 0:
-                shown.append(f"[There is more: the file has {_length(path)}. Go on with offset={number}.]")
-                break
-            shown.append(f"{number:6}\t{line}")
-    text, undecoded = _UNDECODED.subn("\ufffd", "\n".join(shown))
-    if undecoded:
-        text += "\n[The file is not UTF-8. Each \ufffd stands for a byte that cannot be shown.]"
-    return text or (
-        "The file is empty." if first == 1 else f"The file ends before line {first}: it has {_length(path)}."
-    )
+@dataclass(frozen=True)
+class Span:
+    """The part of a text to show."""
+
+    first: int  # line
+    count: int
+    column: int | None  # with this, only the first line is shown, from there on
+    budget: int  # characters
 
 
-def _length(path: Path) -> str:
+def read_text(path: Path, head: bytes, span: Span) -> str:
+    encoding = encoding_of(head)
+    if encoding is None:
+        raise SwarmError(f"{path} is binary. Read shows text, PDFs, notebooks, and PNG, JPEG, GIF or WebP.")
+    with open(path, encoding=encoding, errors="replace", newline="\n") as file:
+        text = numbered_lines(file, span, lambda: _length(path, encoding))
+    if encoding != "utf-8-sig":
+        return f"{text}\n[The file is not UTF-8. It looks like {encoding}, and is shown as that.]"
+    if "\ufffd" in text:
+        return f"{text}\n[A \ufffd may stand for a byte that is not UTF-8.]"
+    return text
+
+
+def numbered_lines(file: TextIO, span: Span, length: Callable[[], str]) -> str:
+    """As many lines as the span allows, how many the file has, and where to go on."""
+    shown, budget = list[str](), span.budget
+    start, most = (span.column - 1, budget - 200) if span.column else (0, MAX_LINE)
+    lines = islice(_cut_lines(file, start, most), span.first - 1, span.first if span.column else None)
+    for number, (line, left) in enumerate(lines, span.first):
+        if left:
+            line += f" [... {left:,} more characters: offset={number}, column={start + most + 1}]"
+        budget -= len(line) + 10
+        if len(shown) == span.count or budget < 0:
+            shown.append(f"[There is more: the file has {length()}. Go on with offset={number}.]")
+            break
+        shown.append(
+            f"{number:6}\t{line.removeprefix(BOM)}"
+            if line or not start
+            else f"Line {number} ends before column {span.column}."
+        )
+    if shown:
+        return "\n".join(shown)
+    return "The file is empty." if span.first == 1 else f"The file ends before line {span.first}: it has {length()}."
+
+
+def _length(path: Path, encoding: str) -> str:
     if not is_editable(path):
         return f"{_size(path) / 1e6:,.0f} MB"
-    lines, last = 0, b"\n"
-    with open(path, "rb") as file:
+    lines, last = 0, "\n"
+    with open(path, encoding=encoding, errors="replace", newline="\n") as file:
         while piece := file.read(_PIECE):
-            lines, last = lines + piece.count(b"\n"), piece
-    lines += not last.endswith(b"\n")
+            lines, last = lines + piece.count("\n"), piece
+    lines += not last.endswith("\n")
     return "1 line" if lines == 1 else f"{lines} lines"
 
 
@@ -79,16 +114,15 @@ def fits(path: Path, budget: int) -> bool:
     return _size(path) <= budget and _size(path) + 10 * (path.read_bytes().count(b"\n") + 1) <= budget
 
 
-def _cut_lines(file: TextIO) -> Iterator[str]:
-    """The start of each line. The rest of a long one is only counted, since it may not fit in memory."""
-    while start := file.readline(_PIECE):
-        piece, length = start, len(start)
+def _cut_lines(file: TextIO, start: int, most: int) -> Iterator[tuple[str, int]]:
+    """A part of each line, and how much follows it. That is only counted, since it may not fit in memory."""
+    while piece := file.readline(_PIECE):
+        part, length = piece[start : start + most], len(piece)
         while not piece.endswith("\n") and (more := file.readline(_PIECE)):
+            part += more[max(start - length, 0) : max(start + most - length, 0)]
             piece, length = piece[-1] + more, length + len(more)
         length -= len(piece) - len(piece.rstrip("\r\n"))
-        yield (
-            start[:length] if length <= MAX_LINE else f"{start[:MAX_LINE]} [... {length - MAX_LINE:,} more characters]"
-        )
+        yield part[: max(length - start, 0)], max(length - start - most, 0)
 
 
 def is_editable(path: Path) -> bool:
@@ -138,6 +172,33 @@ def rewritten(before: str | None, content: str) -> str:
     return mark + _in_line_ends_of(before, content)
 
 
+def _not_found(content: str, old: str) -> SwarmError:
+    advice = nearest_text(content, old) or "Read the file and copy the text exactly."
+    return SwarmError(f"old_string is not in the file. {advice}")
+
+
+def _check_count(found: int, everywhere: bool) -> None:
+    if found > 1 and not everywhere:
+        raise SwarmError(f"old_string is in the file {found} times. Quote more around it, or set replace_all.")
+
+
+def edited_notebook(before: str | None, old: str, new: str, *, everywhere: bool) -> str:
+    """Read shows the cells, so that is where old_string is looked for first. Then it may be the file's own JSON."""
+    notebook = documents.parse_notebook(before) if before and old and old != new else None
+    if before is None or notebook is None:
+        return edited(before, old, new, everywhere=everywhere)
+    if found := sum(source.count(old) for source in documents.sources_of(notebook)):
+        _check_count(found, everywhere)
+        return rewritten(before, documents.with_cells_edited(before, notebook, lambda source: source.replace(old, new)))
+    if old not in before.replace("\r\n", "\n"):
+        raise _not_found(documents.NotebookView(notebook).text, old)
+    if documents.parse_notebook(after := edited(before, old, new, everywhere=everywhere)) is None:
+        raise SwarmError(
+            "old_string is in no cell's source, and this would break the notebook's JSON. Nothing was changed."
+        )
+    return after
+
+
 def edited(before: str | None, old: str, new: str, *, everywhere: bool) -> str:
     if not old:
         if before:
@@ -157,9 +218,8 @@ def edited(before: str | None, old: str, new: str, *, everywhere: bool) -> str:
     is_literal = "\r" not in before + old or "\n" not in old
     found = before.count(old) if is_literal else sum(1 for _ in re.finditer(pattern, before))
     if not found:
-        raise SwarmError("old_string is not in the file. Read the file and copy the text exactly.")
-    if found > 1 and not everywhere:
-        raise SwarmError(f"old_string is in the file {found} times. Quote more around it, or set replace_all.")
+        raise _not_found(before, old)
+    _check_count(found, everywhere)
     if len(before) + found * (len(new) - len(old)) > MAX_EDITED_BYTES:
         raise SwarmError(f"Replacing all {found:,} would take the file over the limit of 32 MB for Write and Edit.")
     if is_literal:

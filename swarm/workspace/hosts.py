@@ -1,15 +1,14 @@
 """Reaching `swarm` on another machine: through the system's ssh, or a launch command from config.toml."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from swarm.config.settings import HostConfig, load_config
-from swarm.providers import without_credentials
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.programs import trusted_environment
 from swarm_teamfiles.text import headline
@@ -68,13 +67,13 @@ def frame(**fields: object) -> bytes:
     return json.dumps({"swarm": PROTOCOL, **fields}).encode() + b"\n"
 
 
-def ask_once(home: Path, host: str, service: str, **request: object) -> Any:
+def ask_once(home: Path, host: str, service: str, env: Mapping[str, str], **request: object) -> Any:
     timeout = host_config(home, host).timeout
     try:
         done = subprocess.run(
             command_for(home, host, service),
             input=frame(**request),
-            env=trusted_environment(without_credentials(os.environ)),
+            env=trusted_environment(env),
             capture_output=True,
             timeout=timeout,
             check=False,

@@ -9,6 +9,7 @@ A process can leave its parent, its session and its environment behind, so it is
 The children of such a process, and the others in a session that was made for a command, are the owner's too.
 """
 
+import asyncio
 import hashlib
 import math
 import os
@@ -17,8 +18,9 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from errno import ENOENT
 from functools import cache
@@ -37,6 +39,7 @@ MARKER = "SWARM_LIFE"
 GRACE = 1.0
 HAS_TAGS = sys.platform == "linux"
 MAX_OUTPUT = 20_000
+MAX_ANSWER = 64 * 1024 * 1024  # a hook's answer may hold a whole file
 # Leaves a process that kills the whole group once the pipe on standard input is closed.
 _TETHER = '( (read -r; kill -KILL 0) <&0 >/dev/null 2>&1 & ); exec -- "$@" </dev/null'
 # Start-up files and shell settings would change what a command means; TMUX would aim it at the person's pane.
@@ -272,9 +275,19 @@ def run_script(
     return run_to_end(Launch(script(command), dict(env)), timeout, payload, cwd, owner)
 
 
-def run_to_end(launch: Launch, timeout: float, payload: str, cwd: str, owner: str | None) -> tuple[int | None, str]:
-    """Its exit status, or None if it ran out of time, and the end of what it printed."""
-    with unnamed_file() as given, unnamed_file() as output:
+@dataclass(frozen=True)
+class ScriptResult:
+    status: int | None  # None if it ran out of time
+    output: str
+    errors: str
+
+
+@contextmanager
+def _started(
+    launch: Launch, payload: str, cwd: str | Path, owner: str | None, output: BinaryIO, errors: BinaryIO
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """If it has not ended on leaving, it is killed."""
+    with unnamed_file() as given:
         given.write(payload.encode())
         given.seek(0)
         process = subprocess.Popen(
@@ -284,17 +297,34 @@ def run_to_end(launch: Launch, timeout: float, payload: str, cwd: str, owner: st
             pass_fds=launch.fds,
             stdin=given,
             stdout=output,
-            stderr=output,
+            stderr=errors,
             start_new_session=True,
         )
-        note_started(process.pid, owner)
+    note_started(process.pid, owner)
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        note_survivors(process.pid, owner)
+
+
+def run_to_end(launch: Launch, timeout: float, payload: str, cwd: str, owner: str | None) -> tuple[int | None, str]:
+    """Its exit status, or None if it ran out of time, and the end of what it printed."""
+    with unnamed_file() as output:
         status = None
-        try:
-            with suppress(subprocess.TimeoutExpired):
-                status = process.wait(timeout)
-        finally:
-            if status is None:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-            note_survivors(process.pid, owner)
+        with _started(launch, payload, cwd, owner, output, output) as process, suppress(subprocess.TimeoutExpired):
+            status = process.wait(timeout)
         return status, _end_of(output)
+
+
+async def run_with_input(launch: Launch, timeout: float, payload: str, cwd: Path, owner: str) -> ScriptResult:
+    """Cancel it to kill the script."""
+    with unnamed_file() as output, unnamed_file() as errors:
+        with _started(launch, payload, cwd, owner, output, errors) as process:
+            deadline, pause = time.monotonic() + timeout, 0.001
+            while (status := process.poll()) is None and time.monotonic() < deadline:
+                await asyncio.sleep(pause := min(pause * 1.3, 0.1))
+        output.seek(0)
+        return ScriptResult(status, output.read(MAX_ANSWER).decode(errors="replace").strip(), _end_of(errors))

@@ -3,8 +3,7 @@
 import asyncio
 import base64
 import json
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from itertools import count
@@ -15,7 +14,6 @@ from pydantic import BaseModel
 
 from swarm.permissions.access import Access, Connects, Policy, Runs, Uses, Verdict
 from swarm.permissions.rules import WRITERS
-from swarm.providers import without_credentials
 from swarm.workspace.base import Action, FileOperation, LocalWorkspace, Output
 from swarm.workspace.commands import Exit
 from swarm.workspace.hosts import command_for, failure, frame, is_reply, result_of
@@ -67,6 +65,9 @@ class SshWorkspace(LocalWorkspace):
     def instructions(self) -> list[str]:
         return []  # they were fetched at the spawn, and are among the member's own
 
+    def instructions_near(self, paths: Iterable[Path]) -> dict[str, str]:
+        return {}  # they come with the results of file tools, from the other machine
+
     async def close(self) -> None:
         await self.connection.close()
         await super().close()
@@ -75,8 +76,9 @@ class SshWorkspace(LocalWorkspace):
 class SshConnection:
     """It connects when it is first used, and again after a drop."""
 
-    def __init__(self, home: Path, remote: Remote) -> None:
-        self._home, self._remote = home, remote
+    def __init__(self, home: Path, remote: Remote, env: Callable[[], Mapping[str, str]]) -> None:
+        """`env` has no credentials, which a scheduler would copy to the other side."""
+        self._home, self._remote, self._env = home, remote, env
         self._process: asyncio.subprocess.Process | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._pending: dict[int, tuple[asyncio.Future[bytes], Callable[[bytes], None] | None]] = {}
@@ -120,7 +122,7 @@ class SshConnection:
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
-            env=trusted_environment(without_credentials(os.environ)),  # a scheduler would copy them to the other side
+            env=trusted_environment(self._env()),
             limit=MAX_LINE,
             start_new_session=True,
         )

@@ -161,6 +161,7 @@ class TeamFile(Stored):
     kind: TeamKind = "team"
     mode: Mode = "default"
     model: str = DEFAULT_MODEL
+    providers: list[str] = []  # those that it has used, whose credentials its commands never get
     effort: Effort | None = None
     rules: Rules = Field(default_factory=Rules)
     sandbox: bool = False

@@ -24,6 +24,25 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def encoding_of(data: bytes) -> str | None:
+    """Of a text, or of its start. None if it is no text. UTF-8 with a stray byte is still UTF-8."""
+    text = data.decode(errors="replace")
+    if "\0" not in text and 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+        return "utf-8-sig"
+    import chardet  # only now, since nearly every file is UTF-8
+
+    return chardet.detect(data, max_bytes=len(data))["encoding"]
+
+
+def decoded(data: bytes) -> str | None:
+    encoding = encoding_of(data)
+    return encoding and data.decode(encoding, errors="replace").removeprefix("\ufeff")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def headline(text: str, width: int = 100) -> str:
     """The first line, cut to a width."""
     first, _, rest = text.strip().partition("\n")

@@ -241,3 +241,20 @@ def test_undo_covers_its_commands_however_they_were_allowed(world, spawn_claude)
     undone = world.json("undo", "cc")
     assert (undone["restored"], undone["uncertain"]) == (["ruled", "approved"], {"in-pane": ["cc", "user"]})
     assert "cannot be honoured" in world.error("sandbox", "on")
+
+
+def test_a_trusted_allow_rule_and_a_plain_skill_do_not_ask(world, spawn_claude):
+    world.write({".claude/settings.json": '{"permissions": {"allow": ["Bash(touch *)", "WebSearch"]}}'})
+    world.write({".claude/skills/plain/SKILL.md": "Text", ".claude/skills/runs/SKILL.md": "!`touch x`"})
+    world.swarm("trust", "--yes")
+    calls = [bash("touch made"), ["WebSearch", {}], ["Skill", {"skill": "plain"}], ["Skill", {"skill": "runs"}]]
+    results = spawn_claude(calls, "--mode", "dontAsk")()
+    assert ["denied" in result for result in results] == [False, False, False, True]
+
+
+def test_it_keeps_its_model_when_the_teams_changes_and_takes_no_other_providers(world, spawn_claude):
+    spawn_claude([])()
+    world.env |= world.model.env_for("openai")
+    assert "cc stays on claude-sonnet-5-6" in world.swarm("model", "openai:gpt-5.5").stdout
+    assert "set when it starts" in world.error("model", "opus", "cc")
+    assert "cannot call a model of openai" in world.error("spawn", "dd", "--cli", "claude")

@@ -225,11 +225,11 @@ def test_a_teammate_cannot_spawn_a_teammate(world):
     assert "Only the lead" in world.results("alice")[0]["content"]
 
 
-def test_a_teammate_is_given_agents_md_rather_than_claude_md(world):
-    world.write({"AGENTS.md": "\ufeffAlways use tabs.\r\n", "CLAUDE.md": "Never read this."})
+def test_a_teammate_is_given_both_agents_md_and_claude_md(world):
+    world.write({"AGENTS.md": "\ufeffAlways use tabs.\r\n", "CLAUDE.md": "Never use spaces."})
     world.run(call("Agent", name="bob", prompt="Go"))
     assert "Always use tabs." in world.calls("bob").system
-    assert "Never read" not in world.calls("bob").system
+    assert "Never use spaces." in world.calls("bob").system
 
 
 def test_teammates_in_different_modes_share_a_cached_prompt(world):

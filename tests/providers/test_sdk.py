@@ -28,7 +28,8 @@ def test_every_name_of_the_sdk_is_there_when_it_is_loaded_on_demand(world):
 
 
 def test_a_call_loads_no_cloud_client(world):
-    code = "import asyncio, sys, swarm.providers.anthropic as w; asyncio.run(w.warm_up()); print(*sys.modules)"
+    code = "import asyncio, sys, swarm.providers.anthropic as w\n"
+    code += "asyncio.run(w.AnthropicProvider.warm_up()); print(*sys.modules)"
     loaded = printed(world, code).split()
     assert "anthropic.resources.messages" in loaded
     assert [name for name in loaded if name.startswith(("anthropic.resources.beta", "anthropic._cloud"))] == []

@@ -1,6 +1,9 @@
+import json
 import os
 import re
+import sys
 from collections import defaultdict, deque
+from pathlib import Path
 
 import pytest
 
@@ -176,3 +179,22 @@ def test_its_shell_its_other_tools_and_its_own_prompt_keep_to_the_gate(world, cl
     text = world.model.seen("cc")[-1].text
     assert "hunter2" not in text and "+new" in text and not (world.project / "trapped").exists()
     assert len(world.git("worktree", "list").splitlines()) == 1
+
+
+def test_what_is_trusted_and_a_command_as_its_job(world, claudes):
+    server = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "tools/mcp_server.py")]}
+    world.write({".mcp.json": json.dumps({"mcpServers": {"sample": server}})})
+    world.write({".claude/settings.json": '{"permissions": {"allow": ["Bash(touch *)", "mcp__sample"]}}'})
+    world.write({".claude/commands/job.md": "Carry out job $1", ".claude/skills/plain/SKILL.md": "A plain skill"})
+    claudes.cues["Carry out job 7"] = [
+        call("Bash", command="touch made", description="x"),
+        call("mcp__sample__whoami"),
+        call("Skill", skill="plain"),
+        say("Job done"),
+    ]
+    world.swarm("trust", "--yes")
+    world.swarm("create")
+    world.swarm("spawn", "cc", "/job 7", "--cli", "claude")
+    reported(world, "user", "Job done")
+    assert (world.project / "made").exists()
+    assert not any(result.get("is_error") for result in claudes.results["cc"])

@@ -1,5 +1,6 @@
 """A teammate on a server that we did not write. It must work however foolish the replies are."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -7,6 +8,10 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
+from swarm.providers import PROVIDERS
+from swarm.providers.base import Listener, Prompt, calls_of, text_block, text_of
 from world import free_port, until
 
 URL, MODEL = os.environ.get("URL"), os.environ.get("MODEL", "local")
@@ -28,7 +33,8 @@ def start_llama(world):
     return f"http://127.0.0.1:{port}"
 
 
-def test_streaming_mail_an_overflow_and_shutdown(world):
+@pytest.mark.parametrize("api", ["anthropic", "openai-chat", "openai"])
+def test_streaming_mail_an_overflow_and_shutdown(world, api):
     def records(kind):
         lines = (world.folder / "transcripts/alice.jsonl").read_text().splitlines()
         return [record for record in map(json.loads, lines) if record["kind"] == kind]
@@ -46,8 +52,9 @@ def test_streaming_mail_an_overflow_and_shutdown(world):
             assert len(records("reply")) > replies and "API refused" not in world.member("alice").error
         print(world.mail("user")[-1]["text"][:300])
 
-    world.env["ANTHROPIC_BASE_URL"] = URL or start_llama(world)
-    world.swarm("create", "--model", MODEL, "--mode", "dontAsk")
+    url = URL or start_llama(world)
+    world.env |= {"ANTHROPIC_BASE_URL": url, "OPENAI_BASE_URL": f"{url}/v1"}
+    world.swarm("create", "--model", f"{api}:{MODEL}", "--mode", "dontAsk")
     world.swarm("spawn", "alice")
     exchange("What is the capital of France?")
     said = " ".join(block.get("text", "") for reply in records("reply") for block in reply["content"])
@@ -56,4 +63,37 @@ def test_streaming_mail_an_overflow_and_shutdown(world):
     assert len(records("start")) > 1
     exchange("Say goodbye.")
     assert world.json("cost")["output_tokens"] > 0
+    assert world.json("cost")["cost_usd"] == 0
     assert world.json("shutdown")["stopped"] == ["alice"]
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "openai"])
+def test_a_tool_call_and_its_result(world, api):
+    """A model this small makes a call only with one tool, and after it has been shown some."""
+    os.environ["OPENAI_BASE_URL"] = f"{URL or start_llama(world)}/v1"
+    schema = {"type": "object", "properties": {"file_path": {"type": "string"}}, "required": ["file_path"]}
+    turns = []
+
+    def add(role, block):
+        turns.append({"role": role, "content": [block]})
+
+    for name, content in [("a.txt", "apple"), ("b.txt", "pear")]:
+        add("user", text_block(f"Read {name}"))
+        add("assistant", {"type": "tool_use", "id": content, "name": "Read", "input": {"file_path": name}})
+        add("user", {"type": "tool_result", "tool_use_id": content, "content": content})
+        add("assistant", text_block(f"It says {content}."))
+    add("user", text_block("Read c.txt"))
+    prompt = Prompt([text_block("Read files.")], [{"name": "Read", "input_schema": schema}], turns)
+
+    async def converse():
+        provider = PROVIDERS[api].load()()
+        first = await provider.stream(MODEL, None, prompt, Listener())
+        (made,) = calls_of(first.content)
+        turns.append({"role": "assistant", "content": first.content})
+        add("user", {"type": "tool_result", "tool_use_id": made.id, "content": "plum"})
+        return made, await provider.stream(MODEL, None, prompt, Listener()), await provider.window(MODEL)
+
+    made, answer, window = asyncio.run(converse())
+    assert (made.name, made.input) == ("Read", {"file_path": "c.txt"})
+    assert "plum" in text_of(answer.content)
+    assert URL or window == 8192

@@ -48,7 +48,7 @@ def test_reading_huge_files_takes_little_memory(world):
         file.write("\r\nsecond\n")
     world.write({"big": "a line of text\n" * 2 * MEGABYTE})
     results, memory = run_limited(world, call("Read", file_path="line") + many(40, "Read", file_path="big", limit=1))
-    assert results[0]["content"].endswith(" [... 399,998,000 more characters]\n     2\tsecond")
+    assert results[0]["content"].endswith(" [... 399,998,000 more characters: offset=1, column=2001]\n     2\tsecond")
     assert memory < 250 * MEGABYTE
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from swarm.config.settings import McpServer
+from swarm.config.mcp_servers import McpServer
 from swarm.testing import call
 
 ODD = str(Path(__file__).with_name("odd_mcp_server.py"))
@@ -63,7 +63,8 @@ def test_a_server_that_is_busy_with_a_long_call_is_not_taken_for_lost(world, mon
 
     async def session():
         server = McpServer(command=sys.executable, args=[ODD])
-        watched = mcp_client.McpConnection("odd", server, world.project, {"SWARM_LIFE": "test"}, reports.append)
+        setting = mcp_client.ServerSetting(lambda: world.project, {}, {"SWARM_LIFE": "test"}, is_required=True)
+        watched = mcp_client.McpConnection("odd", server, setting, reports.append)
         monkeypatch.setattr(mcp_client, "PING_EVERY", 0.05)
         running = asyncio.create_task(watched.run())
         await watched.tried.wait()

@@ -45,7 +45,7 @@ def test_read_shows_what_it_can_of_files_that_are_not_plain_text(world, files):
     image, empty, latin = contents(world.run(reads("c.png", "empty", "latin")))
     assert base64.b64decode(image[0]["source"]["data"]) == PNG
     assert "empty" in empty
-    assert "caf\ufffd" in latin
+    assert "caf\u00e9" in latin
 
 
 def test_read_says_why_it_refuses(world, files):

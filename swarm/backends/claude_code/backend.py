@@ -18,8 +18,8 @@ from swarm.agent.transcript import Input, Spent, TurnEnd
 from swarm.backends.claude_code.hooks import Answer, CallGate, Hook, folder_of, stop_turn
 from swarm.backends.program import ProgramBackend
 from swarm.launcher.client import address
-from swarm.ops import approvals
-from swarm.providers import without_credentials
+from swarm.ops import approvals, models, trust
+from swarm.providers import PROVIDERS
 from swarm.providers.base import text_block
 from swarm.providers.usage import Usage
 from swarm.runtime.context import ToolContext
@@ -273,8 +273,9 @@ def _mentions(process: psutil.Process, words: list[str]) -> bool:
 def claude_environment(context: ToolContext, inherited: dict[str, str]) -> dict[str, str]:
     """It keeps the credentials itself. The script that it runs before each command drops them."""
     script, theirs = folder_of(context) / "before-commands.sh", inherited.get("CLAUDE_ENV_FILE")
+    private = inherited.keys() - models.for_commands(context.store, inherited)
     lines = [f". {shlex.quote(theirs)}"] if theirs else []
-    lines.append(shlex.join(["unset", "ANTHROPIC_API_KEY", *sorted(inherited.keys() - without_credentials(inherited))]))
+    lines.append(shlex.join(["unset", "ANTHROPIC_API_KEY", *sorted(private)]))
     make_private_folder(script.parent)
     replace_file(script, "\n".join(lines), durable=False)
     own = {
@@ -282,6 +283,9 @@ def claude_environment(context: ToolContext, inherited: dict[str, str]) -> dict[
         "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",  # the title is the border's state
         "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",  # a proven command runs in a shell of its own, so no cd lasts
     }
+    team = context.store.read()
+    if switch := PROVIDERS[models.provider_name(context.member.model or team.model)].switch:
+        own |= {spec.switch: "0" for spec in PROVIDERS.values() if spec.switch} | {switch: "1"}
     return {name: value for name, value in inherited.items() if name != "CLAUDECODE"} | own
 
 
@@ -299,8 +303,12 @@ def claude_argv(context: ToolContext) -> list[str]:
     denied = [rule for rule in context.workspace.policy().deny if not rule.startswith("Network")]
     permissions = {"allow": ["mcp__swarm"], "deny": denied}
     hooks = {event: [hook] for event in _HOOKS}
+    # It reads .mcp.json itself, from its own folder. So it is spared its question only if that copy is the trusted one.
+    own = {grants.digest for grants in trust.of_mcp_files(context.workspace.roots.cwd)}
+    servers = [name for name, grants in trust.trusted_servers(team, member.project).items() if grants.digest in own]
+    settings = {"disableAllHooks": False, "hooks": hooks, "permissions": permissions, "enabledMcpjsonServers": servers}
     documents = {
-        "settings.json": {"disableAllHooks": False, "hooks": hooks, "permissions": permissions},
+        "settings.json": settings,
         "mcp.json": {"mcpServers": {"swarm": server}},
         "plugin/.claude-plugin/plugin.json": {"name": "swarm", "description": "Wakes this session for team mail"},
         "plugin/monitors/monitors.json": [
@@ -315,7 +323,7 @@ def claude_argv(context: ToolContext) -> list[str]:
     return [
         *("claude", "--plugin-dir", str(folder / "plugin"), "--settings", str(folder / "settings.json")),
         *("--mcp-config", str(folder / "mcp.json"), *filter(None, [team.mcp_config])),
-        *("--permission-mode", _MODES.get(mode, mode), "--model", member.model or team.model),
+        *("--permission-mode", _MODES.get(mode, mode), "--model", models.locate(team, member.model or team.model)[1]),
         *(("--effort", effort) if (effort := member.effort or team.effort) else ()),
         *(("--resume", session) if session else ("--session-id", str(uuid.uuid4()))),
         *("--append-system-prompt", f"{prompt}\n\n{identity(context)}"),

@@ -14,7 +14,8 @@ from swarm.agent.dispatch import decision
 from swarm.agent.events import CallEnded, CallStarted
 from swarm.agent.markup import MAX_RESULT
 from swarm.config.agents import GENERAL_PURPOSE
-from swarm.config.claude_settings import claude_folder
+from swarm.config.projects import claude_folder
+from swarm.config.skills import all_skills, match_skill
 from swarm.permissions.access import Access, Policy, Reads, Runs, Target, Uses, Verdict, Writes
 from swarm.permissions.judge import judge
 from swarm.permissions.rules import OTHER_NAMES, READERS, WRITERS, parse_rule
@@ -89,7 +90,10 @@ def access_of(context: ToolContext, hook: Hook) -> Access:
         return Uses(tool, subject=f"claude:{given.get('to') or given.get('recipient')}", leaves_team=True)
     if tool == "WebFetch":
         return Uses(tool, harmless=False, subject=f"domain:{_host(str(given.get('url')))}")
-    return Uses(tool, harmless=False, subject=str(given.get("skill") or "") if tool == "Skill" else "")
+    if tool == "Skill":  # one that runs commands or grants tools would do so behind the gate's back
+        skill = match_skill(all_skills(context.workspace.project()), str(given.get("skill") or ""))
+        return Uses(tool, harmless=bool(skill and skill.is_plain_text), subject=str(given.get("skill") or ""))
+    return Uses(tool, harmless=False)
 
 
 def _file_access(context: ToolContext, hook: Hook) -> Access:

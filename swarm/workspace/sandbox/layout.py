@@ -132,7 +132,7 @@ class Layout:
             elif (folder / "pyvenv.cfg").exists():
                 parts.append((folder, True))
                 view.marks.append(folder / "pyvenv.cfg")
-        parts += [(path, False) for path in existing(needs.readable)]
+        parts += [(path, False) for path in existing([*needs.readable, *self._roots.skills])]
         parts = [(path, is_known) for path, is_known in parts if not view.shows(path)]
         own = [path for path in self._roots.readable if path.is_relative_to(self._roots.scratch.parent)]
         view.reveal([*(path for path, _ in parts), *filter(None, repository), *existing(own)])

@@ -116,8 +116,7 @@ class Sandbox:
         self, command: str, timeout: float, payload: str, cwd: str, env: Mapping[str, str], owner: str | None
     ) -> tuple[int | None, str]:
         """Run a hook or a set-up, which may read the files that it names, and then close."""
-        named = (Path(os.path.expanduser(word)) for word in _FULL_PATH.findall(os.path.expandvars(command)))
-        needs = Needs(readable=[path for path in named if os.path.isfile(path) and not is_secret(path)])
+        needs = Needs(readable=named_files(command))
         try:
             with self.confine(script(command), env, needs) as confined:
                 status, printed = run_to_end(confined.launch, timeout, payload, cwd, owner)
@@ -256,6 +255,13 @@ def _refusal(access: Connects, verdict: Verdict) -> str:
     is_askable = verdict.outcome == "ask" and verdict.rules
     how = f"The rule {verdict.rules[0]} would allow it." if is_askable else verdict.refusal
     return f"The connection to {access.subject} was refused. {how}"
+
+
+def named_files(command: str) -> list[Path]:
+    """Those that a command of the person's gives the full path of."""
+    words = _FULL_PATH.findall(os.path.expandvars(command.replace('"', "")))
+    named = (Path(os.path.expanduser(word)) for word in words)
+    return [path for path in named if os.path.isfile(path) and not is_secret(path)]
 
 
 def confined_by(
