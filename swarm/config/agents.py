@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import cast, get_args
 
-from swarm.config.front_matter import BLOCK, read_front_matter
+from swarm.config.front_matter import BLOCK, as_written, read_front_matter
 from swarm.config.settings import read_text
 from swarm.permissions.access import MODES, narrowest
 from swarm.permissions.rules import KNOWN_NAMES, OTHER_NAMES, UnknownTool, check_rule, parse_rule
@@ -140,7 +140,7 @@ def _load(path: Path, *, is_projects: bool) -> Definition:
         worktree=text.get("isolation", "").lower() == "worktree",
         is_projects=is_projects,
         unapplied=[spelt for key, spelt in _NOT_APPLIED.items() if key in fields],
-        ignored=[key for key in fields if key not in (*_APPLIED, *_RESTRICTING, *_NOT_APPLIED)],
+        ignored=[as_written(key, parts[1]) for key in fields if key not in (*_APPLIED, *_RESTRICTING, *_NOT_APPLIED)],
     )
     try:
         if parts[1].strip() and not fields:

@@ -23,8 +23,12 @@ def split_front_matter(text: str) -> tuple[dict[str, list[object]], str]:
     return (dict(fields), parts[2]) if parts and (fields or not parts[1].strip()) else ({}, text)
 
 
-def _plain_key(key: str) -> str:
+def plain_key(key: str) -> str:
     return re.sub("[^a-z]", "", key.lower())
+
+
+def as_written(key: str, text: str) -> str:
+    return next((one for one in re.findall(r"(?m)^([\w-]+) *:", text) if plain_key(one) == key), key)
 
 
 def read_front_matter(text: str) -> dict[str, list[object]]:
@@ -38,9 +42,9 @@ def read_front_matter(text: str) -> dict[str, list[object]]:
     with suppress(yaml.YAMLError):
         if isinstance(whole := yaml.compose(text, yaml.BaseLoader), yaml.MappingNode):
             for key, value in whole.value:
-                fields[_plain_key(str(key.value))].append(yaml.BaseLoader("").construct_document(value))
+                fields[plain_key(str(key.value))].append(yaml.BaseLoader("").construct_document(value))
             # An open quote or bracket can swallow the lines after it, and still be YAML.
-            if all(_plain_key(found["key"]) in fields for found in _KEY.finditer(text) if not found["indent"]):
+            if all(plain_key(found["key"]) in fields for found in _KEY.finditer(text) if not found["indent"]):
                 return fields
     return _key_by_key(text)
 
@@ -49,15 +53,15 @@ def _key_by_key(text: str) -> dict[str, list[object]]:
     import yaml
 
     fields: dict[str, list[object]] = defaultdict(list)
-    at_margin = {_plain_key(found["key"]) for found in _KEY.finditer(text) if not found["indent"]}
+    at_margin = {plain_key(found["key"]) for found in _KEY.finditer(text) if not found["indent"]}
     # An indented `Tools:` is prose in the description.
     keys = [
         found
         for found in _KEY.finditer(text)
-        if not found["indent"] or (found["key"][0].islower() and _plain_key(found["key"]) not in at_margin)
+        if not found["indent"] or (found["key"][0].islower() and plain_key(found["key"]) not in at_margin)
     ]
     for found, end in zip(keys, [*(following.start() for following in keys[1:]), len(text)], strict=False):
-        key, value = _plain_key(found["key"]), text[found.end() : end]
+        key, value = plain_key(found["key"]), text[found.end() : end]
         if key != "description":  # only that runs on over lines that look like keys
             value = re.split(r"\n[\w-]+:", value)[0]
         parsed: object = value.strip()

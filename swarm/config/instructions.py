@@ -158,6 +158,8 @@ class Instructions:
             written = written.replace("\\ ", " ")
             bare = re.split(r"#|\]\(", written)[0].rstrip(_PUNCTUATION)
             starts = dict.fromkeys([file.path.parent, Path(os.path.realpath(file.path)).parent])
+            if not file.is_persons:  # people also write the path from the top of the repository
+                starts[self._project.top] = None
             spellings = (os.path.expanduser(one) if one.startswith("~/") else one for one in (written, bare) if one)
             candidates = (
                 self._project.find(Path(os.path.normpath(start / one))) for one in spellings for start in starts

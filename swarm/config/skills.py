@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from swarm.config.front_matter import split_front_matter
+from swarm.config.front_matter import as_written, plain_key, split_front_matter
 from swarm.config.projects import MAX_FILE, Project, claude_folder
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import fold
@@ -16,8 +16,7 @@ from swarm_teamfiles.text import headline, some_of
 
 _APPLIED = ("name", "description", "whentouse", "argumenthint", "arguments", "disablemodelinvocation", "userinvocable")
 _ONLY_INFORMS = ("license", "metadata", "version", "author", "tags", "compatibility", "category")
-_SPELT = {"allowedtools": "allowed-tools", "disallowedtools": "disallowed-tools"}
-RESTRICTING = ("disallowed-tools", "hooks")
+RESTRICTING = ("disallowedtools", "hooks")
 _COMMAND = re.compile(r"^[ \t]*```![ \t]*\n(?P<block>(?s:.*?))\n[ \t]*```|(?<!\S)!`(?P<inline>[^`\n]+)`", re.MULTILINE)
 _PLACEHOLDER = re.compile(
     r"\$(?:ARGUMENTS\[(?P<index>\d{1,3})\]|(?P<place>\d)(?![\d.,]?\d)|\{(?P<braced>\w+)\}|(?P<name>[A-Za-z_]\w*))"
@@ -50,7 +49,9 @@ class Skill:
 
     @property
     def is_plain_text(self) -> bool:
-        return not (_COMMAND.search(self.body) or {"allowed-tools", "hooks", "context"} & set(self.unapplied))
+        return not (
+            _COMMAND.search(self.body) or {"allowedtools", "hooks", "context"} & set(map(plain_key, self.unapplied))
+        )
 
     def expand(self, arguments: str, project_folder: Path) -> list[str | Command]:
         """Commands are found first, so an argument cannot add one. In a command, an argument is quoted."""
@@ -156,12 +157,12 @@ def _load(skill: Skill, project: Project) -> Skill:
         body=body.strip(),
         for_model=said("disablemodelinvocation").lower() not in ("true", "yes"),
         for_person=said("userinvocable").lower() not in ("false", "no"),
-        unapplied=[_SPELT.get(key, key) for key in fields if key not in _APPLIED + _ONLY_INFORMS],
+        unapplied=[as_written(key, text) for key in fields if key not in _APPLIED + _ONLY_INFORMS],
     )
 
 
 def all_skills(project: Project) -> list[Skill]:
-    """Also those that cannot be used, each with its error. One that is reached by two links is there once."""
+    """Also those that cannot be used, each with its error. A link to one, or a copy of it, is left out."""
     by_name: dict[str, Skill] = {}
     found, places = [], set()
     for candidate in _candidates(project):
@@ -174,7 +175,10 @@ def all_skills(project: Project) -> list[Skill]:
             found.append(replace(candidate, error=str(error)))
             continue
         first = by_name.setdefault(fold(skill.name), skill)
-        found.append(skill if first is skill else replace(skill, error=f"{project.show(first.path)} has its name"))
+        if first is skill:
+            found.append(skill)
+        elif first.body != skill.body:  # many projects keep a copy for each tool
+            found.append(replace(skill, error=f"{project.show(first.path)} has its name"))
     return found
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from swarm.config.agents import definition_files
 from swarm.config.claude_settings import settings_files
+from swarm.config.front_matter import plain_key
 from swarm.config.instructions import NAMES, InstructionFile, Instructions
 from swarm.config.mcp_servers import read_mcp_file
 from swarm.config.projects import Project
@@ -108,7 +109,7 @@ def _skills(project: Project) -> Iterator[SetupFile]:
         if skill.error:
             yield SetupFile(name, "", unapplied=[f"it is not loaded: {skill.error}"])
         else:
-            restrictions = [key for key in skill.unapplied if key in RESTRICTING]
+            restrictions = [key for key in skill.unapplied if plain_key(key) in RESTRICTING]
             yield SetupFile(
                 name, f"the {kind} /{skill.name}", Counter([kind]), Counter(), skill.unapplied, restrictions
             )

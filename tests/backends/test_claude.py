@@ -253,7 +253,7 @@ def test_a_trusted_allow_rule_and_a_plain_skill_do_not_ask(world, spawn_claude):
 
 
 def test_it_keeps_its_model_when_the_teams_changes_and_takes_no_other_providers(world, spawn_claude):
-    spawn_claude([])()
+    spawn_claude([bash("ls")])()
     world.env |= world.model.env_for("openai")
     assert "cc stays on claude-sonnet-5-6" in world.swarm("model", "openai:gpt-5.5").stdout
     assert "set when it starts" in world.error("model", "opus", "cc")
