@@ -93,7 +93,10 @@ class _OpenAIApi(MessagesApi, ABC):
             "stream": raw.get("stream"),
             "system": [block for turn in turns if turn["role"] == "system" for block in turn["content"]],
             "messages": merged({"messages": [turn for turn in turns if turn["role"] != "system"]}),
-            "tools": [{"name": one["name"], "input_schema": one.get("parameters")} for one in self._functions(raw)],
+            "tools": [
+                {"name": one["name"], "description": one.get("description"), "input_schema": one.get("parameters")}
+                for one in self._functions(raw)
+            ],
         }
         if not raw["model"].startswith("gpt-4"):
             body["thinking"] = {"type": "adaptive"}
