@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections import defaultdict
 from contextlib import suppress
+from functools import lru_cache
 
 BLOCK = re.compile(r"\s*---+[ \t]*\n(.*?)^(?:---+|\.\.\.)[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _KNOWN = (
@@ -16,8 +17,12 @@ _KEY = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)
 def split_front_matter(text: str) -> tuple[dict[str, list[object]], str]:
-    """The fields and the rest. Text between two rules that holds no field is part of the rest."""
+    """The fields and the rest. Text between two rules that holds no field is part of the rest.
+
+    Every skill is looked at whenever one is loaded, so the result is kept. Do not change it.
+    """
     parts = BLOCK.match(text)
     fields = read_front_matter(parts[1]) if parts else {}
     return (dict(fields), parts[2]) if parts and (fields or not parts[1].strip()) else ({}, text)
