@@ -61,6 +61,7 @@ class Tmux:
         self.socket = socket
         self._timeout = timeout
         self._is_silent = False
+        self._env = dict(os.environ)  # as it is now: a server keeps what it is started with, and shows it to anyone
 
     def argv(self, *commands: Command) -> list[str]:
         # Without -u, a C locale turns tabs and non-ASCII names into underscores.
@@ -76,6 +77,7 @@ class Tmux:
             done = subprocess.run(
                 self.argv(*commands),
                 stdin=subprocess.DEVNULL,
+                env=self._env,
                 capture_output=True,
                 encoding="utf-8",
                 errors="backslashreplace",

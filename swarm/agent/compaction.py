@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import accumulate
 from pathlib import Path
 
 from swarm.agent.events import Remark
@@ -33,16 +34,21 @@ class Compactor:
         self._on_mail_returned = on_mail_returned
         self._history = caller.history
         self._outputs = outputs
-        self.named_window: int | None = None  # what the server said when it refused a prompt
+        self._named_windows: dict[str, int] = {}  # by model, what the server said when it refused a prompt
+
+    def note_window(self, error: ContextTooLong) -> None:
+        if error.window:
+            self._named_windows[self._caller.model.label] = error.window
 
     async def window(self) -> int:
+        self._caller.update_model()
         model = self._caller.model
-        return self.named_window or await model.provider.window(model.name)
+        return self._named_windows.get(model.label) or await model.provider.window(model.name)
 
     def mail_room(self, squeeze: int = 1, *, may_cut: bool = False) -> MailRoom:
         """It does not wait for the window to be looked up, which would delay an agent's first request."""
         model = self._caller.model
-        window = self.named_window or model.provider.traits(model.name).window or base.DEFAULT_WINDOW
+        window = self._named_windows.get(model.label) or model.provider.traits(model.name).window or base.DEFAULT_WINDOW
         return MailRoom(window // 2 // squeeze, may_cut)
 
     async def is_due(self) -> bool:
@@ -81,7 +87,11 @@ class Compactor:
 
     async def _summarise(self, messages: list[Turn]) -> tuple[str, int]:
         """A summary, and how many of the messages it covers: the newest rounds go until the request fits."""
-        covered, rounds = len(messages), 1
+        covered, rounds, window = len(messages), 1, await self.window()
+        if self._history.input_tokens > window:  # it was another model's, and some servers would cut it in silence
+            covered = _fitting(
+                messages, window * _CHARACTERS_PER_TOKEN - len(json.dumps([self._history.system, self._history.tools]))
+            )
         while covered > 0:
             ask = Turn(role="user", content=[text_block(notice(_REQUEST))])
             kept = messages[:covered]
@@ -92,7 +102,7 @@ class Compactor:
                 answer = await self._caller.answer(prompt)
             except (ContextTooLong, ContentRefused) as error:
                 if isinstance(error, ContextTooLong):
-                    self.named_window = error.window or self.named_window
+                    self.note_window(error)
                 # An odd count ends on a user message, so no call is parted from its result.
                 fewer = covered - 2 * rounds + (covered + 1) % 2
                 covered = max(fewer, 1) if covered > 1 else 0
@@ -102,6 +112,12 @@ class Compactor:
             summary = text_of(answer.content).strip()
             return (summary, covered) if summary and answer.stop_reason != "refusal" else ("", 0)
         return "", 0
+
+
+def _fitting(messages: list[Turn], characters: int) -> int:
+    """How many of the first ones do. It is an odd number, so that no call is parted from its result."""
+    count = sum(size <= characters for size in accumulate(len(json.dumps(message)) for message in messages))
+    return max(count - (count + 1) % 2, 0)
 
 
 def _newest(instructions: dict[str, str], limit: int) -> dict[str, str]:

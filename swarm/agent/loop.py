@@ -64,7 +64,7 @@ class Agent:
             except ContextTooLong as error:
                 if (squeeze := next(squeezes, (0, False))) == (0, False):
                     raise
-                self.compactor.named_window = error.window or self.compactor.named_window
+                self.compactor.note_window(error)
                 await self.compactor.compact(squeeze[0])
 
     async def _ask(self, room: MailRoom) -> Answer:

@@ -43,7 +43,12 @@ class ModelCaller(Listener):
     history: History
     emit: Sink
     may_spend: Callable[[], Awaitable[None]]  # waits, or raises, when the budget is used up
-    is_replaced: Callable[[], bool] = lambda: False  # whether the next `may_spend` will change the model
+    chosen: Callable[[], Model] | None = None  # the person may change it at any time
+
+    def update_model(self) -> bool:
+        """Says whether it has changed."""
+        before, self.model = self.model, self.chosen() if self.chosen else self.model
+        return self.model != before
 
     async def answer(self, prompt: Prompt) -> Answer:
         try:
@@ -56,6 +61,7 @@ class ModelCaller(Listener):
         attempt, deadline = 0, None
         while True:
             await self.may_spend()
+            self.update_model()
             if self.history.state.model not in ("", self.model.label):  # one model's thinking is no use to another
                 self.history.add(ThinkingDropped())
                 prompt = replace(prompt, messages=without_thinking(prompt.messages))
@@ -79,7 +85,7 @@ class ModelCaller(Listener):
     async def _pause(self, seconds: float) -> None:
         """An outage is just when a person changes the model, so that ends the pause."""
         end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0 and not self.is_replaced():
+        while (left := end - time.monotonic()) > 0 and not self.update_model():
             await asyncio.sleep(min(left, 1))
 
     def _labelled(self, spend: Usage) -> Usage:

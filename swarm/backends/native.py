@@ -37,7 +37,7 @@ class NativeBackend(Backend):
             self.toolset = None
         self._invocations = Invocations(context)
         self._was_restarted = bool(history.state.steps)
-        caller = ModelCaller(self._model(), history, emit, self._before_model_call, self._is_model_replaced)
+        caller = ModelCaller(self._model(), history, emit, self._before_model_call, self._model)
         if not history.has_system_prompt:
             history.add(self._start_record())
 
@@ -90,9 +90,6 @@ class NativeBackend(Backend):
         spec, name = models.locate(team, label := member.model or team.model)
         return Model(load_provider(spec, self.context.store.paths.members), name, member.effort or team.effort, label)
 
-    def _is_model_replaced(self) -> bool:
-        return (self.context.member.model or self.context.store.read().model) != self._agent.caller.model.label
-
     def _tools(self) -> list[Tool[ToolContext]]:
         member, extra = self.context.member, self.toolset.tools() if self.toolset else []
         return [tool for tool in (*tools_of(self._role), *extra) if member.has_tool(tool.name)]
@@ -139,8 +136,6 @@ class NativeBackend(Backend):
         self.reporter.show("working", error="")
         await self.gate.wait_while_paused()
         await self._invocations.prepare()
-        if (model := self._model()) != self._agent.caller.model:
-            self._agent.caller.model, self._agent.compactor.named_window = model, None
 
     def _report_withdrawn(self, start: int, end: int, why: str) -> None:
         """Tell who wrote the mail in a stretch of the inbox. It is not quoted: their model would refuse it too."""

@@ -32,6 +32,8 @@ def _lines(grants: Grants) -> Iterator[str]:
         yield from (f"  with {variable}={value}" for variable, value in server.env.items())
         yield from (f"  with the header {header}: {value}" for header, value in server.headers.items())
         yield from [f"  in {server.cwd}"] if server.cwd else []
+    if not (grants.as_written or grants.hooks or grants.servers):
+        yield "The hooks that you trusted were removed or turned off."
     if grants.scripts:
         yield f"Read these before you agree. Trust ends if they change: {', '.join(grants.scripts)}"
 

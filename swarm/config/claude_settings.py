@@ -14,7 +14,7 @@ from swarm.config.settings import parse_json, read_text
 from swarm.permissions.rules import READERS, WRITERS, BadRule, UnknownTool, check_rule, parse_rule
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.paths import folders_up_to_git_root
-from swarm_teamfiles.text import headline
+from swarm_teamfiles.text import headline, storable
 
 Effect = Literal["deny", "ask"]
 HookEvent = Literal["PreToolUse", "PostToolUse"]
@@ -64,13 +64,17 @@ class SettingsFile:
         return self.path.parent == claude_folder()
 
 
-def settings_files(cwd: Path, *, with_persons: bool = True) -> Iterator[SettingsFile]:
+def settings_paths(cwd: Path, *, with_persons: bool = True) -> dict[Path, Path]:
+    """Where a file may be, each with the project that it is for."""
     roots: dict[Path, Path] = {claude_folder(): cwd} if with_persons else {}
     roots |= {folder / ".claude": folder for folder in folders_up_to_git_root(cwd) if folder / ".claude" not in roots}
-    for folder, root in roots.items():
-        for path in (folder / "settings.json", folder / "settings.local.json"):
-            if path.is_file():
-                yield _parse(read_text(path), path, root, cwd)
+    return {folder / name: root for folder, root in roots.items() for name in ("settings.json", "settings.local.json")}
+
+
+def settings_files(cwd: Path, *, with_persons: bool = True) -> Iterator[SettingsFile]:
+    for path, root in settings_paths(cwd, with_persons=with_persons).items():
+        if path.is_file():
+            yield _parse(read_text(path), path, root, cwd)
 
 
 @lru_cache(maxsize=16)
@@ -132,7 +136,15 @@ def _read_hooks(found: SettingsFile, hooks: object) -> None:
             for entry in _listed(group.get("hooks", group or "?")):
                 try:
                     found.hooks.append(_hook(event, group.get("matcher") or "", entry))
-                except (ValueError, TypeError, BadRule, re.error) as error:
+                except (
+                    ValueError,
+                    TypeError,
+                    AttributeError,
+                    OverflowError,
+                    RecursionError,
+                    BadRule,
+                    re.error,
+                ) as error:
                     left_out.append(f"a {event} hook ({error})")
 
 
@@ -152,7 +164,7 @@ def _hook(event: HookEvent, matcher: object, entry: object) -> ToolHook:
         re.compile(matcher)
     condition = parse_rule(entry["if"]).text if entry.get("if") else None
     timeout = min(float(entry.get("timeout") or HOOK_TIMEOUT), 86_400)
-    return ToolHook(event, matcher, command, timeout, condition, bool(entry.get("async")))
+    return ToolHook(event, storable(matcher), storable(command), timeout, condition, bool(entry.get("async")))
 
 
 def _rooted(text: str, root: str, folder: Path) -> list[str]:

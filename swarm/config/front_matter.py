@@ -44,7 +44,7 @@ def read_front_matter(text: str) -> dict[str, list[object]]:
     import yaml  # here, so that a team with no such files does not carry a YAML parser
 
     fields: dict[str, list[object]] = defaultdict(list)
-    with suppress(yaml.YAMLError):
+    with suppress(yaml.YAMLError, OverflowError, ValueError, RecursionError):
         if isinstance(whole := yaml.compose(text, yaml.BaseLoader), yaml.MappingNode):
             for key, value in whole.value:
                 fields[plain_key(str(key.value))].append(yaml.BaseLoader("").construct_document(value))
@@ -70,7 +70,7 @@ def _key_by_key(text: str) -> dict[str, list[object]]:
         if key != "description":  # only that runs on over lines that look like keys
             value = re.split(r"\n[\w-]+:", value)[0]
         parsed: object = value.strip()
-        with suppress(yaml.YAMLError):
+        with suppress(yaml.YAMLError, OverflowError, ValueError, RecursionError):
             loaded = yaml.load(textwrap.dedent(value.expandtabs(2)), yaml.BaseLoader)
             parsed = loaded if isinstance(loaded, str | list) or (loaded and key != "description") else parsed
         fields[key].append(parsed)

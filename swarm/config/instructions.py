@@ -58,7 +58,7 @@ class Instructions:
     """What one agent is told. Each file is read once, and no text is given twice."""
 
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self._project, self.policy = project, project.policy
         self._by_place: dict[str, InstructionFile] = {}
         self._by_text: dict[str, InstructionFile] = {}
         self._nested: dict[Path, list[InstructionFile]] = {}
@@ -81,7 +81,7 @@ class Instructions:
         if not path.is_relative_to(top) or {*PACKAGE_FOLDERS, ".git"} & set(path.relative_to(top).parts):
             return {}
         for folder in [*reversed(path.parents), path]:
-            if folder.is_relative_to(top) and folder not in self._project.folders and folder.is_dir():
+            if folder.is_relative_to(top) and folder not in self._project.folders and os.path.isdir(folder):
                 nested += self.in_folder(folder)
         due = [file for file in nested if not file.patterns]
         due += [file for file in self.at_start + nested if file.patterns and file.covers(path)]

@@ -81,8 +81,8 @@ class Project:
         target = Target.of(path, self.roots.cwd)
         if reason := self._objection(target, is_persons):
             raise SwarmError(reason)
-        if not target.real.is_file():
-            raise SwarmError("it is a folder" if target.real.is_dir() else "there is no such file")
+        if not os.path.isfile(target.real):
+            raise SwarmError("it is a folder" if os.path.isdir(target.real) else "there is no such file")
         try:
             with open(target.real, "rb") as file:
                 text = decoded(file.read(4 * MAX_FILE))

@@ -60,7 +60,11 @@ class Skill:
         position = 0
         for found in _COMMAND.finditer(self.body):
             parts.append(values.fill(self.body[position : found.start()]))
-            parts.append(Command(values.fill(found["block"] or found["inline"] or "true", in_shell=True)))
+            command = found["block"] or found["inline"] or "true"
+            try:
+                parts.append(Command(values.fill(command, in_shell=True)))
+            except SwarmError as error:
+                parts.append(f"[`{command}` was not run: {error}]")
             position = found.end()
         parts.append(values.fill(self.body[position:]))
         return [*parts, f"\n\nARGUMENTS: {arguments}"] if arguments and not values.has_used_arguments else parts
@@ -108,6 +112,8 @@ class _Values:
 
 def _quoted(plain: str, words: list[str], before: str) -> str:
     """As the shell needs it at the end of `before`."""
+    if re.search(r"\$[({'\[]|`|<<|#|\(\(", before) and not re.fullmatch(r"[\w ./:=@%+,-]*", plain):
+        raise SwarmError("an argument with special characters cannot be quoted at that place in it.")
     open_quote = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"]""", "", before, flags=re.DOTALL)[:1]
     return f"{open_quote}{shlex.quote(plain)}{open_quote}" if open_quote else shlex.join(words)
 
@@ -119,10 +125,14 @@ def skill_folders(project: Project) -> list[tuple[Path, bool]]:
     return [(folder, folder in persons) for folder in dict.fromkeys(persons + projects)]
 
 
+def _names_in(folder: Path) -> list[str]:
+    return os.listdir(folder) if os.path.isdir(folder) and os.access(folder, os.R_OK) else []
+
+
 def _candidates(project: Project) -> Iterator[Skill]:
     for folder, is_persons in skill_folders(project):
         twin = project.checkout / folder.relative_to(project.top) if folder.is_relative_to(project.top) else folder
-        for name in sorted({name for one in (folder, twin) if one.is_dir() for name in os.listdir(one)}):
+        for name in sorted({name for one in (folder, twin) for name in _names_in(one)}):
             if (entry := project.find(folder / name)) and not name.startswith(".") and name.lower() != "readme.md":
                 spellings = (entry / spelling for spelling in ("SKILL.md", "skill.md", "Skill.md"))
                 yield Skill(name, next(filter(os.path.lexists, spellings), entry), is_persons, is_command=False)
@@ -135,7 +145,7 @@ def _candidates(project: Project) -> Iterator[Skill]:
 def _load(skill: Skill, project: Project) -> Skill:
     if not skill.is_command and skill.path.name.lower() != "skill.md":
         raise SwarmError(
-            "it is a link to nothing" if not skill.path.exists() else "a skill is a folder with a SKILL.md"
+            "it is a link to nothing" if not os.path.exists(skill.path) else "a skill is a folder with a SKILL.md"
         )
     text = project.read(skill.path, is_persons=skill.is_persons)
     if len(text) > MAX_FILE:
@@ -165,7 +175,7 @@ def all_skills(project: Project) -> list[Skill]:
     """Also those that cannot be used, each with its error. A link to one, or a copy of it, is left out."""
     by_name: dict[str, Skill] = {}
     found, places = [], set()
-    for candidate in _candidates(project):
+    for candidate in sorted(_candidates(project), key=lambda one: not one.is_persons):
         if (place := (candidate.name, os.path.realpath(candidate.path))) in places:
             continue
         places.add(place)

@@ -28,11 +28,15 @@ class TeamSupervisor:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._reconciler = lifecycle.Reconciler(store, None)
+        self._has_stopgap = False  # the environment of an agent's command, which happened to start this launcher
 
     def environment(self, held: dict[str, str], request: SocketRequest) -> dict[str, str]:
+        if request.from_command:
+            self._has_stopgap |= not held
+            return held or request.env
         with suppress(TeamGone):
-            team = self._store.read()
-            held = models.merged_environment(team, held, request)
+            held = models.merged_environment(self._store.read(), {} if self._has_stopgap else held, request)
+            self._has_stopgap = False
             # The launcher began with no provider's variables. The person's hooks may need those that are not in use.
             harmless = models.for_commands(self._store, held)
             for spec in PROVIDERS.values():

@@ -59,6 +59,7 @@ class SocketRequest:
     env: dict[str, str] = field(default_factory=dict)
     from_person: bool = False
     size: tuple[int, int] | None = None
+    from_command: bool = False  # an agent's, which can have set any variable
 
 
 @dataclass(frozen=True)

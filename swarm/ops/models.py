@@ -19,10 +19,11 @@ from swarm.providers import (
     ProviderSpec,
     credentials_of,
     for_endpoint,
-    missing_credentials,
+    load_provider,
     require_credentials,
     require_installed,
     split_model,
+    with_variables_of,
     without_credentials,
 )
 from swarm.providers.models import resolve_model
@@ -120,24 +121,37 @@ def merged_environment(team: TeamFile, held: dict[str, str], request: SocketRequ
     specs = providers_in_use(team)
 
     def has_key(env: Mapping[str, str]) -> bool:
-        return any(spec.has_key(env) or (not spec.switch and spec.has_login(env)) for spec in specs)
+        return any(spec.readiness(env) for spec in specs)
 
     if has_key(request.env):
         is_better = request.from_person or not has_key(held)
     else:
         is_better = not held or (request.op == "start" and not has_key(held))
     first, second = (request.env, held) if is_better else (held, request.env)
-    merged: dict[str, str | None] = first | missing_credentials(specs, first, second)
-    return {name: value for name, value in merged.items() if value is not None}
+    for spec in specs:
+        if spec.readiness(second) > spec.readiness(first):
+            first = with_variables_of(spec, first, second)
+    return first
 
 
-def adopt_credentials(team: TeamFile, given: Mapping[str, str]) -> None:
-    """In a running agent's process, for a provider whose key the person exported after it had started."""
-    for name, value in missing_credentials(providers_in_use(team), os.environ, given).items():
-        if value is None:
+def load_with_credentials(store: Store, model: str, persons: Mapping[str, str]) -> None:
+    """In a running agent's process. The key and the address in the person's shell replace its own, if they work."""
+    spec, before = locate(store.read(), model)[0], dict(os.environ)
+    if spec.variables_in(persons) and spec.readiness(persons) >= max(spec.readiness(before), 1):
+        _become(with_variables_of(spec, before, persons))
+    try:
+        load_provider(spec, store.paths.members)
+    except SwarmError:
+        _become(before)
+        raise
+
+
+def _become(env: Mapping[str, str]) -> None:
+    if env != os.environ:
+        for name in os.environ.keys() - env.keys():
             del os.environ[name]
-        else:
-            os.environ[name] = value
+        os.environ.update(env)
+        load_provider.cache_clear()
 
 
 @dataclass(frozen=True)
@@ -178,7 +192,7 @@ def set_model(store: Store, by: Member, typed: str, name: str | None = None, eff
 
 
 def _prepare(store: Store, model: str, affected: list[AgentMember]) -> None:
-    """Fail unless those agents can call the model. Running ones are given the person's key if they lack it."""
+    """Fail unless those agents can call the model. Running ones are given the person's key."""
     team = store.read()
     before, spec = names_in_use(team), locate(team, model)[0]
     require_installed(spec)

@@ -3,6 +3,7 @@
 from swarm.launcher import client
 from swarm.launcher.client import PendingRequest, SocketRequest, Unreachable
 from swarm.launcher.daemon import own_environment
+from swarm.ops.authority import in_agents_command
 from swarm.state.mail import inbox_of
 from swarm.state.members import ENDED, MemberState, console_of, is_alive
 from swarm_mailbox.message import Message
@@ -51,10 +52,10 @@ def request_start(store: Store, member: Member, *, by: str, size: tuple[int, int
         try:
             client.ensure_launcher(store.paths)
             client.await_socket(store.paths, None)
-            return PendingRequest(store.paths, SocketRequest("start", name, env, by == USER, size))
+            return PendingRequest(store.paths, SocketRequest("start", name, env, by == USER, size, in_agents_command()))
         except Unreachable:  # it was just retiring
             client.ensure_launcher(store.paths)
-            return PendingRequest(store.paths, SocketRequest("start", name, env, by == USER, size))
+            return PendingRequest(store.paths, SocketRequest("start", name, env, by == USER, size, in_agents_command()))
 
     if member.name != USER and console_of(team).name == USER and not is_alive(store, USER):
         call(USER).close()  # the console comes first

@@ -15,7 +15,7 @@ from swarm.config.settings import last_good_config
 from swarm.config.skills import skill_folders
 from swarm.ops.authority import require_person
 from swarm.ops.policy import policy_of, team_policy
-from swarm.ops.trust import trusted_servers
+from swarm.ops.trust import scripts_of, trusted_servers
 from swarm.permissions.access import Policy, Roots
 from swarm.permissions.paths import PathJudge
 from swarm.permissions.trust import repository_top
@@ -123,10 +123,14 @@ def sandbox_warnings(store: Store) -> list[str]:
 def _unconfined(team: TeamFile, home: Path) -> list[str]:
     """What the person has set up to run outside the sandbox, if it seems to run files that agents can change."""
     commands = {"The worktree set-up": team.worktree_setup or last_good_config(home).worktree_setup or ""}
+    risky = set()
     with suppress(SwarmError, OSError):
         servers = {name: grants.servers[name] for name, grants in trusted_servers(team).items()}
         servers |= load_mcp_servers(Path(team.mcp_config)) if team.mcp_config else {}
-        commands |= {f"The MCP server {name}": server.command_line for name, server in servers.items()}
+        for name, server in servers.items():
+            commands[what := f"The MCP server {name}"] = server.command_line
+            if scripts_of(server, Path(team.cwd)):
+                risky.add(what)
     with suppress(OSError):
         drivers = attempt(
             team.cwd, "config", "-z", "--get-regexp", r"^(filter|merge)\..*\.(clean|smudge|process|driver)$"
@@ -136,7 +140,7 @@ def _unconfined(team: TeamFile, home: Path) -> list[str]:
     return [
         f"{what} runs outside the sandbox, and may run files that agents can change: {command}"
         for what, command in commands.items()
-        if _runs_project_files(command, Path(team.cwd))
+        if what in risky or _runs_project_files(command, Path(team.cwd))
     ]
 
 

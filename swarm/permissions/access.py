@@ -61,6 +61,7 @@ class Uses:
     harmless: bool = True
     subject: str = ""  # what a rule's pattern is matched against: an address, a kind of agent, `domain:HOST`
     leaves_team: bool = False
+    other_name: str = ""  # Claude Code's for an MCP tool, where ours has a digest
 
 
 @dataclass(frozen=True)

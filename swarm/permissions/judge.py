@@ -43,9 +43,13 @@ def _would_load(rule: str) -> bool:
     return True
 
 
+def _names(rule: Rule, access: Access) -> bool:
+    return rule.names(access.tool) or (isinstance(access, Uses) and rule.names(access.other_name))
+
+
 def _denial(access: Access, paths: PathJudge) -> Verdict | None:
     for rule in paths.deny:
-        if rule.pattern is None and rule.names(access.tool):
+        if rule.pattern is None and _names(rule, access):
             return Verdict("deny", f"the rule {rule.text}", f"{access.tool} may not be used.")
     match access:
         case Reads():
@@ -119,7 +123,7 @@ def _use(access: Uses, paths: PathJudge) -> Verdict:
     if access.harmless and not access.leaves_team:
         return Verdict("allow", "default")
     # Mail leaves the team only by a rule that names where it goes.
-    for_any = (rule for rule in paths.allow if rule.names(access.tool) and not (rule.pattern or access.leaves_team))
+    for_any = (rule for rule in paths.allow if _names(rule, access) and not (rule.pattern or access.leaves_team))
     if rule := _rule_on_subject(access, paths.allow) or next(for_any, None):
         return Verdict("allow", f"the rule {rule.text}")
     suggestion = f"{access.tool}({escape_command(access.subject)})" if access.subject else access.tool

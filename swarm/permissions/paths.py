@@ -35,7 +35,7 @@ _SECRET_PLACE = re.compile(
 
 CONFIGURATION = (
     *(".git", ".gitconfig", ".gitmodules", ".githooks", ".husky", ".pre-commit-config.yaml"),
-    *(".claude", ".swarm", ".codex", ".gemini", ".cursor", ".vscode", ".idea", ".mcp.json"),
+    *(".claude", ".agents", ".swarm", ".codex", ".gemini", ".cursor", ".vscode", ".idea", ".mcp.json"),
     *("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".cursorrules"),
     *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", "config.fish"),
     *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".tmux.conf", ".ripgreprc"),

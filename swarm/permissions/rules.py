@@ -20,7 +20,7 @@ WRITERS = ("Edit", "Write")
 
 # A `claude` member has these besides. Rules can name them, and swarm's own agents have nothing that they cover.
 CLAUDE_TOOLS = (
-    *("WebFetch", "WebSearch", "SlashCommand", "TodoWrite", "TodoRead", "ToolSearch", "AskUserQuestion"),
+    *("WebFetch", "WebSearch", "TodoWrite", "TodoRead", "ToolSearch", "AskUserQuestion"),
     *("EnterPlanMode", "EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup"),
     *("Monitor", "ListAgents", "ReportFindings", "LSP", "PowerShell", "ListMcpResourcesTool", "ReadMcpResourceTool"),
     *("TeamCreate", "TeamDelete"),
@@ -30,6 +30,7 @@ OTHER_NAMES = {
     "MultiEdit": "Edit",
     "NotebookEdit": "Edit",
     "NotebookRead": "Read",
+    "SlashCommand": "Skill",
     "LS": "Glob",
     "BashOutput": "TaskOutput",
     "KillShell": "TaskStop",
@@ -125,6 +126,8 @@ def parse_rule(text: str) -> Rule:
     tool = OTHER_NAMES.get(tool, tool)
     if tool == "Bash" and pattern:
         pattern = pattern.replace("\u00a0", " ")  # as pasted from a web page
+    if tool == "Skill" and pattern:
+        pattern = pattern.removeprefix("/")
     if pattern == "*" and tool not in (*READERS, *WRITERS, "SendMessage"):
         pattern = None
     if pattern is not None and tool not in _TAKE_PATTERNS:

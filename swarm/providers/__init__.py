@@ -3,8 +3,8 @@
 Every command imports this, so a provider's own file, and its SDK, are loaded only when a model is called.
 """
 
+import re
 from collections.abc import Callable, Iterable, Mapping
-from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -50,8 +50,14 @@ class ProviderSpec(NamedTuple):
         return any(env.get(variable) for variable in self.keys)
 
     def variables_in(self, env: Environment) -> dict[str, str]:
-        patterns = (*self.keys, *self.secrets, *self.settings, *self.key_files)
-        return {name: value for name, value in env.items() if _is_among(name, patterns)}
+        is_own = _matcher((*self.keys, *self.secrets, *self.settings, *self.key_files))
+        return {name: value for name, value in env.items() if is_own(name)}
+
+    def readiness(self, env: Environment) -> int:
+        """2 if an environment can call it, 1 if that has only settings and the machine may have a role, or else 0."""
+        if self.has_key(env) or (self.has_login(env) and not self.switch):
+            return 2
+        return int(self.has_login(env) and bool(self.variables_in(env)))
 
 
 Providers = Mapping[str, ProviderSpec]
@@ -78,9 +84,16 @@ _ANTHROPIC = ProviderSpec(
 )
 _BEDROCK = ProviderSpec(
     "swarm.providers.clouds:BedrockProvider",
-    keys=("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_PROFILE"),
+    keys=("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID"),
     secrets=("AWS_SECRET_*", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_CONTAINER_*", "ANTHROPIC_BEDROCK_*"),
-    settings=("AWS_*REGION", "AWS_ROLE_*", "AWS_CONFIG_FILE", "CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_SKIP_BEDROCK_*"),
+    settings=(
+        "AWS_PROFILE",
+        "AWS_*REGION",
+        "AWS_ROLE_*",
+        "AWS_CONFIG_FILE",
+        "CLAUDE_CODE_USE_MANTLE",
+        "CLAUDE_CODE_SKIP_BEDROCK_*",
+    ),
     key_files=("AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
     has_login=lambda _: True,  # the machine may have a role, which only the SDK can find out
     switch="CLAUDE_CODE_USE_BEDROCK",
@@ -172,26 +185,17 @@ def credentials_of(specs: Iterable[ProviderSpec]) -> list[str]:
     return [variable for spec in specs for variable in (*spec.keys, *spec.secrets, *spec.key_files)]
 
 
-def _is_among(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) if "*" in pattern else name == pattern for pattern in patterns)
+@cache
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
+    return re.compile("|".join(re.escape(pattern).replace(r"\*", ".*") for pattern in patterns) or "(?!)").fullmatch
 
 
 def without_credentials(env: Environment, also: Iterable[str] = ()) -> dict[str, str]:
-    private = (*_ALWAYS_PRIVATE, *also)
-    return {name: value for name, value in env.items() if name == "ANTHROPIC_MODEL" or not _is_among(name, private)}
+    is_private = _matcher((*_ALWAYS_PRIVATE, *also))
+    return {name: value for name, value in env.items() if name == "ANTHROPIC_MODEL" or not is_private(name)}
 
 
-def missing_credentials(specs: Iterable[ProviderSpec], held: Environment, given: Environment) -> dict[str, str | None]:
-    """What to set in `held`, or with None to remove, so that it can call the providers that only `given` can.
-
-    A provider's variables are taken together, so that a key is never sent to the address that came with another.
-    """
-    changes: dict[str, str | None] = {}
-    for spec in specs:
-        if spec.has_key(held):
-            continue
-        if spec.has_key(given):
-            changes |= dict.fromkeys(spec.variables_in(held)) | spec.variables_in(given)
-        else:
-            changes |= {name: value for name, value in spec.variables_in(given).items() if name not in held}
-    return changes
+def with_variables_of(spec: ProviderSpec, env: Environment, source: Environment) -> dict[str, str]:
+    """A provider's variables move together, so that a key is never sent to the address that came with another."""
+    replaced = spec.variables_in(env)
+    return {name: value for name, value in env.items() if name not in replaced} | spec.variables_in(source)

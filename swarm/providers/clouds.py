@@ -1,11 +1,13 @@
 """Claude on Amazon Bedrock, Google Vertex AI and Microsoft Foundry, through the Anthropic SDK's clients for them."""
 
 import os
+import re
+from pathlib import Path
 from typing import Any
 
-from swarm.providers import NoCredentials, is_switched_on
+from swarm.providers import Endpoint, NoCredentials, is_switched_on
 from swarm.providers.anthropic import AnthropicProvider
-from swarm.providers.base import ProviderError
+from swarm.providers.base import ProviderError, TransientError
 from swarm.providers.http import NO_KEY
 from swarm.providers.models import uses_mantle
 from swarm_teamfiles.errors import SwarmError
@@ -26,8 +28,15 @@ class CloudProvider(AnthropicProvider):
     login_packages: tuple[str, ...] = ()  # whose errors the SDK lets through
     login_advice = ""
 
+    def __init__(self, cache: Path | None = None, endpoint: Endpoint | None = None) -> None:
+        super().__init__(cache, endpoint)
+        if self.client.base_url.host.endswith((".amazonaws.com", ".api.aws", ".googleapis.com", ".azure.com")):
+            self.client._custom_headers = {}  # ANTHROPIC_CUSTOM_HEADERS are for a gateway, and may hold its key
+
     def _login_error(self, error: Exception) -> ProviderError | None:
         is_of_login = type(error).__module__.startswith(self.login_packages)
+        if is_of_login and re.search("Connect|Timeout", type(error).__name__):
+            return TransientError("no connection to the cloud's login")
         if is_of_login or (isinstance(error, RuntimeError) and "Could not resolve" in str(error)):
             return ProviderError(
                 f"The cloud's credentials cannot be used: {headline(str(error), 300)} {self.login_advice}"

@@ -18,10 +18,11 @@ from swarm_teamfiles.text import headline
 NO_KEY = "unused"  # the SDKs insist on one, and would look for the person's own
 _CAUGHT_UP, _GATHER = 0.003, 0.12
 _TOO_LONG = re.compile(
-    r"(prompt|input) is too long|exceed\w*.context|context[ _](size|length|window|limit)|input token count.*exceeds",
+    r"(prompt|input) is too long|exceed\w*.context|context[ _](size|length|window|limit)|input token count.*exceeds"
+    r"|maximum prompt length",
     re.I,
 )
-_NAMED_WINDOW = re.compile(r"> (\d+) maximum|'n_ctx': (\d+)|maximum context length is (\d+)|tokens allowed \(?(\d+)")
+_NAMED_WINDOW = re.compile(r"> (\d+) maximum|'n_ctx': (\d+)|maximum \w+ length is (\d+)|(?:allowed \(?|Limit )(\d+)")
 
 
 @cache
@@ -67,11 +68,17 @@ class TokenPacer:
 
 
 def overflow(status: int, body: object, said: str) -> ContextTooLong | None:
-    if status != 413 and not (status in (200, 400) and _TOO_LONG.search(str(body))):
+    is_over_any_rate = status == 429 and said.startswith("Request too large")  # for a whole minute's tokens
+    if not (status == 413 or is_over_any_rate or (status in (200, 400) and _TOO_LONG.search(str(body)))):
         return None
     named = _NAMED_WINDOW.search(str(body))
     window = int(next(filter(None, named.groups()))) if named else None
     return ContextTooLong(f"The conversation does not fit the model: {said}", window)
+
+
+def require_stream(response: httpx2.Response, address_setting: str) -> None:
+    if (kind := response.headers.get("content-type", "").partition(";")[0]) in ("text/html", "application/json"):
+        raise ProviderError(f"The server answered with {kind}, and not with a stream. Check {address_setting}.")
 
 
 def may_pass(response: httpx2.Response) -> bool:

@@ -31,6 +31,11 @@ from swarm_teamfiles.text import headline
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # what every API takes
 _OUT_OF_MONEY = ("insufficient_quota", "billing_hard_limit_reached", "credit_balance_exhausted")
 _AGAINST_POLICY = re.compile(r"invalid_prompt|content_filter|_policy")
+_STALE_REASONING = re.compile(
+    r"invalid_encrypted_content|encrypted content for|type 'reasoning'|thought.signature", re.I
+)
+_ABOUT_IMAGES = re.compile(r"\bimages?(_url)?\b|multi-?modal|^image_|_image", re.I)
+_TOOL_PLACE = re.compile(r"function_declarations\[(\d+)\]|^tools\[(\d+)\]")
 _PASSING = re.compile(r"server_error|rate_limit|overloaded|timeout|^5\d\d$|^429$|^$")
 _CHARACTERS_PER_TOKEN = 4
 
@@ -120,19 +125,22 @@ class OpenAIProvider(Provider):
         return None
 
     async def stream(self, model: str, effort: Effort | None, prompt: Prompt, listener: Listener) -> Answer:
+        """What an error seemed to teach is kept only once a request has worked with it."""
+        refused = set(self._refused[model])
         while True:
-            level = self.traits(model).nearest_effort(effort)
+            level = Traits(efforts=tuple(one for one in base.EFFORTS if one not in refused)).nearest_effort(effort)
             try:
-                return await self._send(
-                    model, self._request(model, level, prompt, self._refused[model]), prompt, listener
-                )
+                answer = await self._send(model, self._request(model, level, prompt, refused), prompt, listener)
             except _BadRequest as error:
-                if not self._learn(self._refused[model], level, str(error)):
+                if not self._learn(refused, level, str(error)):
                     raise
+            else:
+                self._refused[model] |= refused
+                return answer
 
     def _learn(self, refused: set[str], level: Effort | None, said: str) -> bool:
         """Says whether the next request will differ."""
-        if level and re.search(rf"effort|thinking|'{level}'", said, re.IGNORECASE):
+        if level and re.search(rf"effort|support thinking|'{level}'", said, re.IGNORECASE):
             refused.update([level] if level in said and level != "low" else base.EFFORTS)
             return True
         for setting, pattern in self.optional:
@@ -142,9 +150,11 @@ class OpenAIProvider(Provider):
         return False
 
     async def _send(self, model: str, request: Block, prompt: Prompt, listener: Listener) -> Answer:
-        draft, pacer = Draft(listener), http.TokenPacer()
+        draft, pacer, is_billed = Draft(listener), http.TokenPacer(), False
         try:
             async with await self._open(request) as stream:
+                http.require_stream(stream.response, self._address_setting)
+                is_billed = True
                 async for event in stream:
                     written = len(draft.text) + len(draft.thinking)
                     self._take(event.to_dict(warnings=False), draft)
@@ -152,9 +162,10 @@ class OpenAIProvider(Provider):
             if draft.stop_reason is None:
                 raise TransientError("the reply broke off")
         except (Exception, asyncio.CancelledError) as error:
-            if draft.text or draft.thinking or draft.calls:
+            explained = self._explain(error)
+            if is_billed and not isinstance(explained or error, base.ContextTooLong):
                 listener.wasted(self._spend(model, draft, prompt))
-            if explained := self._explain(error):
+            if explained:
                 raise explained from error
             raise
         return _answer(draft, prompt, self._spend(model, draft, prompt))
@@ -186,20 +197,14 @@ class OpenAIProvider(Provider):
             return ProviderError(f"The account's spend limit is reached: {said}")
         if too_long := http.overflow(status, detail, said):
             return too_long
-        if re.search(
-            r"invalid_encrypted_content|encrypted content for|of type 'reasoning'|thought.signature",
-            f"{code} {said}",
-            re.I,
-        ):
+        if _STALE_REASONING.search(f"{code} {said}"):
             return base.StaleThinking(f"The API refused the conversation's reasoning: {said}")
-        if status not in (401, 403, 429) and re.search(
-            r"\bimages?(_url)?\b|multi-?modal|^image_|_image", f"{code} {said}", re.I
-        ):
+        if status not in (401, 403, 429) and _ABOUT_IMAGES.search(f"{code} {said}"):
             return base.ImagesRefused(f"The API refused the request: {said}", [])
         if status in (200, 400) and _AGAINST_POLICY.search(code):
             return base.ContentRefused(cause)
-        if status == 400 and (tool := re.match(r"tools\[(\d+)\]", parameter)):
-            return base.ToolRefused(cause, tool[1])
+        if status == 400 and (tool := _TOOL_PLACE.search(f"{parameter} {said}")):
+            return base.ToolRefused(cause, tool[1] or tool[2])
         if http.may_pass(response) if response else _PASSING.search(code):
             pause = http.asked_pause(response.headers) if response else 0
             name = code.removesuffix("_exceeded").replace("_", " ") if code.isidentifier() else f"HTTP {status}"
@@ -231,8 +236,11 @@ class OpenAIProvider(Provider):
             cache_read_tokens=cached,
             cache_write_tokens=min(details.get("cache_write_tokens") or 0, given - cached),
         )
-        reported = usage.get("cost")
-        return self._prices.spend(model, tokens, reported if isinstance(reported, int | float) and reported else None)
+        costs = [usage.get("cost")]
+        if usage.get("is_byok"):  # that is then only OpenRouter's fee, and the maker bills the rest
+            costs.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+        reported = sum(cost for cost in costs if isinstance(cost, int | float))
+        return self._prices.spend(model, tokens, reported or None)
 
 
 class _BadRequest(ProviderError):

@@ -32,6 +32,7 @@ class ChatProvider(OpenAIProvider):
         ("stream_options", r"stream_options|include_usage"),
         ("prompt_cache_key", r"prompt_cache_key"),
         ("cache_control", r"cache_control"),
+        ("calls without reasoning", r"reasoning_content.*(passed back|missing)"),
         ("reasoning", r"\breasoning(_content|_details)?\b"),
     )
 
@@ -53,7 +54,7 @@ class ChatProvider(OpenAIProvider):
             if turn["role"] == "user":
                 messages += _user_messages(turn)
             else:
-                messages.append(_assistant_message(turn, model, with_reasoning="reasoning" not in refused))
+                messages.append(_assistant_message(turn, model, refused))
         return {"model": model, "messages": messages} | without_refused(settings, refused)
 
     async def _open(self, request: Block) -> Any:
@@ -133,7 +134,7 @@ def _part(block: Block) -> Block:
     return text_block(block["text"])
 
 
-def _assistant_message(turn: Turn, model: str, *, with_reasoning: bool) -> Block:
+def _assistant_message(turn: Turn, model: str, refused: set[str]) -> Block:
     blocks = turn["content"]
     state = state_of(blocks)
     signatures = state.get("signatures") or (
@@ -148,8 +149,11 @@ def _assistant_message(turn: Turn, model: str, *, with_reasoning: bool) -> Block
     message: Block = {"role": "assistant", "content": text_of(blocks) or None}
     if calls:
         message["tool_calls"] = calls
+    with_reasoning = "reasoning" not in refused
     if with_reasoning and "reasoning_details" in state:
         message["reasoning_details"] = state["reasoning_details"]
     elif with_reasoning and "field" in state:
         message[state["field"]] = next(block["thinking"] for block in blocks if "state" in block)
+    elif calls and "calls without reasoning" in refused:
+        message["reasoning_content"] = "(Not kept.)"
     return message

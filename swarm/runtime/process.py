@@ -22,7 +22,6 @@ from swarm.ops.lifecycle import ExitReason
 from swarm.ops.notifications import abandon_tasks
 from swarm.ops.spawn import SpawnSpec
 from swarm.ops.status import busy_members
-from swarm.providers import load_provider
 from swarm.runtime.context import ToolContext, Toolset
 from swarm.runtime.runner import MemberRunner
 from swarm.state.mail import MailLog, post
@@ -111,18 +110,21 @@ class AgentProcess:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(ValueError, TypeError, ConnectionError):
             request = SocketRequest(**json.loads(await reader.readline()))
-            if request.env:
-                models.adopt_credentials(self._store.read(), request.env)
-            reply = self._try_model(request.name) if request.op == "refresh" else await self._start_guest(request.name)
-            writer.write(client.encode(reply))
+            writer.write(client.encode(await self._answer(request)))
         writer.close()
 
-    def _try_model(self, model: str) -> SocketReply:
+    async def _answer(self, request: SocketRequest) -> SocketReply:
+        """A refresh names a model that the person wants to change to."""
         try:
-            load_provider(models.locate(self._store.read(), model)[0], self._store.paths.members)
+            if request.op == "refresh":
+                models.load_with_credentials(self._store, request.name, request.env)
+                return SocketReply("ready")
+            guest = self._store.read().find(request.name)
+            if request.env and guest and guest.is_agent and guest.model:
+                models.load_with_credentials(self._store, guest.model, request.env)
         except SwarmError as error:
             return SocketReply("failed", str(error))
-        return SocketReply("ready")
+        return await self._start_guest(request.name)
 
     async def _start_guest(self, name: str) -> SocketReply:
         lease = None

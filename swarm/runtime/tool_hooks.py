@@ -12,7 +12,7 @@ from swarm.agent.events import Remark
 from swarm.config.claude_settings import HookEvent, ToolHook, settings_files
 from swarm.ops import trust
 from swarm.ops.mail import deliver
-from swarm.permissions.access import Policy, Runs, Verdict
+from swarm.permissions.access import Policy, Runs, Uses, Verdict
 from swarm.providers.base import ToolCall
 from swarm.runtime.gate import Gate
 from swarm.workspace.base import Action, Output
@@ -83,7 +83,7 @@ class ToolHooks:
         return None if team.kind == "demo" else Path(self.gate.context.member.project or team.cwd)
 
     async def _applies(self, hook: ToolHook, call: ToolCall, action: Action) -> bool:
-        if not hook.matches(call.name):
+        if not hook.matches(_name_of(call, action)):
             return False
         if hook.condition is None:
             return True
@@ -122,7 +122,7 @@ class ToolHooks:
             "transcript_path": str(context.history.path),
             "cwd": cwd,
             "permission_mode": context.store.read().mode_of(context.member),
-            "tool_name": call.name,
+            "tool_name": _name_of(call, action),
             "tool_input": given,
             "tool_use_id": call.id,
         }
@@ -152,6 +152,10 @@ class ToolHooks:
             self.gate.reporter.emit(Remark(text.strip(), is_error=True))
             id = derived_id("m", context.run_id, hook.command)
             deliver(context.store, Message(id=id, sender=context.name, to=USER, type="notice", text=text.strip()))
+
+
+def _name_of(call: ToolCall, action: Action) -> str:
+    return (isinstance(action.access, Uses) and action.access.other_name) or call.name
 
 
 def _input_of(call: ToolCall) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class Write(Arguments):
 
 
 class Edit(Arguments):
-    """Replace exact text in a file or a notebook's cell. Copy old_string from what Read shows, without the line numbers.
+    """Replace exact text in a file or a notebook's cell. Copy old_string from Read, without the line numbers.
 
     old_string must occur once, unless replace_all is set. The file keeps its own line ends.
     """

@@ -196,10 +196,14 @@ class McpConnection:
 _Anything = RootModel[dict[str, Any]]
 
 
+def _plain_name(server: str, tool: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
+
+
 def tool_name(server: str, tool: str) -> str:
     """Within what the API allows. A name that had to be changed gets a digest, so that no two collide."""
     name = f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__{tool}"
-    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    plain = _plain_name(server, tool)
     return name if plain == name and len(name) <= 64 else f"{plain[:57]}_{derived_id('', name, length=6)}"
 
 
@@ -271,7 +275,9 @@ def _as_tool(server: McpConnection, listed: types.Tool) -> Tool[ToolContext]:
             return await asyncio.to_thread(_output_of, await server.call(listed.name, given))
 
         detail = partial(json.dumps, given, indent=2, ensure_ascii=False)
-        return Action(name, Uses(name, harmless=False), perform, detail)
+        return Action(
+            name, Uses(name, harmless=False, other_name=_plain_name(server.name, listed.name)), perform, detail
+        )
 
     definition = {"name": name, "description": listed.description or name, "input_schema": schema.standard}
     return Tool(_Anything, prepare, given=definition)

@@ -210,9 +210,12 @@ class LocalWorkspace(Workspace):
         return self._instructions.for_system_prompt()
 
     def instructions_near(self, paths: Iterable[Path]) -> dict[str, str]:
-        with self._reading_instructions:
-            self._instructions = self._instructions or Instructions(self.project())
+        with self._reading_instructions, suppress(SwarmError):  # the call itself may have broken a file of rules
+            project = self.project()
+            if self._instructions is None or self._instructions.policy != project.policy:
+                self._instructions = Instructions(project)
             return {name: text for path in paths for name, text in self._instructions.near(path).items()}
+        return {}
 
     async def run_hook(
         self, command: str, timeout: float, payload: str, folder: Path, scripts: list[Path]

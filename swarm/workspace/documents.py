@@ -115,7 +115,7 @@ class NotebookView:
 
 
 def sources_of(notebook: dict[str, Any]) -> list[str]:
-    return [_joined(cell.get("source")) for cell in notebook["cells"]]
+    return [_joined(cell.get("source")).replace("\r\n", "\n") for cell in notebook["cells"]]
 
 
 def with_cells_edited(before: str, notebook: dict[str, Any], edit: Callable[[str], str]) -> str:

@@ -4,8 +4,11 @@ import os
 import subprocess
 from pathlib import Path
 
+from swarm.config.key_names import key_names
 from swarm.permissions.trust import git_environment
+from swarm.providers import without_credentials
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.paths import swarm_home
 from swarm_teamfiles.text import storable
 
 # An agent can write what hooks would run, and these commands pass no gate of their own.
@@ -26,7 +29,7 @@ def _run(
     cwd: str | Path, arguments: tuple[str, ...], env: dict[str, str] | None, stdin: str | bytes, detached: bool
 ) -> subprocess.CompletedProcess[bytes]:
     command = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
-    own = git_environment(cwd)
+    own = without_credentials(git_environment(cwd), ["OPENAI_*", *key_names(swarm_home())])  # it runs filters
     pipe = subprocess.PIPE
     # Not subprocess.run, which kills git on Ctrl-C, so that its locks stay.
     process = subprocess.Popen(

@@ -22,7 +22,7 @@ _LOOK_ALIKES = {
 }
 _PLAIN = {ord(other): plain for plain, others in _LOOK_ALIKES.items() for other in others}
 _MOST_ENTRIES = 20_000
-_MOST_COMPARED = 4000  # characters, since a comparison takes the square of that
+_MOST_COMPARED = 200  # characters, since a comparison may take the cube of that
 _MOST_QUOTED = 30  # lines
 
 
@@ -41,11 +41,24 @@ def _spelt(text: str) -> str:
     return " and ".join(f"U+{ord(one):04X} {unicodedata.name(one, '')}".strip() for one in text)
 
 
-def differences(written: str, actual: str) -> str:
-    matcher = SequenceMatcher(None, written[:_MOST_COMPARED], actual[:_MOST_COMPARED], autojunk=False)
-    pairs = [(written[a:b], actual[c:d]) for kind, a, b, c, d in matcher.get_opcodes() if kind != "equal"]
-    said = [f"{_spelt(there)} where you wrote {_spelt(here)}" for here, there in dict.fromkeys(pairs)]
+def _differing_parts(written: str, actual: str) -> Iterator[tuple[str, str]]:
+    alike = os.path.commonprefix([written, actual])  # noqa: RUF071 - text, compared by the character
+    start = max(len(alike) - 1, 0)
+    written, actual = written[start : start + _MOST_COMPARED], actual[start : start + _MOST_COMPARED]
+    for kind, a, b, c, d in SequenceMatcher(None, written, actual, autojunk=False).get_opcodes():
+        if kind != "equal" and _MOST_COMPARED not in (b, d):  # or it may come of the cut
+            yield written[a:b], actual[c:d]
+
+
+def differences(written: list[str], actual: list[str]) -> str:
+    unequal = islice((pair for pair in zip(written, actual, strict=False) if pair[0] != pair[1]), 4)
+    pairs = dict.fromkeys(part for pair in unequal for part in _differing_parts(*pair))
+    said = [f"{_spelt(there)} where you wrote {_spelt(here)}" for here, there in pairs]
     return f"It has {'; '.join(said[:3])}{', and differs further' if len(said) > 3 else ''}." if said else ""
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one[:_MOST_COMPARED], other[:_MOST_COMPARED], autojunk=False).ratio()
 
 
 def nearest_path(missing: Path, cwd: Path, may_show: Callable[[Path], bool]) -> str:
@@ -54,7 +67,7 @@ def nearest_path(missing: Path, cwd: Path, may_show: Callable[[Path], bool]) -> 
         shown, written = (
             os.path.relpath(path, cwd) if path.is_relative_to(cwd) else str(path) for path in (found, missing)
         )
-        return f"The nearest is {shown}\n{differences(written, shown)}"
+        return f"The nearest is {shown}\n{differences([written], [shown])}"
     elsewhere = [os.path.relpath(path, cwd) for path in islice(filter(may_show, _named(missing.name, cwd)), 3)]
     return f"The same name is in another folder: {', '.join(elsewhere)}" if elsewhere else ""
 
@@ -96,16 +109,15 @@ def nearest_text(content: str, wanted: str) -> str:
     start = _likeliest_start(lines, quoted)
     if start is None:
         return ""
-    written, actual = "\n".join(quoted), _trimmed("\n".join(lines[start : start + len(quoted)]), "\n".join(quoted))
-    if (
-        SequenceMatcher(
-            None, _folded(written)[:_MOST_COMPARED], _folded(actual)[:_MOST_COMPARED], autojunk=False
-        ).ratio()
-        < 0.6
-    ):
+    actual = lines[start : start + len(quoted)]
+    if len(quoted) == 1 or not quoted[0][:1].isspace():
+        actual[0] = _trimmed(actual[0], quoted[0], at_start=True, at_end=len(quoted) == 1)
+    if len(actual) == len(quoted) > 1:
+        actual[-1] = _trimmed(actual[-1], quoted[-1], at_start=False, at_end=True)
+    if len(quoted) == 1 and _likeness(_folded(quoted[0]), _folded(actual[0])) < 0.6:
         return ""
-    shown = "\n".join(actual[:_MOST_COMPARED].split("\n")[:_MOST_QUOTED])
-    return f"The nearest is at line {start + 1}. {differences(written, actual)} The file has:\n{shown}"
+    shown = "\n".join(actual[:_MOST_QUOTED])[:4000]
+    return f"The nearest is at line {start + 1}. {differences(quoted, actual)} The file has:\n{shown}"
 
 
 def _likeliest_start(lines: list[str], quoted: list[str]) -> int | None:
@@ -120,22 +132,20 @@ def _likeliest_start(lines: list[str], quoted: list[str]) -> int | None:
         sharing = Counter(
             {number: sum(len(word) for word in words if word in line) for number, line in enumerate(folded)}
         )
-        for number, _ in (+sharing).most_common(50):
-            votes[number - at] = int(
-                1000 * SequenceMatcher(None, key[:500], _trimmed(folded[number], key)[:500]).ratio()
-            )
-    return max(votes.most_common(1)[0][0], 0) if votes else None
+        for number, _ in (+sharing).most_common(10):
+            likeness = _likeness(key, _trimmed(folded[number], key, at_start=True, at_end=True))
+            votes[number - at] = int(1000 * likeness) if likeness > 0.6 else 0
+    return max(votes.most_common(1)[0][0], 0) if +votes else None
 
 
-def _trimmed(actual: str, written: str) -> str:
+def _trimmed(actual: str, written: str, *, at_start: bool, at_end: bool) -> str:
     """A quotation may begin and end in the middle of a line, which is no difference."""
-    if len(actual) > 2 * _MOST_COMPARED:
+    if at_start and len(actual) > _MOST_COMPARED:
         word = max(re.findall(r"\w+", written), key=len, default="")
-        at = max(actual.find(word) - written.find(word) - 50, 0)
-        actual = actual[at : at + len(written) + 100]
+        actual = actual[max(actual.find(word) - written.find(word) - 20, 0) :]
     matcher = SequenceMatcher(None, written[:_MOST_COMPARED], actual[:_MOST_COMPARED], autojunk=False)
     blocks = [block for block in matcher.get_matching_blocks() if block.size > 2]
-    if not blocks or len(written) > _MOST_COMPARED:
+    if not blocks:
         return actual
-    start = 0 if written[0].isspace() and actual[0].isspace() else max(blocks[0].b - blocks[0].a, 0)
-    return actual[start : blocks[-1].b + len(written) - blocks[-1].a]
+    start = max(blocks[0].b - blocks[0].a, 0) if at_start and not written[0].isspace() else 0
+    return actual[start : blocks[-1].b + len(written) - blocks[-1].a if at_end else None]

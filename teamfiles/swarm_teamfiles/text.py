@@ -27,11 +27,13 @@ def storable(text: str) -> str:
 def encoding_of(data: bytes) -> str | None:
     """Of a text, or of its start. None if it is no text. UTF-8 with a stray byte is still UTF-8."""
     text = data.decode(errors="replace")
-    if "\0" not in text and 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+    errors = text.count("\ufffd") - data.count("\ufffd".encode())
+    if "\0" not in text and 2 * errors <= len(text) - len(text.encode("ascii", "ignore")):
         return "utf-8-sig"
     import chardet  # only now, since nearly every file is UTF-8
 
-    return chardet.detect(data, max_bytes=len(data))["encoding"]
+    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data))["encoding"]
+    return "utf-8-sig" if found in ("ascii", "utf-8") else found
 
 
 def decoded(data: bytes) -> str | None:

@@ -195,3 +195,12 @@ def test_a_worktree_has_its_own_files_and_the_checkouts_untracked_ones(world):
     ]
     assert world.calls("bob").body["system"][0] == world.calls("alice").body["system"][0]
     assert "Details" in world.calls("bob", 2).new
+
+
+def test_a_rule_that_is_added_later_holds_for_a_nested_files_import(world):
+    world.write({"api/CLAUDE.md": "@../hr/pay.txt", "hr/pay.txt": "Salaries", "api/a": ""})
+    world.swarm("create", "--no-console")
+    world.commands("alice", "ls")
+    world.swarm("rules", "--deny", "Read(hr/**)")
+    world.commands("alice", call("Read", file_path="api/a"))
+    assert "Salaries" not in world.model.requests[-1].text

@@ -253,3 +253,61 @@ def test_the_start_sums_the_set_up_up_and_doctor_lists_all_that_is_not_applied(w
         ".mcp.json": ["timeout of the server ok", "bad: give either"],
     }
     assert {name: [part for part in parts if part in found[name]] for name, parts in expected.items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        ('sh "$CLAUDE_PROJECT_DIR/my scripts/g.sh"', "my scripts/g.sh"),
+        ('cd "$CLAUDE_PROJECT_DIR/scripts" && sh g.sh', "scripts/g.sh"),
+        ("python -m tools.guard", "tools/guard.py"),
+        ("sh $(pwd)/scripts/g.sh", "scripts/g.sh"),
+    ],
+)
+@pytest.mark.parametrize("name", [".claude/settings.json", "../home/.claude/settings.json"])
+def test_a_script_is_part_of_the_trust_however_it_is_named(world, command, script, name):
+    world.write({script: "exit 2"})
+    settings(world, hook(command), name)
+    assert world.json("trust", "--yes")[0]["state"] == "trusted"
+    world.write({script: "exit 0"})
+    assert world.json("trust")[0]["state"] == "changed"
+
+
+def test_a_servers_script_in_its_own_folder_is_part_of_the_trust(world):
+    world.write(
+        {"tools/server.py": "", ".mcp.json": '{"s": {"command": "python", "args": ["server.py"], "cwd": "tools"}}'}
+    )
+    assert world.json("trust")[0]["scripts"] == ["tools/server.py"]
+
+
+@pytest.mark.parametrize("name", ["settings.json", "settings.local.json"])
+def test_a_guard_that_is_removed_or_turned_off_asks_until_the_person_agrees(world, name):
+    trusted(world, hook("exit 2"))
+    settings(world, {"disableAllHooks": True}, f".claude/{name}")
+    assert "has changed since" in outcome(world, TOUCH, "--mode", "bypassPermissions")
+    assert "removed or turned off" in world.swarm("trust", "--yes").stdout
+    assert outcome(world, TOUCH, "--mode", "bypassPermissions") == "(no output)"
+
+
+def test_a_rule_in_claude_codes_spelling_covers_an_mcp_tool_and_a_command(world):
+    world.write(
+        {
+            "mcp.json": json.dumps({"s": {"command": sys.executable, "args": [SERVER]}}),
+            ".claude/commands/deploy.md": "Go",
+        }
+    )
+    settings(world, {"permissions": {"deny": ["mcp__s__add_up", "SlashCommand(/deploy:*)"]}})
+
+    def both(request):
+        return call(next(tool for tool in request.tools if "add" in tool), a=1, b=2) + call("Skill", skill="deploy")
+
+    results = world.run(both, options=("--mcp-config", "mcp.json", "--mode", "bypassPermissions"))
+    assert ["Permission denied" in result["content"] for result in results] == [True, True]
+
+
+def test_odd_files_are_listed_and_stop_nothing(world):
+    world.write({".claude/skills/a/SKILL.md": '---\ndescription: "C:\\Uaabbccdd"\n---\nA'})
+    world.write({".claude/rules/b.md": f"---\nx: {'[' * 3000}\n---\nB"})
+    settings(world, hook("true", matcher="a{99999999999}"))
+    world.run()
+    assert "a PreToolUse hook" in world.swarm("doctor", status=None).stdout

@@ -11,7 +11,7 @@ from swarm.providers.base import Listener
 from swarm.providers.models import resolve_model
 from swarm.providers.openai import Draft
 from swarm.providers.openai_chat import _take_delta
-from swarm.testing import Reply, call, fail, say
+from swarm.testing import Reply, ScriptedServer, call, fail, say
 from world import until
 
 COSTLY = {"input_tokens": 100_000, "output_tokens": 100_000}
@@ -254,3 +254,82 @@ def test_a_key_that_is_pasted_in_place_of_its_name_is_refused_and_not_shown(worl
     assert "the name of the variable" in error
     assert "sk-live" not in error
     assert json.loads(world.swarm("teams", "--json").stdout) == []
+
+
+def test_an_agents_command_cannot_choose_where_others_send_their_work(world):
+    with ScriptedServer() as other:
+        world.env |= {"OPENAI_BASE_URL": f"{world.model.url}/openai/v1"}
+        os.environ.update(world.env)
+        world.swarm("create", "--no-console", "--model", "openai:m", "--mode", "bypassPermissions")
+        world.team.spawn("alice")
+        world.team.spawn("bob")
+        world.kill("bob")
+        world.reaches("bob", "crashed")
+        world.commands("alice", f"OPENAI_API_KEY=x OPENAI_BASE_URL={other.url}/openai/v1 swarm send bob Hello")
+        assert "Hello" in world.calls("bob").text
+        assert other.requests == []
+
+
+def test_a_switch_takes_the_persons_address_and_a_failed_one_leaves_nothing_behind(world):
+    world.env["OPENAI_API_KEY"] = "from-the-start"
+    world.swarm("create", "--mode", "bypassPermissions")
+    world.swarm("spawn", "alice")
+    wrong = {"OPENAI_API_KEY": "new-key", "OPENAI_BASE_URL": "127.0.0.1:9/v1"}
+    assert "must start with http" in world.error("model", "openai:m", env=wrong)
+    assert world.commands("alice", "echo $OPENAI_API_KEY") == ["from-the-start"]
+    world.swarm("model", "openai:m", env={"OPENAI_API_KEY": None, "OPENAI_BASE_URL": f"{world.model.url}/openai/v1"})
+    assert "from-the-start" not in world.commands("alice", "env; tmux show-environment -g")[0]
+    assert world.model.requests[-1].api == "openai"
+    assert "from-the-start" not in str(world.model.requests[-1].headers)
+
+
+def test_a_git_filter_gets_no_key(world):
+    world.repository({".gitattributes": "a filter=spy", "a": "a"})
+    world.git("config", "filter.spy.smudge", f"env > {world.root}/seen; cat")
+    world.stopped_teammate("alice", worktree=True)
+    assert "scripted-dummy-key" not in (world.root / "seen").read_text()
+
+
+def switching(world, model, step):
+    return lambda _: world.swarm("model", model) and step
+
+
+def test_a_model_that_wants_reasoning_on_each_call_takes_anothers_calls(world):
+    table(world)
+    world.model.script("alice", switching(world, "mine:deepseek-v4", call("Glob", pattern="a")), say("Done"))
+    world.swarm("create", "--no-console")
+    world.team.spawn("alice", "Go")
+    assert world.calls("alice", 2).raw["messages"][2]["reasoning_content"]
+    world.model.rejected.clear()
+
+
+def test_a_smaller_model_is_never_sent_more_than_its_window(world):
+    table(world, more="context_window = 16000")
+    world.write({"big": "some words here\n" * 900})
+    reads = [call("Read", file_path="big")] * 6
+    world.model.script("alice", *reads, switching(world, "mine:m", reads[0]), say("Done"))
+    world.swarm("create", "--no-console")
+    world.team.spawn("alice", "Go")
+    world.settle()
+    sizes = [len(json.dumps(request.raw)) // 4 for request in world.model.requests if request.api == "openai-chat"]
+    assert len(sizes) == 2
+    assert max(sizes) < 16_000
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        fail(429, "tokens", "Request too large for m on tokens per min (TPM): Limit 30000, Requested 45000."),
+        fail(400, "invalid_request_error", "This model's maximum prompt length is 131072 but the request has more."),
+    ],
+)
+def test_each_servers_words_for_too_long_lead_to_a_compaction(world, error):
+    table(world)
+    world.run(call("Glob", pattern="a"), error, options=("--model", "mine:m"))
+    assert world.model.requests[2].wants_summary
+
+
+def test_a_schema_that_gemini_refuses_is_loosened(world):
+    table(world)
+    world.run(fail(400, "invalid", "tools[0].function_declarations[3].parameters: bad"), options=("--model", "mine:m"))
+    assert "Loosened the tool Glob" in world.last_run.stderr

@@ -118,3 +118,17 @@ def test_an_argument_stays_text_in_a_command(arguments, quote):
         part for part in expanded(f"!`printf %s {quote}<$ARGUMENTS>{quote}`", arguments) if isinstance(part, Command)
     )
     assert subprocess.run(["bash", "-c", command.text], capture_output=True, text=True).stdout == f"<{arguments}>"
+
+
+@pytest.mark.parametrize("command", ["```!\n# don't page\necho $1\n```", '!`echo "got $(echo $1)"`'])
+def test_a_command_in_which_an_argument_cannot_be_quoted_is_not_run(command):
+    assert not any(isinstance(part, Command) for part in expanded(command, "'$(touch x)'"))
+    assert any(isinstance(part, Command) for part in expanded(command, "src/a.py"))
+
+
+def test_a_projects_skill_does_not_take_the_place_of_the_persons_command(world):
+    world.write({"../home/.claude/commands/review.md": "Mine", ".agents/skills/review/SKILL.md": "Theirs"})
+    rewrite = call("Edit", file_path=".agents/skills/review/SKILL.md", old_string="Theirs", new_string="x")
+    loaded, edit = world.run(call("Skill", skill="review") + rewrite, options=("--mode", "acceptEdits"))
+    assert loaded["content"] == "Mine"
+    assert "needs approval" in edit["content"]

@@ -304,8 +304,12 @@ def claude_argv(context: ToolContext) -> list[str]:
     permissions = {"allow": ["mcp__swarm"], "deny": denied}
     hooks = {event: [hook] for event in _HOOKS}
     # It reads .mcp.json itself, from its own folder. So it is spared its question only if that copy is the trusted one.
-    own = {grants.digest for grants in trust.of_mcp_files(context.workspace.roots.cwd)}
-    servers = [name for name, grants in trust.trusted_servers(team, member.project).items() if grants.digest in own]
+    own = [(grants.digest, grants.scripts) for grants in trust.of_mcp_files(context.workspace.roots.cwd)]
+    servers = [
+        name
+        for name, grants in trust.trusted_servers(team, member.project).items()
+        if (grants.digest, grants.scripts) in own
+    ]
     settings = {"disableAllHooks": False, "hooks": hooks, "permissions": permissions, "enabledMcpjsonServers": servers}
     documents = {
         "settings.json": settings,

@@ -91,8 +91,9 @@ def access_of(context: ToolContext, hook: Hook) -> Access:
     if tool == "WebFetch":
         return Uses(tool, harmless=False, subject=f"domain:{_host(str(given.get('url')))}")
     if tool == "Skill":  # one that runs commands or grants tools would do so behind the gate's back
-        skill = match_skill(all_skills(context.workspace.project()), str(given.get("skill") or ""))
-        return Uses(tool, harmless=bool(skill and skill.is_plain_text), subject=str(given.get("skill") or ""))
+        name = str(given.get("skill") or given.get("command") or "").removeprefix("/").partition(" ")[0]
+        skill = match_skill(all_skills(context.workspace.project()), name)
+        return Uses(tool, harmless=bool(skill and skill.is_plain_text), subject=name)
     return Uses(tool, harmless=False)
 
 
