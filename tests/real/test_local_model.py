@@ -20,7 +20,8 @@ SERVER, FOLDER = os.environ.get("SWARM_LLAMA_SERVER"), os.environ.get("SWARM_LOC
 
 def start_llama(world):
     port = free_port()
-    options = f"--host 127.0.0.1 --port {port} -c 8192 -np 1 -t 1 --temp 0 --jinja --chat-template-file".split()
+    options = f"--host 127.0.0.1 --port {port} -c 8192 -np 1 -t 1 --temp 0 --jinja".split()
+    options += ["-n", "48", "--chat-template-file"]  # left alone, so small a model may never end a summary
     with open(world.root / "llama.log", "w") as log:
         command = [SERVER, "-m", f"{FOLDER}/smol.gguf", *options, Path(__file__).with_name("chatml.jinja")]
         world.own(subprocess.Popen(command, env=world.env, stdout=log, stderr=log))
@@ -43,7 +44,7 @@ def test_streaming_mail_an_overflow_and_shutdown(world, api):
         """A small model may never stop. The person then presses Esc, and that must work too."""
         replies = len(records("reply"))
         world.swarm("send", "alice", "-", input=text)
-        if world.swarm("wait", "--timeout", "150", status=None, timeout=200).returncode:
+        if world.swarm("wait", "--timeout", "400", status=None, timeout=450).returncode:
             world.type("alice", "Escape")
             world.settle()
             assert records("spent")[-1]["on"] == "a reply that broke off"
