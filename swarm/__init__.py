@@ -5,22 +5,28 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from swarm.api import Team
-    from swarm.ops.changes import Undone
+    from swarm.ops.changes import Change, Undone
     from swarm.ops.create import LeadSpec, Settings
+    from swarm.ops.digest import Digest
     from swarm.ops.merge import MergeOptions
     from swarm.ops.spawn import SpawnSpec
     from swarm.ops.status import Status
     from swarm.ops.trust import Grants
-    from swarm.state.requests import Request
+    from swarm.state.merges import QueuedMerge
+    from swarm.state.requests import Offer, Request
     from swarm.state.tasks import Task
     from swarm_mailbox.message import Message
     from swarm_teamfiles.errors import SwarmError
 
 __all__ = [
+    "Change",
+    "Digest",
     "Grants",
     "LeadSpec",
     "MergeOptions",
     "Message",
+    "Offer",
+    "QueuedMerge",
     "Request",
     "Settings",
     "SpawnSpec",
@@ -34,6 +40,9 @@ __all__ = [
 # `Team`, and types that its methods take and give. Each is loaded on first use, since every command imports this.
 _HOMES = {
     "Team": "swarm.api",
+    "Change": "swarm.ops.changes",
+    "Digest": "swarm.ops.digest",
+    "QueuedMerge": "swarm.state.merges",
     "Undone": "swarm.ops.changes",
     "LeadSpec": "swarm.ops.create",
     "Settings": "swarm.ops.create",
@@ -41,6 +50,7 @@ _HOMES = {
     "SpawnSpec": "swarm.ops.spawn",
     "Status": "swarm.ops.status",
     "Grants": "swarm.ops.trust",
+    "Offer": "swarm.state.requests",
     "Request": "swarm.state.requests",
     "Task": "swarm.state.tasks",
     "Message": "swarm_mailbox.message",

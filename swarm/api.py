@@ -17,21 +17,21 @@ from swarm.ops.authority import actor, in_agents_command, require_person
 from swarm_mailbox import watch
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.names import is_everyone
+from swarm_teamfiles.names import USER, is_everyone
 from swarm_teamfiles.schema import AgentMember, Effort, Member, Mode, TeamFile, TeamKind
 from swarm_teamfiles.store import Store, all_teams, find_team, is_live, teams_here
 
 if TYPE_CHECKING:
     from swarm.agent.events import StoredEvent
     from swarm.config.skills import Skill
-    from swarm.ops import changes, doctor  # noqa: F401  (for mypy, which nothing else leads to them)
+    from swarm.ops import changes, digest, doctor, shell  # noqa: F401  (for mypy, which nothing else leads to them)
     from swarm.providers.usage import Usage
     from swarm.tools.outside_members import OutsideMemberTools
     from swarm_mailbox.inbox import Follower
 
 Size = tuple[int, int] | None  # of the person's terminal
 OnWait = Callable[[list[str]], None]  # told whom a long wait is for
-Topic = Literal["mail", "own_mail", "members", "requests", "board", "settings", "disk"]
+Topic = Literal["mail", "own_mail", "members", "requests", "board", "settings", "disk", "merges"]
 
 
 class Team:
@@ -181,6 +181,14 @@ class Team:
         """The latest things that an agent has done."""
         return state.events.EventLog(self._store, name).latest(count)
 
+    def digest(self, since: str | None = None) -> ops.digest.Digest:
+        """What has happened since a timestamp, or since the last digest that was noted as seen."""
+        return ops.digest.digest(self._store, since)
+
+    def note_seen(self, shown: ops.digest.Digest) -> None:
+        if self._by().name == USER:
+            ops.digest.note_look(self._store, shown)
+
     def wait(self, timeout: float = math.inf, on_wait: OnWait = lambda _: None) -> None:
         ops.status.wait_until_done(self._store, timeout, on_wait)
 
@@ -195,7 +203,7 @@ class Team:
     def _paths_of(self, topics: Sequence[Topic]) -> list[Path]:
         paths = self._store.paths
         where = {"mail": paths.inboxes, "settings": paths.team_file, "disk": paths.pause_lease}
-        where |= {"members": paths.members, "requests": paths.requests, "board": paths.board}
+        where |= {"members": paths.members, "requests": paths.requests, "board": paths.board, "merges": paths.merges}
         return [self.inbox_path(self._by().name) if topic == "own_mail" else where[topic] for topic in topics]
 
     # Members
@@ -227,8 +235,8 @@ class Team:
     def describe_place(member: AgentMember) -> str:
         return ops.worktrees.describe_place(member)
 
-    def compact(self, name: str) -> str:
-        return ops.tasks.compact(self._store, self._by(), name)
+    def compact(self, name: str, *, clear: bool = False) -> str:
+        return ops.tasks.compact(self._store, self._by(), name, clear=clear)
 
     def shutdown(
         self, *names: str, timeout: float = 30, force: bool = False, on_wait: OnWait = lambda _: None
@@ -315,6 +323,13 @@ class Team:
 
     def requests(self) -> list[state.requests.Request]:
         return state.requests.open_requests(self._store)
+
+    def request_from(self, name: str) -> state.requests.Request:
+        """That member's one open request."""
+        return ops.approvals.only_request_of(self._store, name)
+
+    def is_settled(self, message: Message) -> bool:
+        return state.requests.is_settled(self._store, message)
 
     def approve(self, id: str, *, always: bool = False, offer: state.requests.Offer | None = None) -> None:
         self.answer(id, approve=True, always=always, offer=offer)
@@ -434,7 +449,32 @@ class Team:
     def merge(self, names: Sequence[str], options: ops.merge.MergeOptions) -> Iterator[ops.merge.Merged]:
         return ops.merge.merge_work(self._store, self._by(), names, options)
 
+    def merge_queue(self) -> list[state.merges.QueuedMerge]:
+        return state.merges.all_merges(self._store)
+
+    @staticmethod
+    def check_output(merge: state.merges.QueuedMerge) -> str:
+        return ops.merge.check_output(merge)
+
     # Panes
+
+    def folder_of(self, name: str) -> Path:
+        """Where a member works, or the team's folder if that is on another machine."""
+        member = self.member(name)
+        return Path(self.info.cwd if member.is_agent and member.remote else self.info.cwd_of(member))
+
+    @staticmethod
+    def is_shell_command(word: str) -> bool:
+        return ops.shell.is_command(word)
+
+    def run_shell(
+        self, command: str, cwd: Path, show: Callable[[str], None], is_cancelled: Callable[[], bool]
+    ) -> int | None:
+        return ops.shell.run(self._store, self._by(), command, cwd, show, is_cancelled)
+
+    def open_review(self, name: str) -> None:
+        """In a popup over a member's pane."""
+        ops.panes.open_review(self._store, name)
 
     def opening_panes(self, size: Size) -> AbstractContextManager[None]:
         return ops.create.opening_panes(self._store, size)

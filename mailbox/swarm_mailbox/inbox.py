@@ -27,6 +27,7 @@ from swarm_teamfiles.paths import TeamPaths
 
 RECENT_LINES = 16
 _CHECKED_BYTES = 200
+_OUT_OF_ORDER = 100  # lines, at most: a message is stamped before its writer has the lock
 _SAVING_TAKES = 0.1  # an editor empties a file before it writes it again
 
 
@@ -165,14 +166,27 @@ class Inbox:
     def messages(self, offset: int = 0) -> Iterator[Message]:
         return (entry.message for entry in self.read(offset) if entry.message)
 
-    def count(self, offset: int) -> int:
-        """How many messages lie past an offset. A deep backlog is counted by lines, without parsing."""
+    def count(self, offset: int, without: tuple[str, ...] = ()) -> int:
+        """The messages past an offset, but for some types. A deep backlog is counted by lines, without parsing."""
         offset = self.line_end_near(offset)
         if self.size() - offset < 256 * 1024:
-            return sum(1 for _ in self.messages(offset))
-        with open(self.path, "rb", buffering=0) as file:
+            return sum(message.type not in without for message in self.messages(offset))
+        count, marks = 0, [f'"type":"{type}"'.encode() for type in without]
+        with open(self.path, "rb") as file:
             file.seek(offset)
-            return sum(chunk.count(b"\n") for chunk in iter(partial(file.read, 256 * 1024), b""))
+            while chunk := file.read(256 * 1024) + file.readline():
+                count += chunk.count(b"\n") - sum(map(chunk.count, marks))
+        return count
+
+    def offset_before(self, moment: str) -> int:
+        """A place before all that was sent since then. Lines are not quite in order, so this errs on the early side."""
+        older = 0
+        for line, end in files.read_lines_backwards(self.path):
+            message = self._entry(line, end).message
+            older = older + 1 if message and "" < message.timestamp < moment else 0
+            if older == _OUT_OF_ORDER:
+                return end
+        return 0
 
     def holds(self, bookmark: Bookmark) -> bool:
         """Whether the file still has at that place what it had."""

@@ -51,6 +51,7 @@ class Message(BaseModel):
     run_id: str | None = Field(default=None, validation_alias="life", serialization_alias="life")
     force: bool | None = None
     whole_team: bool | None = None
+    clear: bool | None = None  # a compaction that keeps nothing
 
     def line(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self, by_alias=True, exclude_none=True)

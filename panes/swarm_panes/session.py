@@ -10,9 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from swarm_panes import status_line
+from swarm_panes.notifications import notify_clients
 from swarm_panes.tmux import TIMEOUT, Command, Tmux, TmuxError, TmuxSilent, current_socket
 
 READABLE = (38, 10)  # a pane with its border
+ROOMY = 80  # columns, which the console gives up to no teammate
 MOST_IN_A_WINDOW = 9
 DETACHED_SIZE = (200, 50)
 _FIELDS = (
@@ -28,25 +31,16 @@ _WINDOW_OPTIONS = {
     # A pane sets its own title to its state, which costs no tmux command.
     "pane-border-format": "#{?@swarm_member, #[fg=#{@swarm_color}#,bold]#{@swarm_member}#[default] #{pane_title} ,}",
 }
-_SESSION_OPTIONS = {
-    "destroy-unattached": "off",
-    "status": "on",
-    "status-style": "bg=colour236,fg=colour250",
-    "status-left-length": "20",
-    "status-left": "#{?@swarm_asks,#[bg=yellow#,fg=black#,bold] #{@swarm_asks} waiting #[default] , }",
-    "status-right-length": "60",
-    "status-right": "#{prefix} then o pane#{?#{==:#{session_windows},1},,#, n window}, [ scroll, d detach ",
-}
 _REPORT = ["-d", "-P", "-F", "#{pane_id}", "-c", "/"]
 
 
-def _console_width(width: int) -> int:
-    return max(READABLE[0], width // 2 if width < 4 * READABLE[0] else width // 3)
+def _least_console_width(width: int) -> int:
+    return max(READABLE[0], min(width // 2, ROOMY))
 
 
 def window_capacity(width: int, height: int, *, with_console: bool) -> int:
     """Counting the console."""
-    beside = width - _console_width(width) if with_console else width
+    beside = width - _least_console_width(width) if with_console else width
     tiles = min(max(beside, 0) // READABLE[0] * (height // READABLE[1]), MOST_IN_A_WINDOW)
     return tiles + 1 if with_console else max(tiles, 1)
 
@@ -63,9 +57,19 @@ def _cell(x: int, y: int, width: int, height: int, parts: list[str] | None = Non
     return f"{width}x{height},{x},{y}" + (brackets[0] + ",".join(parts) + brackets[1] if parts else ",0")
 
 
-def _columns(x: int, width: int, height: int, panes: int) -> list[str]:
+def _column_count(width: int, height: int, panes: int) -> int:
     """As few columns as will do, since text wants width more than height."""
-    count = min(math.ceil(panes / max(min(height // READABLE[1], 3), 1)), max(width // READABLE[0], 1))
+    return min(math.ceil(panes / max(min(height // READABLE[1], 3), 1)), max(width // READABLE[0], 1))
+
+
+def _console_width(width: int, height: int, others: int) -> int:
+    """Three fifths beside one column and half beside more, as far as that leaves them readable."""
+    count = _column_count(width - _least_console_width(width), height, others)
+    wanted = width * 3 // 5 if count == 1 else width // 2
+    return max(min(wanted, width - count * READABLE[0]), min(READABLE[0], width // 2))
+
+
+def _columns(x: int, width: int, height: int, panes: int, count: int) -> list[str]:
     columns = []
     for number, (left, across) in enumerate(_shares(x, width, count)):
         rows = _shares(0, height, panes // count + (number < panes % count))
@@ -76,10 +80,11 @@ def _columns(x: int, width: int, height: int, panes: int) -> list[str]:
 def describe_layout(width: int, height: int, panes: int, *, with_console: bool) -> str:
     """The argument of select-layout: the console on the left, and the others tiled beside it."""
     if with_console and panes > 1:
-        left = min(_console_width(width), width // 2)
-        parts = [_cell(0, 0, left, height), *_columns(left + 1, width - left - 1, height, panes - 1)]
+        left = _console_width(width, height, panes - 1)
+        count = _column_count(width - left, height, panes - 1)
+        parts = [_cell(0, 0, left, height), *_columns(left + 1, width - left - 1, height, panes - 1, count)]
     else:
-        parts = _columns(0, width, height, panes)
+        parts = _columns(0, width, height, panes, _column_count(width, height, panes))
     layout, checksum = _cell(0, 0, width, height, parts), 0
     for byte in layout.encode():
         checksum = ((checksum >> 1) + ((checksum & 1) << 15) + byte) & 0xFFFF
@@ -110,8 +115,17 @@ def _size(window: Window) -> tuple[int, int]:
 
 class Session:
     def __init__(
-        self, socket: str, team_id: str, team_name: str, console: str, *, tiled: bool = True, timeout: float = TIMEOUT
+        self,
+        socket: str,
+        team_id: str,
+        team_name: str,
+        console: str,
+        popup: list[str],
+        *,
+        tiled: bool = True,
+        timeout: float = TIMEOUT,
     ) -> None:
+        self._popup = popup
         self._tmux = Tmux(socket, timeout)
         self.restore_socket = self._tmux.restore_socket
         self._team_id, self._console, self._tiled = team_id, console, tiled
@@ -144,6 +158,7 @@ class Session:
         else:
             taken = any(pane.session_name == self._name for pane in everything)
             pane = self._new_session(f"{self._name}-{self._team_id}" if taken else self._name, argv, size)
+            self._tmux.run(*status_line.commands_for(self._tmux, pane, self._popup))
         self._tmux.run(*tagging(pane), *_dressing(pane))
         if returning:
             self.arrange()
@@ -177,6 +192,19 @@ class Session:
         with suppress(TmuxError):  # the session is closing
             for pane in self.panes()[:1]:
                 self._tmux.run(["set-option", "-t", pane.session, "@swarm_asks", str(count)])
+
+    def open_popup(self, member: str) -> bool:
+        """False if there is no terminal to show it on."""
+        for pane in self.panes():
+            if pane.member == member and self._tmux.run(["list-clients", "-t", pane.session]):
+                self._tmux.run(["run-shell", "-bC", "-t", pane.id, "#{@swarm_popup}"])
+                return True
+        return False
+
+    def notify(self, text: str) -> None:
+        with suppress(TmuxError):  # with no server, nobody is attached
+            console = next((pane.window for pane in self.panes() if pane.member == self._console), None)
+            notify_clients(self._tmux, text, console)
 
     def attach_argv(self) -> list[str]:
         """The command that shows the session: it switches if this process is in the same server."""
@@ -225,7 +253,7 @@ class Session:
         sized, target = ["-x", str(width), "-y", str(height)], ["-t", f"={name}:"]
         create = ["new-session", *_REPORT, "-s", name, "-n", "team", *sized, *argv]
         # In the same batch, or a `destroy-unattached on` of the person's ends the session at once.
-        options = [["set-option", *target, *option] for option in _SESSION_OPTIONS.items()]
+        options = [["set-option", *target, "destroy-unattached", "off"]]
         # tmux 3.2 ignores the size for the first window. Resizing would pin it, so that is undone.
         options += [["resize-window", *target, *sized], ["set-option", "-wu", *target, "window-size"]]
         try:

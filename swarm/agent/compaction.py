@@ -8,7 +8,7 @@ from importlib.resources import files
 from itertools import accumulate
 from pathlib import Path
 
-from swarm.agent.events import Remark
+from swarm.agent.events import COMPACTING, Remark
 from swarm.agent.markup import MAX_RESULT, bounded, notice, tagged
 from swarm.agent.retry import ModelCaller
 from swarm.agent.transcript import Spent, Start
@@ -61,7 +61,7 @@ class Compactor:
 
     async def compact(self, squeeze: int = 1) -> None:
         history = self._history
-        self._caller.emit(Remark("Compacting the conversation."))
+        self._caller.emit(Remark(COMPACTING))
         messages, unanswered = _split_unanswered(history.messages)
         summary, covered = await self._summarise(messages)
         limit = min(MAX_RESULT, await self.window() // 4) // squeeze  # in characters, each of which may be a token
@@ -74,15 +74,24 @@ class Compactor:
         others = [block for block in unanswered if not any(block is one for one in mail)]
         if len(earlier := text_of(others)) > limit:
             others = [text_block(tagged("earlier", bounded(earlier, self._outputs, limit)))]
-        state = history.state.model_copy(update={"compactions": history.state.compactions + 1})
-        state.instructions = _newest(state.instructions, limit)
+        instructions = _newest(history.state.instructions, limit)
+        self._start_again([*map(text_block, opening), *others], instructions=instructions)
+
+    def clear(self) -> None:
+        """Keep nothing of the conversation, and call no model."""
+        opening = notice("The person has cleared your conversation. Work only from what you are told from here on.")
+        self._start_again([text_block(opening)], instructions={}, seen={})
+        self._caller.emit(Remark("The conversation was cleared."))
+
+    def _start_again(self, opening: list[Block], **changes: object) -> None:
+        history, mail = self._history, self._history.unanswered_mail
+        state = history.state.model_copy(update={"compactions": history.state.compactions + 1, **changes})
         # Mail that the model has not answered is never cut to make room. It goes back to the inbox, and is taken
         # again as it fits; but not between turns, where that would begin one.
         if state.in_turn:
             state.offset, state.landmarks = history.answered_to
             mail = []
-        blocks = [*map(text_block, opening), *others, *mail]
-        history.add(Start(system=history.system, tools=history.tools, opening=blocks, state=state))
+        history.add(Start(system=history.system, tools=history.tools, opening=[*opening, *mail], state=state))
         self._on_mail_returned()
 
     async def _summarise(self, messages: list[Turn]) -> tuple[str, int]:

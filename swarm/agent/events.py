@@ -36,6 +36,10 @@ class CallEnded(_Stored):
     diff: str = ""
     kind: Literal["call"] = "call"
 
+    @property
+    def is_command(self) -> bool:
+        return self.title.startswith("Bash(")
+
 
 @dataclass(frozen=True)
 class Remark(_Stored):
@@ -46,6 +50,7 @@ class Remark(_Stored):
     kind: Literal["remark"] = "remark"
 
 
+COMPACTING = "Compacting the conversation."  # the remark before a summary
 StoredEvent = MailTaken | Said | CallEnded | Remark
 
 # The other events show what is under way, and are not stored.

@@ -21,12 +21,13 @@ from swarm.runtime.prompt import current_notices, skill_list, start_record
 from swarm.runtime.tool_hooks import ToolHooks
 from swarm.state.mail import inbox_of
 from swarm.tools import PROMPTS, WORKING, read_prompt, role_of, tools_of
+from swarm.tools.invocations import Invocations
 from swarm.tools.messages import EXIT_PLAN_MODE
-from swarm.tools.skills import SKILL, Invocations
+from swarm.tools.skills import SKILL
 from swarm.workspace.base import Output
 from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.names import derived_id
+from swarm_teamfiles.names import USER, derived_id
 
 
 class NativeBackend(Backend):
@@ -73,7 +74,7 @@ class NativeBackend(Backend):
 
     def on_mail(self, message: Message) -> None:
         if message.type == "compact_request":
-            self._agent.compaction_wanted = True
+            self._agent.compaction_wanted = "clear" if message.clear and message.sender == USER else "summary"
 
     async def idle(self) -> None:
         if self._agent.compaction_wanted:

@@ -1,4 +1,4 @@
-"""requests, approve, deny, mode, sandbox and rules."""
+"""requests, review, approve, deny, mode, sandbox and rules."""
 
 from typing import Annotated, Any, Literal
 
@@ -7,13 +7,18 @@ from typer import Argument, Option
 from swarm import Team
 from swarm.cli import options
 from swarm.cli.options import Allow, As, Ask, Deny, Json, TeamName, open_team, text_or_stdin
-from swarm.cli.output import paint, report, say, say_json, table, warn
+from swarm.cli.output import has_terminal, report, say, say_json, warn
+from swarm.tui.tables import paint, table
 from swarm_teamfiles.errors import SwarmError, UsageError
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import Mode
 
 Ids = Annotated[
-    list[str], Argument(metavar="ID", help="From `swarm requests`.", autocompletion=options.complete_requests)
+    list[str] | None, Argument(metavar="ID", help="From `swarm requests`.", autocompletion=options.complete_requests)
+]
+From = Annotated[
+    str | None,
+    Option("--from", metavar="NAME", help="That member's one open request.", autocompletion=options.complete_members),
 ]
 Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="The agent is told this.")]
 
@@ -35,11 +40,32 @@ def requests(team_name: TeamName = None, as_json: Json = False) -> None:
     return say("Answer with `swarm approve ID` or `swarm deny ID --reason TEXT`." if waiting else "No open requests.")
 
 
+def review(team_name: TeamName = None) -> None:
+    """Answer requests, read changes and follow merges, full screen."""
+    Team.refuse_answers_from_agents()
+    team = open_team(team_name)
+    team.require_person("review requests")
+    if not has_terminal():
+        raise SwarmError("`swarm review` needs a terminal. Without one, use `swarm requests` and `swarm approve`.")
+    from swarm.tui.review.app import review_queue  # here, since the other commands need no screen
+
+    review_queue(team)
+
+
 def _answer(
-    ids: list[str], team_name: str | None, claimed: str | None, as_json: bool, reason: str | None, **how: Any
+    ids: list[str] | None,
+    sender: str | None,
+    team_name: str | None,
+    claimed: str | None,
+    as_json: bool,
+    reason: str | None,
+    **how: Any,
 ) -> None:
     Team.refuse_answers_from_agents()
+    if bool(ids) == (sender is not None):
+        raise UsageError("Give the ids of requests, or --from NAME. `swarm requests` lists them.")
     team = open_team(team_name, claimed)
+    ids = ids or [team.request_from(sender or "").id]
     reason = reason and text_or_stdin(reason)
     done, failures = [], []
     for id in dict.fromkeys(ids):
@@ -55,7 +81,8 @@ def _answer(
 
 
 def approve(
-    ids: Ids,
+    ids: Ids = None,
+    sender: From = None,
     always: Annotated[bool, Option("--always", help="Also add the request's rule, for the whole team.")] = False,
     accept_edits: Annotated[
         bool, Option("--accept-edits", help="Also accept all edits in the working folder.")
@@ -70,14 +97,19 @@ def approve(
     if sandbox and accept_edits:
         raise UsageError("Give --sandbox or --accept-edits. In the sandbox, edits run without asking too.")
     offer = "sandbox" if sandbox else "accept_edits" if accept_edits else None
-    _answer(ids, team_name, claimed, as_json, reason, approve=True, always=always, offer=offer)
+    _answer(ids, sender, team_name, claimed, as_json, reason, approve=True, always=always, offer=offer)
 
 
 def deny(
-    ids: Ids, reason: Reason = None, team_name: TeamName = None, claimed: As = None, as_json: Json = False
+    ids: Ids = None,
+    sender: From = None,
+    reason: Reason = None,
+    team_name: TeamName = None,
+    claimed: As = None,
+    as_json: Json = False,
 ) -> None:
     """Deny requests, or reject plans."""
-    _answer(ids, team_name, claimed, as_json, reason, approve=False)
+    _answer(ids, sender, team_name, claimed, as_json, reason, approve=False)
 
 
 def mode(

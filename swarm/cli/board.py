@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from swarm import Team
 from swarm.cli.options import As, Json, TeamName, open_team, text_or_stdin
-from swarm.cli.output import report, table
+from swarm.cli.output import report
+from swarm.tui.tables import table
 
 board = typer.Typer(help="The team's shared to-do list.", no_args_is_help=True)
 Id = Annotated[str, Argument(help="An item's id.")]

@@ -1,14 +1,17 @@
 """send, broadcast, inbox and log."""
 
 import math
+import re
 from typing import Annotated, get_args
 
 from typer import Argument, Option
 
-from swarm.cli.options import As, Json, TeamName, complete_members, open_team, text_or_stdin
-from swarm.cli.output import paint, report, say, say_json
+from swarm.cli.options import As, Json, Since, TeamName, complete_members, open_team, text_or_stdin
+from swarm.cli.output import report, say, say_json
 from swarm.tui.labels import kind_of, known_color, sender_of
+from swarm.tui.tables import paint
 from swarm_mailbox.message import Message, MessageType
+from swarm_teamfiles.clock import local_time, parse_time
 from swarm_teamfiles.errors import TimedOut, UsageError
 from swarm_teamfiles.names import is_everyone
 from swarm_teamfiles.text import headline, visible
@@ -55,7 +58,7 @@ def broadcast(
 
 def message_text(message: Message, *extras: str) -> str:
     """The text is indented, so that no line of it can pass for a heading."""
-    when = visible(headline(message.timestamp[:19].replace("T", " ")))
+    when = local_time(message.timestamp)
     origin = message.origin if sender_of(message) != message.sender else None
     about = ", ".join(filter(None, [kind_of(message), origin, message.summary, *extras]))
     heading = f"{when} {paint(headline(message.sender), known_color(message.color))} → {visible(headline(message.to))}"
@@ -92,6 +95,14 @@ def inbox(
         say("No mail." if everything else "No unread mail.")
 
 
+def _pattern(typed: str) -> re.Pattern[str]:
+    """`total()` and `a[0` are found as they are written, whatever they mean as an expression."""
+    try:
+        return re.compile(f"{re.escape(typed)}|{typed}", re.IGNORECASE | re.MULTILINE)
+    except re.error:
+        return re.compile(re.escape(typed), re.IGNORECASE)
+
+
 def log(
     members: Annotated[
         list[str] | None,
@@ -100,6 +111,10 @@ def log(
         ),
     ] = None,
     types: Annotated[list[str] | None, Option("--type", metavar="TYPE", help="Only of this type. Repeatable.")] = None,
+    since: Since = None,
+    grep: Annotated[
+        str | None, Option(metavar="PATTERN", help="Only with this text or regular expression, in any case.")
+    ] = None,
     follow: Annotated[bool, Option("--follow", "-f", help="Keep printing; with --json, an object a line.")] = False,
     team_name: TeamName = None,
     as_json: Json = False,
@@ -109,13 +124,22 @@ def log(
     names = {team.member(name).name for name in members or ()}
     if unknown := set(types or ()) - set(get_args(MessageType)):
         raise UsageError(f"There is no type {unknown.pop()!r}. The types are: {', '.join(get_args(MessageType))}.")
-    mail = team.mail_log()
+    mail, moment, pattern = team.mail_log(), "" if since is None else parse_time(since), _pattern(grep or "")
+    if moment:
+        mail.skip_before(moment)
+
+    def is_wanted(message: Message, inbox: str) -> bool:
+        if (names and not names & {message.sender, inbox}) or (types and message.type not in types):
+            return False
+        is_recent = not message.timestamp or message.timestamp >= moment
+        return is_recent and bool(pattern.search(message.text) or pattern.search(message.summary or ""))
+
     for _ in team.watch("mail", timeout=math.inf if follow else 0):
         offsets = mail.read_offsets()
         found = [
-            (entry.message, entry.end <= offsets.get(entry.inbox, 0))
+            (entry.message, entry.end <= offsets.get(entry.inbox, 0) or team.is_settled(entry.message))
             for entry in mail.fresh()
-            if (not names or names & {entry.message.sender, entry.inbox}) and (not types or entry.message.type in types)
+            if is_wanted(entry.message, entry.inbox)
         ]
         fields = [message.model_dump(exclude_none=True) | {"taken": taken} for message, taken in found if as_json]
         if follow:

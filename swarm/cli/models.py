@@ -5,7 +5,8 @@ from typing import Annotated
 from typer import Argument
 
 from swarm.cli.options import EffortLevel, Json, TeamName, complete_members, open_team
-from swarm.cli.output import report, table
+from swarm.cli.output import report
+from swarm.tui.tables import table
 
 
 def model(

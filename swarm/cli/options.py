@@ -43,6 +43,9 @@ As = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Since = Annotated[
+    str | None, Option("--since", metavar="WHEN", help="Such as 30m, 2h, 9:30, yesterday or 2027-01-02, in local time.")
+]
 ModelName = Annotated[str | None, Option("--model", metavar="MODEL", help="A name such as opus, or PROVIDER:ID.")]
 EffortLevel = Annotated[Effort | None, Option("--effort", help="How hard the model thinks.")]
 ModeName = Annotated[Mode | None, Option("--mode", help="What runs without asking.")]

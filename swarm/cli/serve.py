@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 from swarm import Team
 from swarm.cli.options import Json, TeamName, open_team
-from swarm.cli.output import report, say, say_json, table
+from swarm.cli.output import report, say, say_json
+from swarm.tui.tables import table
 from swarm_mailbox.message import MAX_ENCODED
 
 

@@ -8,7 +8,8 @@ from typer import Option
 
 from swarm import Grants, Team
 from swarm.cli.options import Json
-from swarm.cli.output import paint, report, say, say_json
+from swarm.cli.output import report, say, say_json
+from swarm.tui.tables import paint
 from swarm_teamfiles.errors import SwarmError
 
 _STATES = {

@@ -1,4 +1,4 @@
-"""status, peek, teams, cost, wait and doctor."""
+"""status, report, peek, teams, cost, wait and doctor."""
 
 import math
 import shutil
@@ -9,49 +9,18 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from swarm import Status, Team
-from swarm.cli.options import Json, TeamName, complete_members, open_team
-from swarm.cli.output import Cell, is_colourful, paint, say, say_json, table, wait_line
-from swarm.providers.usage import Usage, dollars
-from swarm.tui.labels import STATE_COLORS, count, known_color
+from swarm import Team
+from swarm.cli.options import Json, Since, TeamName, complete_members, open_team
+from swarm.cli.output import say, say_json, wait_line
+from swarm.providers.usage import Usage
+from swarm.tui.report import report_text
+from swarm.tui.summaries import cost_table, latest_models, status_text
+from swarm.tui.tables import Cell, is_colourful, paint, table
+from swarm_teamfiles.clock import parse_time
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.text import headline, visible
+from swarm_teamfiles.text import visible
 
 _LEVEL_COLORS = {"ok": "green", "warning": "yellow", "problem": "red"}
-_MERGE_COLORS = {"merging": "green", "checking": "green", "conflict": "red", "failed": "red", "interrupted": "yellow"}
-
-
-def _status_text(now: Status) -> str:
-    team = now.team
-    spent = now.spend.price + (f", counted as {dollars(now.spend.budgeted_usd)}" if now.spend.unpriced_usd else "")
-    budget = f"{spent} of {dollars(team.granted_usd)}"
-    mode = f"mode {team.mode}{', sandboxed' if team.sandbox else ''}"
-    heading = f"Team {team.name}{' (shut down)' if team.closed else ''} · {team.model} · {mode} · {budget}"
-    rows: list[list[Cell]] = [["NAME", "STATE", "UNREAD", "ITEM", "MODE", "MODEL", "CONTEXT", "COST", "DOING"]]
-    rows += [
-        [
-            (member.name, known_color(member.color)),
-            (member.state, STATE_COLORS.get(member.state)) if member.model else member.role,
-            str(member.unread or ""),
-            member.item or "",
-            member.mode if member.mode and member.mode != team.mode else "",
-            member.model if member.model and member.model != team.model else "",
-            count(member.context_tokens) if member.context_tokens else "",
-            member.spend.price if member.spend.calls or member.spend.unpriced_calls else "",
-            member.activity or (member.error, "red"),
-        ]
-        for member in now.members
-    ]
-    paused = [paint(now.disk_full, "red")] if now.disk_full else []
-    waiting = [
-        paint(f"{r.id} from {r.sender} waits for {r.to}: {headline(r.text, 60)}", "yellow") for r in now.requests
-    ]
-    if waiting:
-        waiting.append("See `swarm requests`.")
-    queue: list[list[Cell]] = [["MERGE OF", "INTO", "STATE", ""]]
-    queue += [[m.agent, m.branch, (m.state, _MERGE_COLORS.get(m.state)), m.detail] for m in now.merges]
-    merges = ["", table(queue)] if now.merges else []
-    return "\n".join([visible(heading), *paused, table(rows), *merges, *waiting])
 
 
 def status(
@@ -70,7 +39,7 @@ def status(
             say_json(now.public, indent=None if watch else 2)
         else:
             clear = "\x1b[H\x1b[J" if watch and sys.stdout.isatty() else ""
-            print(clear + _status_text(now), flush=True)
+            print(clear + status_text(now), flush=True)
         if watch:
             time.sleep(0.2)
 
@@ -78,35 +47,39 @@ def status(
 def teams(as_json: Json = False) -> None:
     """List all teams."""
     found = Team.overview()
-    rows: list[list[Cell]] = [["TEAM", "STATE", "AGENTS", "FOLDER"]]
+    rows: list[list[Cell]] = [["TEAM", "STATE", "AGENTS", "WAITING", "ERRORS", "COST", "FOLDER"]]
     for team in found:
         state = "damaged" if team.error else "live" if team.live else "not running"
-        rows.append([team.name, state, str(team.agents or ""), team.error or team.cwd])
+        waiting, errors = (str(team.waiting or ""), "yellow"), (str(team.errors or ""), "red")
+        price = team.spend.price if team.spend.calls or team.spend.unpriced_calls else ""
+        rows.append([team.name, state, str(team.agents or ""), waiting, errors, price, team.error or team.cwd])
     if as_json:
-        say_json([{"team": team.name, **vars(team)} for team in found])
+        say_json([team.public for team in found])
     else:
         print(table(rows) or "No teams. Make one with `swarm create`.")
+
+
+def report(since: Since = None, team_name: TeamName = None, as_json: Json = False) -> None:
+    """Say what has happened since your last report, and what waits for you."""
+    team = open_team(team_name)
+    digest = team.digest(None if since is None else parse_time(since))
+    if as_json:
+        return say_json(digest.public)
+    columns, rows = shutil.get_terminal_size() if sys.stdout.isatty() else (120, sys.maxsize)
+    print(report_text(digest, columns, rows - 1), flush=True)
+    if since is None:
+        team.note_seen(digest)
 
 
 def cost(team_name: TeamName = None, as_json: Json = False) -> None:
     """Show tokens and money, by agent."""
     team = Team.open(team_name)
+    if not as_json:
+        return print(cost_table(team))
     spends = team.usage()
-    total = sum(spends.values(), Usage())
-    latest = {name: spend.models[-1] for name, spend in spends.items() if spend.models}
-    latest |= {agent.name: agent.model or team.info.model for agent in team.info.agents}
-    if as_json:
-        members = [{"name": name, "model": latest.get(name), **spend.public} for name, spend in spends.items()]
-        return say_json({"team": team.name, **total.public, "members": members})
-    rows: list[list[Cell]] = [
-        ["AGENT", "CALLS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "CACHE HITS", "COST", "MODEL"]
-    ]
-    for name, spend in [*spends.items(), ("(team)", total)]:
-        tokens = (spend.input_tokens, spend.output_tokens, spend.cache_read_tokens, spend.cache_write_tokens)
-        counts = (f"{number:,}" for number in (spend.calls, *tokens))
-        used = "" if spend is total else ", ".join(spend.models) or latest.get(name, "")
-        rows.append([name, *counts, f"{spend.cache_hit_rate or 0:.0%}", spend.price, used])
-    return print(table(rows))
+    total, latest = sum(spends.values(), Usage()), latest_models(team, spends)
+    members = [{"name": name, "model": latest.get(name), **spend.public} for name, spend in spends.items()]
+    return say_json({"team": team.name, **total.public, "members": members})
 
 
 def wait(
@@ -121,6 +94,7 @@ def wait(
 def peek(
     name: Annotated[str, Argument(help="An agent, or a task's id.", autocompletion=complete_members)],
     last: Annotated[int, Option("--last", "-n", min=1, metavar="N", help="How many messages and calls.")] = 20,
+    full: Annotated[bool, Option("--full", help="With all that each call printed, and long mail whole.")] = False,
     team_name: TeamName = None,
     as_json: Json = False,
 ) -> None:
@@ -129,14 +103,13 @@ def peek(
     member = team.member(name)
     if not member.is_agent:
         raise SwarmError(f"{member.name} is not an agent. See its mail with `swarm log --member {member.name}`.")
-    from swarm.tui.render import EventRenderer, to_ansi  # here, since the other commands need no Markdown
+    from swarm.tui.render import history  # here, since the other commands need no Markdown
 
-    status, renderer, events = team.member_status(member.name), EventRenderer(), team.events(member.name, last)
-    parts = [part for event in events for part in renderer.lines(event)]
-    work = to_ansi(parts, shutil.get_terminal_size((120, 24)).columns, styled=is_colourful() and not as_json)
+    status, events = team.member_status(member.name), team.events(member.name, last)
+    width = shutil.get_terminal_size((120, 24)).columns
     if as_json:
-        return say_json(status.public | {"work": work})
-    print(work, end="")
+        return say_json(status.public | {"work": history(events, width, full=full, timed=False, styled=False)})
+    print(history(events, width, full=full, timed=True, styled=is_colourful()), end="")
     return say(f"{member.name} is {status.state}" + (f": {status.activity}" if status.activity else "."))
 
 

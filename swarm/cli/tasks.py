@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from swarm import Task, Team
 from swarm.cli.options import Json, TeamName, open_team
-from swarm.cli.output import report, say, say_json, table
+from swarm.cli.output import report, say, say_json
+from swarm.tui.tables import table
 from swarm_teamfiles.text import visible
 
 tasks = typer.Typer(help="See and control commands, subagents and other running work.", no_args_is_help=True)

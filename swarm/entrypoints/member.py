@@ -124,7 +124,7 @@ def _stop_on_signals(process: AgentProcess) -> None:
 def connect(pane: Pane, process: AgentProcess) -> asyncio.Task[None]:
     """Give the pane's keys their effect, and show it."""
     context = process.runner.context
-    pane.keys["escape"] = process.runner.interrupt
+    pane.on_interrupt = process.runner.interrupt
     pane.keys["c-g"] = lambda: pane.typed(f"/background {pane.name}")
     pane.on_stop = lambda: context.shutdown.decide(ExitReason("was stopped by the person", by_name=True))
 
@@ -201,7 +201,7 @@ async def _run(store: Store, name: str) -> RunResult:
     lease = lifecycle.begin_run(store, name, os.environ)
     assert lease
     terminal = TerminalOutput(2)
-    console = None if store.read().unattended else Console(Team(store, USER), name, terminal, titled=False)
+    console = None if store.read().unattended else Console(Team(store, USER), name, terminal, in_tmux=False)
     pauses = DiskPauses(store, name, console.tell_at_once if console else lambda text: terminal.write(f"{text}\n"))
     wait_for_room_from_now_on(pauses)
     sink_of = console.sink_of if console else partial(progress_of, Team(store))

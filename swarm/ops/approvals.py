@@ -8,6 +8,7 @@ from swarm.ops.authority import require_person
 from swarm.ops.mail import deliver
 from swarm.ops.policy import add_rules, apply_team_mode
 from swarm.permissions.access import narrowest
+from swarm.state.members import get_member
 from swarm.state.requests import (
     OFFERS,
     Offer,
@@ -65,6 +66,16 @@ def escalate_plan(store: Store, id: str, *, remind_first: bool) -> None:
         request.reminded = True
         replace_file(_path(store, id), request.model_dump_json())
     _send_request(store, request)
+
+
+def only_request_of(store: Store, name: str) -> Request:
+    sender = get_member(store, store.read(), name).name
+    found = [request for request in open_requests(store) if request.sender == sender]
+    if not found:
+        raise SwarmError(f"{sender} has no open request. See `swarm requests`.")
+    if len(found) > 1:
+        raise SwarmError(f"{sender} has several open requests: {', '.join(one.id for one in found)}. Give the id.")
+    return found[0]
 
 
 def withdraw(store: Store, id: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from swarm.backends import backend_of
 from swarm.ops import hooks, limits
+from swarm.state import journal
 from swarm.state.board import Board, Item, ItemStatus, board_lock, edit_board, read_board
 from swarm.state.mail import inbox_of, post
 from swarm.state.members import state_of
@@ -86,12 +87,15 @@ def update(
     if has_hook and read_board(store).item(id).status != "completed":
         _pass_hook(store, by, change(read_board(store).model_copy(deep=True)), env)
     with edit_board(store) as board:
+        was_completed = board.item(id).status == "completed"
         item = change(board)
         if status == "completed" and _is_in_turn(store, by):
             item.report_due_from = by.name
         _offer_items(store, board, by.name)
     if status == "completed":
         limits.note_progress(store)
+    if status == "completed" and not was_completed:
+        journal.record(store, "completed", item.owner or by.name, f"#{item.id} {item.subject}")
     return item
 
 

@@ -32,10 +32,15 @@ class Change:
     overlap: tuple[str, ...] = ()  # the others who may have made it
 
     @property
+    def line_counts(self) -> tuple[int, int]:
+        """Added and removed."""
+        hunks = self.diff.partition("\n@@")[2]
+        return hunks.count("\n+"), hunks.count("\n-")
+
+    @property
     def public(self) -> dict[str, object]:
-        lines = self.diff.partition("\n@@")[2].split("\n")
-        signs = [line[:1] for line in lines]
-        return vars(self) | {"added": signs.count("+"), "removed": signs.count("-")}
+        added, removed = self.line_counts
+        return vars(self) | {"added": added, "removed": removed}
 
 
 @dataclass
@@ -49,6 +54,10 @@ class Undone:
     older: list[str] = field(default_factory=list)  # new files that were left, since each may be a moved, ignored one
     removed: list[str] = field(default_factory=list)  # those of the restored that did not exist before
     kept_in: str | None = None  # the git ref that has a worktree's discarded work
+
+    def raise_failures(self) -> None:
+        if self.failed:
+            raise SwarmError(f"These could not be restored, and are as they were: {'; '.join(self.failed)}")
 
 
 def _shown(store: Store, path: str) -> str:
@@ -94,10 +103,12 @@ def _diff_of(log: EditLog, edit: Edit, name: str) -> str:
 
 def _joined(first: Edit, second: Edit) -> Edit:
     modes = (first.modes[0], second.modes[1]) if first.modes and second.modes else first.modes or second.modes
-    return first.model_copy(update={"after": second.after, "modes": modes, "unkept": first.unkept or second.unkept})
+    unkept = first.unkept or second.unkept
+    return first.model_copy(update={"at": second.at, "after": second.after, "modes": modes, "unkept": unkept})
 
 
-def changes(store: Store, name: str | None = None) -> list[Change]:
+def changes(store: Store, name: str | None = None, since: str = "") -> list[Change]:
+    """`since` leaves out older changes in the shared folder."""
     log = edit_log(store)
     who = _local(store, name).name if name else None
     found = []
@@ -112,7 +123,7 @@ def changes(store: Store, name: str | None = None) -> list[Change]:
             runs.append(_joined(runs.pop(), edit) if joins else edit)
         for run in runs:
             is_change = run.before != run.after or run.unkept or (run.modes and run.modes[0] != run.modes[1])
-            if (who is None or run.is_by(who)) and is_change:
+            if (who is None or run.is_by(who)) and is_change and run.at >= since:
                 shown = _shown(store, path)
                 found.append(Change(run.agent, shown, _diff_of(log, run, shown), overlap=tuple(run.overlap)))
     for member in all_agents(store):

@@ -12,8 +12,11 @@ from typing import Literal
 
 from swarm import ops
 from swarm.config.settings import last_good_config, load_config
+from swarm.ops import panes
 from swarm.ops.models import for_commands
 from swarm.state.mail import post
+from swarm.state.members import INTERRUPTED
+from swarm.state.requests import open_requests
 from swarm.workspace.processes import MARKER, run_script
 from swarm_mailbox.message import Message
 from swarm_teamfiles.files import open_to_append
@@ -24,6 +27,14 @@ from swarm_teamfiles.store import Store
 
 MAX_OBJECTIONS = 3
 _DETACH = ("sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh")  # sh gives a background job no input of its own accord
+_NEEDS = {  # a notification may show on a locked screen, so it has nothing of what an agent wrote
+    "permission_request": "asks for permission",
+    "plan_approval_request": "has a plan for you",
+    "failed": "has stopped with an error",
+    "crashed": "has crashed",
+    "paused": "is paused by a broken file",
+    "disk_full": "is paused by a full disk",
+}
 Event = Literal["teammate_idle", "item_completed", "needs_attention"]
 
 
@@ -60,6 +71,11 @@ def objection(
 
 
 def call_for_attention(store: Store, member: str, reason: str, text: str, request_id: str | None = None) -> None:
+    """Through the person's terminal, and through their hook."""
+    waiting = [request.id for request in open_requests(store) if request.to == USER]
+    is_behind_others = request_id is not None and waiting[:1] != [request_id]
+    if not is_behind_others and INTERRUPTED not in text:
+        panes.notify(store, f"{member} {_NEEDS[reason]}")
     facts = {"event": "needs_attention", "team": store.name, "member": member, "reason": reason}
     payload = json.dumps(facts | {"text": text[:4000], "request_id": request_id}).encode()
     for command, timeout in configured(store, "needs_attention"):

@@ -13,7 +13,7 @@ from swarm.ops.models import check_credentials
 from swarm.ops.notifications import abandon_tasks, end_task
 from swarm.ops.restart import needs_restart, restart_offset
 from swarm.ops.worktrees import edit_log, worktree_of
-from swarm.state import members
+from swarm.state import journal, members
 from swarm.state.mail import SendFunction, inbox_of, post
 from swarm.state.members import ENDED, MemberState, is_alive, state_of, store_state, stored_state
 from swarm.state.tasks import LETTERS, Ending, Kind, Progress, Task, task_store
@@ -161,6 +161,8 @@ def end_run(
     how = reason.how
     if reason.by_name or reason.alone or (reason.crash and is_final):
         how += board.release(store, name)
+    if reason.crash:
+        journal.record(store, "crashed", name, f"{reason.crash}{', and was restarted' if reason.restarts else ''}")
     if reason.crash and is_final and not member.is_temporary:
         hooks.call_for_attention(store, name, "crashed", f"{name} {how}.")
     if is_final or not member.is_temporary:

@@ -12,6 +12,7 @@ from swarm.ops import limits, restart
 from swarm.ops.authority import in_agents_command, require_power_over
 from swarm.state.mail import inbox_of, post, start_of_unread
 from swarm.state.members import ENDED, StateName, get_member, is_alive, state_of, stored_state
+from swarm.state.requests import is_settled
 from swarm_mailbox.inbox import Follower, take_unread
 from swarm_mailbox.message import Message, check_text
 from swarm_mailbox.watch import changes
@@ -156,7 +157,8 @@ def receive(
     for _ in changes(inbox.path, timeout=timeout):
         store.read()  # fails once the team is deleted
         for message in take_unread(inbox, deadline) if is_own else follower.messages():
-            found = True
-            yield message
+            if from_start or not is_settled(store, message):
+                found = True
+                yield message
         if found and not follow:
             return

@@ -11,7 +11,7 @@ from swarm.agent.transcript import History
 from swarm.ops import check, limits, worktrees
 from swarm.ops.authority import require_person, require_power_over
 from swarm.ops.mail import deliver
-from swarm.state import merges
+from swarm.state import journal, merges
 from swarm.state.mail import inbox_of
 from swarm.state.members import get_member, state_of
 from swarm.state.merges import QueuedMerge
@@ -184,6 +184,7 @@ class _Landing:
             self._result.error = self._send_back_conflict(conflict)
         except CheckFailed as failure:
             merges.set_state(self.store, self.queued, "failed", storable(str(failure)))
+            journal.record(self.store, "failed", self.member.name, f"Not merged. {failure}")
             self._result.error = self._send_back_failure(failure)
         except (SwarmError, OSError) as error:
             self._result.error = explain(error)
@@ -230,6 +231,8 @@ class _Landing:
                 steps.land(self.branch, onto, ids[-1])
         steps.adopt(ids[-1])
         result.commits = {id: storable(commit.subject) for id, commit in zip(ids, line, strict=True)}
+        for id, subject in result.commits.items():
+            journal.record(self.store, "landed", self.member.name, f"{id[:7]} {subject} (on {self.branch})")
         result.files = diffstat(self.branch.checkout, onto, ids[-1])
         if declares_packages(file.path for file in result.files) and worktrees.note_new_packages(self.store, self.tree):
             result.notes.append("It has changed the dependencies. Install them in the checkout too.")
@@ -251,6 +254,7 @@ class _Landing:
         required = check.requirements(store, self.tree, options.into, options.check, hooks=options.hooks)
         if not required.names:
             return line
+        self.queued.log = str(self._log)
         merges.set_state(store, self.queued, "checking", " and ".join(required.names))
         options.on_wait([f"the check of {self.member.name}'s work"])
         with check.checker_at(store, self.member, self.tree, onto, commit, self._log, options.is_cancelled) as checker:
@@ -295,6 +299,11 @@ class _Landing:
         if why_not := self._tell_author(told):
             sequel = f"Mend it in {self.tree.path}, and merge again. {name} cannot now: {why_not}."
         return f"The work of {name} was not merged, and the checkout is as it was. {failure} {sequel}\n\n{output}"
+
+
+def check_output(merge: QueuedMerge) -> str:
+    """What its latest check has printed so far."""
+    return _excerpt(Path(merge.log)) if merge.log and Path(merge.log).exists() else ""
 
 
 def _excerpt(log: Path) -> str:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from swarm.agent.transcript import History
 from swarm.ops.limits import must_leave_mail
@@ -10,14 +10,15 @@ from swarm.ops.restart import needs_restart
 from swarm.providers.usage import Usage
 from swarm.state.board import read_board
 from swarm.state.mail import inbox_of, start_of_unread
-from swarm.state.members import ENDED, MemberState, StateName, is_alive, state_of, stored_state
+from swarm.state.members import ENDED, INTERRUPTED, MemberState, StateName, is_alive, state_of, stored_state
 from swarm.state.merges import QueuedMerge, all_merges
-from swarm.state.requests import Request, open_requests
+from swarm.state.requests import REQUEST_TYPES, Request, open_requests
 from swarm.state.tasks import TaskStore
 from swarm.state.usage import usage_by_agent
 from swarm_mailbox.watch import changes
 from swarm_teamfiles.errors import SwarmError, TimedOut
 from swarm_teamfiles.files import is_held
+from swarm_teamfiles.names import USER
 from swarm_teamfiles.schema import AgentMember, Member, Mode, TeamFile
 from swarm_teamfiles.store import Store, all_teams, is_live
 
@@ -89,6 +90,7 @@ def member_status(
 ) -> MemberStatus:
     in_progress = in_progress or {}
     current = state_of(store, member) if member.is_agent else MemberState(state="stopped" if team.closed else "idle")
+    listed_apart = REQUEST_TYPES if member.name == USER else ()
     return MemberStatus(
         name=member.name,
         role=member.role,
@@ -97,7 +99,7 @@ def member_status(
         activity=current.activity,
         pid=current.pid,
         pane=current.pane,
-        unread=inbox_of(store, member.name).count(start_of_unread(store, member).offset),
+        unread=inbox_of(store, member.name).count(start_of_unread(store, member).offset, listed_apart),
         mode=team.mode_of(member) if member.is_agent else None,
         model=(member.model or team.model) if member.is_agent else None,
         context_tokens=current.context_tokens,
@@ -124,7 +126,22 @@ class Overview:
     kind: str = ""
     cwd: str = ""
     created: str = ""
-    error: str | None = None
+    error: str | None = None  # why its files cannot be read
+    waiting: int = 0  # requests to the person
+    errors: int = 0  # agents that have crashed, or whose last turn failed
+    spend: Usage = field(default_factory=Usage)
+
+    @property
+    def public(self) -> dict[str, object]:
+        shown = {key: value for key, value in vars(self).items() if key != "spend"}
+        return {"team": self.name, **shown, "cost_usd": self.spend.cost_usd}
+
+
+def trouble_of(current: MemberState | MemberStatus) -> str:
+    """Why an agent has stopped short, unless the person stopped it."""
+    if current.state == "crashed":
+        return current.error or "It has crashed."
+    return current.error if current.error != INTERRUPTED else ""
 
 
 def overview() -> list[Overview]:
@@ -133,7 +150,10 @@ def overview() -> list[Overview]:
         try:
             team = store.read()
             agents = sum(is_alive(store, agent.name) for agent in team.agents)
-            found.append(Overview(store.name, is_live(store), agents, team.kind, team.cwd, team.created))
+            waiting = sum(request.to == USER for request in open_requests(store))
+            errors = sum(bool(trouble_of(state_of(store, agent))) for agent in team.agents)
+            facts = (store.name, is_live(store), agents, team.kind, team.cwd, team.created)
+            found.append(Overview(*facts, None, waiting, errors, sum(usage_by_agent(store).values(), Usage())))
         except SwarmError as error:
             found.append(Overview(store.name, error=str(error)))
     return found

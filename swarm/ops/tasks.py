@@ -103,15 +103,20 @@ def move_to_background(store: Store, by: Member, id_or_name: str) -> list[str]:
     return moved
 
 
-def compact(store: Store, by: Member, name: str) -> str:
+def compact(store: Store, by: Member, name: str, *, clear: bool = False) -> str:
     """An idle agent does it now, and this waits for that. Gives what to tell the person."""
     team = store.read()
-    member = team.member(name)
+    member, verb = team.member(name), "clear" if clear else "compact"
     if not (member.is_agent and backend_of(member).calls_provider):
         raise SwarmError(f"{member.name} has no conversation that swarm keeps.")
-    require_power_over(team, by, member, "compact")
+    require_power_over(team, by, member, verb)
     before = state_of(store, member)
-    deliver(store, Message(sender=by.name, to=member.name, type="compact_request", text="Compact your conversation."))
+    if clear:
+        require_person(by, "clear a conversation")
+    if clear and before.state != "idle":
+        raise SwarmError(f"{member.name} is {before.state}, and would forget its job. Clear it when it is idle.")
+    text = f"{verb.capitalize()} your conversation."
+    deliver(store, Message(sender=by.name, to=member.name, type="compact_request", text=text, clear=clear or None))
     if before.state != "idle":
         return f"{member.name} will compact {'when it next runs' if before.state in ENDED else 'after this round'}."
     asked_at = inbox_of(store, member.name).size()
@@ -122,5 +127,5 @@ def compact(store: Store, by: Member, name: str) -> str:
 
     poll(is_settled, 600)
     if (now := state_of(store, member)).compactions > before.compactions:
-        return f"{member.name} has compacted its conversation."
-    raise SwarmError(f"{member.name} has not compacted: {now.error or now.activity or f'it is {now.state}'}")
+        return f"{member.name} has {verb}ed its conversation."
+    raise SwarmError(f"{member.name} has not {verb}ed: {now.error or now.activity or f'it is {now.state}'}")

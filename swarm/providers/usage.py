@@ -54,4 +54,4 @@ class Usage(BaseModel):
         if self.cost_usd is None:
             return "price unknown"
         amount = dollars(self.usd)
-        return f"{amount} + price unknown" if self.unpriced_calls else amount
+        return f"at least {amount}" if self.unpriced_calls else amount

@@ -20,7 +20,7 @@ from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import LEAD, USER
 from swarm_teamfiles.store import Store, TeamGone
-from swarm_teamfiles.text import visible
+from swarm_teamfiles.text import headline, visible
 
 
 class NobodyToAsk(Exception):
@@ -130,6 +130,7 @@ class Gate:
         text = await asyncio.to_thread(self._describe, action, verdict)
         offers = await self._offers(action, policy)
         request = PermissionRequest(id=id, sender=context.name, text=text, rules=[*verdict.rules], offers=offers)
+        request.title = visible(headline(action.title, 200))
         try:
             response = await context.ask(request, f"permission for {action.title}", is_moot)
         except NobodyToAsk:

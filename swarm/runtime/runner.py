@@ -28,7 +28,9 @@ from swarm.runtime.network import HostRequests
 from swarm.runtime.prompt import NO_ANSWER
 from swarm.runtime.reporter import StateReporter
 from swarm.runtime.tasks import TaskRunner
+from swarm.state import journal
 from swarm.state.mail import inbox_of
+from swarm.state.members import INTERRUPTED
 from swarm.state.requests import open_requests
 from swarm.workspace import environments
 from swarm.workspace.base import LocalWorkspace
@@ -296,6 +298,8 @@ class MemberRunner:
             self.reporter.emit(Said(result))
         if error:
             self.reporter.emit(Remark(error, is_error=True))
+        if error and error != INTERRUPTED:
+            journal.record(self.context.store, "failed", self.context.name, error)
         self.reporter.show(error=error or "")
         if not self.context.member.is_temporary:
             self._report(text, error, work)
@@ -339,4 +343,4 @@ class MemberRunner:
             history.add(Input(content=[text_block(notice(_REDIRECTED))]))
         else:
             history.add(Input(content=[text_block(notice("The person interrupted you here."))]))
-            self._end_turn("", "The person interrupted it.")
+            self._end_turn("", INTERRUPTED)

@@ -1,9 +1,9 @@
 """The log of what each agent has done. It is for display: a resume needs only the transcript."""
 
-import mmap
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Annotated
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from swarm.agent.events import CallEnded, MailTaken, Remark, Said, StoredEvent
 from swarm.state.mail import inbox_of
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import append_line, make_private_folder, replace_file, size_of
+from swarm_teamfiles.files import append_line, make_private_folder, read_lines_backwards, replace_file, size_of
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import storable
 
@@ -44,19 +44,14 @@ class EventLog:
             append_line(self._path, encode(event), durable=False)
 
     def latest(self, count: int) -> list[StoredEvent]:
+        return list(islice(self.newest_first(), count))[::-1]
+
+    def newest_first(self) -> Iterator[StoredEvent]:
         if self._lacks_history():
-            return list(self._from_transcript())[-count:]
-        if not size_of(self._path):
-            return []
-        found: list[StoredEvent] = []
-        with open(self._path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            end = len(data)
-            while end > 0 and len(found) < count:
-                start = data.rfind(b"\n", 0, end - 1) + 1
-                with suppress(ValidationError):  # a line that a crash tore
-                    found.append(_EVENT.validate_json(data[start:end]))
-                end = start
-        return found[::-1]
+            yield from reversed(list(self._from_transcript()))
+        for line, _ in read_lines_backwards(self._path):
+            with suppress(ValidationError):  # a line that a crash tore
+                yield _EVENT.validate_json(line)
 
     def _lacks_history(self) -> bool:
         """Version 0.1.0 stored no events, and a power cut may empty the log."""

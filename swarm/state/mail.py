@@ -65,6 +65,11 @@ class MailLog:
             self._offsets[name] = offset
             self._followers.pop(name, None)
 
+    def skip_before(self, moment: str) -> None:
+        """Most of what is older, without reading it."""
+        for path in self._store.paths.inboxes.glob("*.jsonl"):
+            self.skip_to(path.stem, inbox_of(self._store, path.stem).offset_before(moment))
+
     def read_offsets(self) -> dict[str, int]:
         """How far each inbox has been read."""
         members = [*all_agents(self._store), *self._store.read().members]

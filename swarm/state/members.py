@@ -21,6 +21,7 @@ from swarm_teamfiles.store import Store
 
 StateName = Literal["starting", "working", "idle", "waiting", "stopped", "crashed"]
 ENDED = ("stopped", "crashed")
+INTERRUPTED = "The person interrupted it."  # an error that is no news to them
 SPAWN_TIMEOUT = 90.0
 
 

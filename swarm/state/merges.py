@@ -31,11 +31,12 @@ class QueuedMerge(BaseModel):
     since: str = ""
     detail: str = ""
     conflicts: list[str] = []
+    log: str = ""  # the file with its check's output
     approved: dict[str, str] = {}  # by file, a digest of the change that may land without asking again
 
     @property
     def public(self) -> dict[str, object]:
-        return self.model_dump(exclude={"position", "approved"})
+        return self.model_dump(exclude={"position", "approved", "log"})
 
 
 class Reported(BaseModel):

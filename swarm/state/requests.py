@@ -8,12 +8,15 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from swarm.state.usage import PauseKind
+from swarm_mailbox.message import Message
 from swarm_teamfiles.files import locked, read_file, sync_folder
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
+from swarm_teamfiles.text import headline
 
 Offer = Literal["accept_edits", "sandbox"]
 OFFERS: dict[Offer, str] = {"accept_edits": "accept all edits in the working folder", "sandbox": "turn the sandbox on"}
+REQUEST_TYPES = ("permission_request", "plan_approval_request")
 
 
 class _Request(BaseModel):
@@ -23,6 +26,7 @@ class _Request(BaseModel):
     sender: str
     to: str = USER
     text: str
+    title: str = ""  # one line, for a list
     created: str = ""
     asking: str = ""  # tells one asking of a request from the next, after a withdrawal
     rules: list[str] = []  # what `approve --always` would add
@@ -32,6 +36,10 @@ class _Request(BaseModel):
     def public(self) -> dict[str, object]:
         shown = self.model_dump(include={"id", "type", "to", "text", "created", "rules", "offers"})
         return {"id": self.id, "type": shown["type"], "from": self.sender} | shown
+
+    @property
+    def subject(self) -> str:
+        return self.title or headline(self.text.lstrip("# \n").partition("\n")[0], 200)
 
     @property
     def offered(self) -> dict[Offer, str]:
@@ -77,6 +85,12 @@ def find_request(store: Store, id: str) -> Request | None:
 def open_requests(store: Store) -> list[Request]:
     found = (find_request(store, path.stem) for path in store.paths.requests.glob("r*.json"))
     return sorted(filter(None, found), key=lambda request: (request.created, request.id))
+
+
+def is_settled(store: Store, message: Message) -> bool:
+    """Whether it is a request to the person that has been answered or withdrawn, and so is no news to them."""
+    is_request = message.to == USER and message.type in REQUEST_TYPES
+    return is_request and find_request(store, message.request_id or "") is None
 
 
 def remove_request(store: Store, id: str) -> None:

@@ -1,7 +1,9 @@
 """What a team has spent, and the counters that its limits are checked against."""
 
+import mmap
 import time
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Literal
@@ -11,12 +13,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swarm.providers.usage import Usage
 from swarm.state.members import stored_state
-from swarm_teamfiles.files import append_line, locked, read_file, read_lines, replace_file
+from swarm_teamfiles.clock import timestamp
+from swarm_teamfiles.files import append_line, locked, read_file, read_lines, replace_file, size_of
 from swarm_teamfiles.store import Store
 
 
 class _Ledger:
-    """Each agent's running total. The file has one line for each change."""
+    """Each agent's running total. The file has two lines for each change: `@TIME`, and `NAME TOTAL .`"""
 
     def __init__(self) -> None:
         self.offset = 0
@@ -27,7 +30,33 @@ _ledgers: WeakKeyDictionary[Store, _Ledger] = WeakKeyDictionary()
 
 
 def record_total(store: Store, name: str, total: Decimal) -> None:
-    append_line(store.paths.ledger, f"{name} {total} .".encode())
+    append_line(store.paths.ledger, f"@{timestamp()}\n{name} {total} .".encode())
+
+
+def total_at(store: Store, names: Iterable[str], moment: str) -> Decimal:
+    """What those agents had spent by then. The file is searched and not read, since it has a change for each call."""
+    if not size_of(store.paths.ledger):
+        return Decimal(0)
+    with open(store.paths.ledger, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+
+        def is_later(offset: int) -> bool:
+            mark = data.rfind(b"@", 0, offset + 1)
+            return mark >= 0 and data[mark + 1 : mark + 1 + len(moment)] >= moment.encode()
+
+        end, total = bisect_left(range(len(data)), True, key=is_later), Decimal(0)
+        for name in names:
+            before = end
+            while (before := data.rfind(f"{name} ".encode(), 0, before)) >= 0:
+                data.seek(data.rfind(b"\n", 0, before) + 1)
+                if (change := _change_in(data.readline())) and change[0] == name.encode():
+                    total += change[1]
+                    break
+        return total
+
+
+def _change_in(line: bytes) -> tuple[bytes, Decimal] | None:
+    fields = line.split()
+    return (fields[0], Decimal(fields[1].decode())) if len(fields) == 3 and fields[2] == b"." else None
 
 
 def team_total(store: Store) -> Decimal:
@@ -35,8 +64,8 @@ def team_total(store: Store) -> Decimal:
     for line, end in read_lines(store.paths.ledger, ledger.offset):
         if line.endswith(b"\n"):
             ledger.offset = end
-        if len(fields := line.split()) == 3 and fields[2] == b".":
-            ledger.totals[fields[0]] = Decimal(fields[1].decode())
+        if change := _change_in(line):
+            ledger.totals[change[0]] = change[1]
     return sum(ledger.totals.values(), Decimal(0))
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from pydantic import ConfigDict, Field
 
@@ -54,13 +53,12 @@ async def _load(arguments: LoadSkill, context: ToolContext, call_id: str) -> Act
     return Action(f"Skill({f'{skill.name} {arguments.args}'.strip()})", Uses("Skill", subject=skill.name), perform)
 
 
+def is_from_person(message: Message) -> bool:
+    return message.sender == USER and message.type == "message" and not message.origin
+
+
 def may_invoke(message: Message) -> bool:
-    return (
-        message.sender == USER
-        and message.type == "message"
-        and not message.origin
-        and bool(invocation_in(message.text))
-    )
+    return is_from_person(message) and bool(invocation_in(message.text))
 
 
 def _invoked(message: Message, project: Project) -> tuple[Skill, str] | None:
@@ -73,33 +71,11 @@ def _with_text(message: Message, skill: Skill, text: str) -> str:
     return f"{message.text}\n\nThat stands for the following, from {skill.path}:\n\n{text}"
 
 
-class Invocations:
-    """The person's mail of the form `/name arguments`, which the model is given together with what it stands for."""
-
-    def __init__(self, context: ToolContext) -> None:
-        self._context = context
-        self._texts: dict[str, str] = {}  # by the message's id
-        self._begun = set(context.history.begun_calls)  # a command that may have run is not run again
-
-    def text_of(self, message: Message) -> str | None:
-        """None until `prepare` has seen it."""
-        return self._texts.get(message.id + message.text) if may_invoke(message) else message.text
-
-    async def prepare(self) -> None:
-        context = self._context
-        for message in context.inbox.messages:
-            if self.text_of(message) is None:
-                text = message.text
-                with suppress(SwarmError):  # a broken file of rules, which the first call will tell of
-                    if invoked := _invoked(message, context.workspace.project()):
-                        text = _with_text(message, invoked[0], await _filled(*invoked, context, message.id, self._run))
-                self._texts[message.id + message.text] = text
-
-    async def _run(self, call: ToolCall) -> Output:
-        if call.id in self._begun:
-            return Output("It was interrupted, and its outcome is unknown.", is_error=True)
-        self._begun.add(call.id)
-        return await self._context.run_call(call)
+async def with_skill(message: Message, context: ToolContext, run: Callable[[ToolCall], Awaitable[Output]]) -> str:
+    """The message's text, and what it stands for if it names a skill."""
+    if invoked := _invoked(message, context.workspace.project()):
+        return _with_text(message, invoked[0], await _filled(*invoked, context, message.id, run))
+    return message.text
 
 
 def for_outside_member(message: Message, project: Project) -> Message:

@@ -4,6 +4,7 @@ from swarm_mailbox.message import Message
 from swarm_teamfiles.schema import COLORS
 
 STATE_COLORS = {"working": "green", "waiting": "yellow", "crashed": "red", "starting": "blue"}
+MERGE_COLORS = {"merging": "green", "checking": "green", "conflict": "red", "failed": "red", "interrupted": "yellow"}
 DIFF_COLORS = {"+": "green", "-": "red", "@": "cyan"}  # by the first character of a line
 _KINDS = {
     "idle_notification": "reports",
@@ -15,7 +16,7 @@ _KINDS = {
     "plan_approval_response": "on the plan",
     "permission_request": "asks permission",
     "permission_response": "on permission",
-    "board_item": "board",
+    "board_item": "item",
     "notice": "notice",
     "compact_request": "asks for a compaction",
 }

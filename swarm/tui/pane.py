@@ -1,58 +1,72 @@
 """A member's pane: its work as it happens, and what a line typed into it does."""
 
 import asyncio
+import logging
+import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from difflib import get_close_matches
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
-from typing import Literal
 
-from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, merge_formatted_text
+from prompt_toolkit.formatted_text import ANSI, AnyFormattedText
 from prompt_toolkit.input import create_input
-from rich.cells import chop_cells
 from rich.console import RenderableType
 from rich.text import Text
 
 from swarm import Team
-from swarm.agent.events import CallEnded, Event, Remark, Sink, StateChanged
-from swarm.config.skills import invocation_in, match_skill
-from swarm.permissions.access import MODES
-from swarm.providers.base import EFFORTS
+from swarm.agent.events import CallEnded, Event, Sink, StateChanged
 from swarm.tui import render
+from swarm.tui.commands import Prompt
+from swarm.tui.completion import completions
 from swarm.tui.labels import count, known_color
+from swarm.tui.lines import run_line
+from swarm.tui.requests import RequestPrompt
 from swarm.tui.screen import Screen, ScreenContent, TerminalOutput, the_screen
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.text import some_of
 
 HISTORY = 50  # earlier events that a pane shows when it opens
+REDRAWN = 500  # lines and paragraphs that are wrapped anew when its width changes
 FRAME = 0.25  # events are drawn in batches, off the path from mail to model
 LINES_AT_ONCE = 25  # a flood is drawn in steps, between which the agent works
 FIRST_FRAME = 0.4  # a team that is spawned at once needs the processor for its first requests
+LOOK_EVERY = 30.0
 
 _parsed = lru_cache(maxsize=1)(ANSI)
-KEYS = """@NAME TEXT, @all TEXT: send mail
-y, a, n [REASON]: answer the request that the console shows: yes, always, no
-e, s: yes, and accept all edits, or turn the sandbox on
-Esc: interrupt · Ctrl-G: move the running task to the background
-Ctrl-C twice: stop this member · Alt-Enter: new line"""
 
 
 class Pane:
-    def __init__(self, team: Team, name: str, terminal: TerminalOutput, *, titled: bool = True) -> None:
-        self.team, self.name, self._terminal, self._titled = team, name, terminal, titled
-        self.keys: dict[str, Callable[[], None]] = {"c-c": self._control_c}
+    def __init__(self, team: Team, name: str, terminal: TerminalOutput, *, in_tmux: bool = True) -> None:
+        self.team, self.name, self._terminal, self._in_tmux = team, name, terminal, in_tmux
+        self.keys: dict[str, Callable[[], None]] = {
+            "escape": self._escape,
+            "tab": self._complete,
+            "c-c": self._control_c,
+            "c-o": self._show_output,
+            "c-q": lambda: self.typed("/queue"),  # if tmux has not taken it
+        }
         self.on_stop: Callable[[], None] = lambda: None
+        self.on_interrupt: Callable[[], None] = lambda: None
         self.screen: Screen | None = None
         self._loop = asyncio.get_running_loop()
-        self._renderer = render.EventRenderer()
+        self._renderer = render.EventRenderer(key="Ctrl-O")
+        self._asked = RequestPrompt(lambda parts: self.print(parts, 0))
+        self._following: asyncio.Task[None] | None = None
         self._queue: deque[Iterator[RenderableType]] = deque()
+        self._printed: deque[RenderableType] = deque(maxlen=REDRAWN)
+        self._printed_width = 0
+        self._size = (0, 0)
         self._frame: asyncio.TimerHandle | None = None
+        self._below: tuple[object, list[str]] = (None, [])
         self._typing = ThreadPoolExecutor(1)  # lines take effect in order, and may wait for a restart
+        self._jobs: dict[threading.Event, str] = {}  # what the person has started, each with its way to be cancelled
+        self._choices = ("", "")  # a draft, and what Tab has offered for it
+        self._outputs_shown = 0
         self._last_control_c = 0.0
         self._title = self._shown_title = ""
         for event in team.events(name, HISTORY):
@@ -62,7 +76,26 @@ class Pane:
         if isinstance(event, StateChanged):
             usage = f" · {count(event.context_tokens)} · {event.price}" if event.context_tokens else ""
             self._title = event.state + usage
+            self._note_state(event.state)
+        elif isinstance(event, CallEnded):
+            self._outputs_shown = 0
         self.print(self._renderer.lines(event))
+
+    def _note_state(self, state: str) -> None:
+        """A pane watches the requests only while its agent waits."""
+        if state == "waiting" and not self._following:
+            self._following = self._loop.create_task(self._follow_own_requests())
+        elif state != "waiting" and self._following:
+            self._following.cancel()
+            self._following = None
+            self._asked.update([])
+
+    async def _follow_own_requests(self) -> None:
+        with suppress(SwarmError), self.team.wakeups("requests") as changed:  # an error: the team is being deleted
+            while True:
+                self._asked.update([one for one in self.team.requests() if (one.sender, one.to) == (self.name, USER)])
+                self.print()
+                await changed(LOOK_EVERY)
 
     def sink_of(self, name: str) -> Sink:
         """Those who run in this process show only their tool calls here."""
@@ -97,27 +130,132 @@ class Pane:
     def live(self) -> AnyFormattedText:
         if self.screen is None:
             return ""
-        size = self.screen.size()
+        rows, columns = size = self.screen.size()
+        if size != self._size:
+            self._size = size
+            self._loop.call_later(0.3, self._after_resize, size)
         style, text = self._renderer.live
-        rows = chop_cells(text.expandtabs(4), size.columns)
-        rows = rows[:2] if text.startswith("… ") and style else rows[-(1 if style else max(size.rows // 3, 1)) :]
-        below = self.below(size.columns, size.rows - len(rows) - 2)
-        return merge_formatted_text([[(style, "\n".join(rows))], "\n" if text and below else "", _parsed(below)])
+        if jobs := ", ".join(filter(None, self._jobs.values())):
+            style, text = "italic", render.whole(f"… {jobs} (Esc stops it)")
+        elif self._asked.requests and text.startswith("… waits for "):
+            text = ""
+        lines = render.wrapped(text, columns)
+        lines = lines[:2] if text.startswith("… ") and style else lines[-(1 if style else max(rows // 3, 1)) :]
+        lines = [f"\x1b[3m{line}\x1b[0m" for line in lines] if style else lines
+        self._asked.note_drawn(self.screen.draft.text)
+        if self._choices[1] and self._choices[0] == self.screen.draft.text:
+            choices = render.to_lines([Text(self._choices[1], "cyan")], columns)[: max(rows // 3, 1)]
+        else:
+            choices = []
+        key = (columns, rows - len(lines) - len(choices) - 1, self._asked.requests, self._heading(columns))
+        if key != self._below[0]:
+            self._below = (key, self._lines_below(*key[:2]))
+        return _parsed("\n".join([*lines, *self._below[1], *choices]))
 
-    def below(self, _columns: int, _rows: int) -> str:
-        return ""
+    def _heading(self, _columns: int) -> Text:
+        """What stands above the request."""
+        return Text()
+
+    def _lines_below(self, columns: int, rows: int) -> list[str]:
+        text = self._heading(columns)
+        heading = render.to_lines([text], columns)[: min(3, rows // 4)] if text else []
+        gap = [" "] if heading and rows > 25 else []
+        return [*gap, *heading, *self._asked.lines(columns, rows - len(gap) - len(heading))]
+
+    def _after_resize(self, size: tuple[int, int]) -> None:
+        if size == self._size and self.screen and self._in_tmux:  # it has stopped changing
+            self._resized(self.screen)
+
+    def _resized(self, screen: Screen) -> None:
+        """tmux would break lines that are already wrapped a second time, and in the middle of words."""
+        if self._printed and self._printed_width != screen.size().columns:
+            is_cut = len(self._printed) == REDRAWN
+            earlier = [Text(f"… what came before: swarm peek {self.name} -n 1000", "dim")] if is_cut else []
+            self._printed_width = screen.size().columns
+            screen.clear()
+            screen.show(render.to_ansi([*earlier, *self._printed], self._printed_width))
+
+    def _clear(self) -> None:
+        self._queue.clear()
+        self._printed.clear()
+        if self.screen and self._in_tmux:
+            self.screen.clear()
+            self.screen.show()
 
     def typed(self, line: str) -> None:
-        if line.strip():
-            self._loop.run_in_executor(self._typing, self._run_line, line)
-
-    def _run_line(self, line: str) -> None:
+        if not (line.strip() and self.screen):
+            return
+        request, (rows, columns) = self._asked.answerable, self.screen.size()
         try:
-            remark = Remark(run_line(self.team, self.name, line))
+            answer = self._asked.read_answer(line, "NAME" if self.name == USER else self.name)
+        except SwarmError as error:
+            return self.tell(str(error), "yellow")
+        if answer and request:
+            self._typing.submit(self._attempt, partial(answer.give, self.team, request.id))
+            return
+        soon = self._loop.call_soon_threadsafe
+
+        def show(parts: Iterable[RenderableType]) -> None:
+            soon(self.print, list(parts), 0)
+
+        prompt = Prompt(self.team, self.name, request, columns, rows, show, partial(soon, self._clear), self._start_job)
+        self._typing.submit(self._attempt, partial(run_line, prompt, line))
+
+    def _attempt(self, action: Callable[[], str]) -> None:
+        try:
+            text, style = action(), "dim"
         except (SwarmError, OSError) as error:
-            remark = Remark(explain(error), is_error=True)
-        if remark.text:
-            self._loop.call_soon_threadsafe(self.tell, remark.text, "red" if remark.is_error else "dim")
+            text, style = explain(error), "red"
+        except Exception as error:  # a bug of ours, which a thread would otherwise swallow
+            logging.getLogger("swarm").exception("A line typed into the pane of %s failed.", self.name)
+            text, style = f"That failed: {error!r}. The team's errors.log has more.", "red"
+        if text:
+            self._loop.call_soon_threadsafe(self.tell, text, style)
+
+    def _start_job(self, label: str, job: Callable[[Callable[[], bool]], str]) -> None:
+        """One with no label cannot be cancelled."""
+        cancelled, soon = threading.Event(), self._loop.call_soon_threadsafe
+
+        def run() -> None:
+            soon(self._jobs.__setitem__, cancelled, label)
+            soon(self.print, (), 0)
+            self._attempt(partial(job, cancelled.is_set))
+            soon(self._jobs.pop, cancelled)
+            soon(self.print, (), 0)
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def _cancel_jobs(self) -> bool:
+        running = [cancelled for cancelled, label in self._jobs.items() if label]
+        for cancelled in running:
+            cancelled.set()
+        return bool(running)
+
+    def _escape(self) -> None:
+        if not self._cancel_jobs():
+            self.on_interrupt()
+
+    def _complete(self) -> None:
+        assert self.screen
+        draft = self.screen.draft
+        with suppress(SwarmError):  # an error has no place in the middle of a line being typed
+            word, choices = completions(self.team, self.name, draft.document.text_before_cursor)
+            if len(common := os.path.commonprefix(choices)) >= len(word) and common:  # noqa: RUF071 - text
+                draft.delete_before_cursor(len(word))
+                draft.insert_text(common)
+            names = [choice.strip()[word.rfind("/", 1) + 1 :] for choice in choices]
+            self._choices = (draft.text, some_of(names, 30) if len(choices) > 1 else "")
+
+    def _show_output(self) -> None:
+        """Of the last command, and at each further press of the one before."""
+        events = self.team.events(self.name, REDRAWN)
+        commands = [event for event in events if isinstance(event, CallEnded) and event.is_command]
+        if self._outputs_shown == len(commands):
+            self.tell(f"{self.name} has run no {'earlier ' if commands else ''}command lately.")
+            self._outputs_shown = 0
+        else:
+            self._outputs_shown += 1
+            self.print(render.call(commands[-self._outputs_shown], full=True), 0)
 
     def tell(self, text: str, style: str = "dim") -> None:
         self.print([Text(render.excerpt(text), style=style)], 0)
@@ -136,6 +274,8 @@ class Pane:
         assert self.screen
         if self.screen.draft.text:
             self.screen.draft.reset()
+        elif self._cancel_jobs():
+            return
         elif time.monotonic() - self._last_control_c < 2:
             self.on_stop()
         else:
@@ -151,121 +291,15 @@ class Pane:
             parts += islice(self._queue[0], most - len(parts))
             if len(parts) < most:
                 self._queue.popleft()
-        if self._titled and self._title != self._shown_title:
+        if self._in_tmux and self._title != self._shown_title:
             self._shown_title = self._title
             self._terminal.write(f"\x1b]2;{self._title}\x1b\\")
-        self.screen.show(render.to_ansi(parts, self.screen.size().columns) if parts else "")
+        columns = self.screen.size().columns
+        if not self._printed:
+            self._printed_width = columns
+        elif columns != self._printed_width and parts:
+            self._printed_width = 0  # they are now of two widths
+        self._printed += parts
+        self.screen.show(render.to_ansi(parts, columns) if parts else "")
         if self._queue and self._frame is None:
             self._frame = self._loop.call_later(0.03, self._draw)
-
-
-def _first_word(text: str) -> tuple[str, str]:
-    first, *rest = text.split(maxsplit=1) or [""]
-    return first, "".join(rest)
-
-
-def _send(team: Team, to: str, text: str) -> str:
-    return "\n".join(map(str, team.route(to, text)))
-
-
-def _answer(team: Team, rest: str, *, approve: bool, always: bool = False) -> str:
-    id, reason = _first_word(rest)
-    return str(team.answer(id, approve=approve, reason=reason or None, always=always))
-
-
-def _spawn(team: Team, rest: str) -> str:
-    name, prompt = _first_word(rest)
-    team.spawn(name, prompt)
-    return f"{name} has started."
-
-
-def _mode(team: Team, rest: str) -> str:
-    mode, name = _first_word(rest)
-    if mode not in MODES:
-        raise SwarmError(f"The modes are: {', '.join(MODES)}.")
-    team.set_mode(mode, name or None)
-    return f"{name or 'The team'} is now in mode {mode}."
-
-
-def _model(team: Team, rest: str) -> str:
-    words = rest.split()
-    if not words:
-        own = [f"{agent.name} uses {agent.model}." for agent in team.info.agents if agent.model]
-        return " ".join([f"The team uses {team.info.model}.", *own])
-    effort = next((level for level in EFFORTS if len(words) > 1 and words[-1] == level), None)
-    model, *names = [word for word in words[: -1 if effort else None] if word != "--effort"]
-    if len(names) > 1:
-        raise SwarmError("Write /model MODEL [NAME] [EFFORT]")
-    return str(team.set_model(model, *names, effort=effort))
-
-
-def _sandbox(team: Team, state: str) -> str:
-    if state not in ("on", "off"):
-        raise SwarmError("Write /sandbox on or /sandbox off.")
-    team.set_sandbox(state == "on")
-    return "\n".join([f"The sandbox is {state}.", *team.sandbox_warnings()])
-
-
-def _take_offer(team: Team, id: str, *, offer: Literal["accept_edits", "sandbox"]) -> str:
-    return "\n".join([str(team.answer(id.strip(), approve=True, offer=offer)), *team.sandbox_warnings()])
-
-
-def _shutdown(team: Team, rest: str) -> str:
-    outcome = team.shutdown(*rest.split(), timeout=0)
-    return f"Asked {', '.join(outcome.working + outcome.stopped) or 'everyone'} to shut down."
-
-
-def _background(team: Team, name: str) -> str:
-    return f"Now in the background: {', '.join(team.move_to_background(name))}."
-
-
-def _help(team: Team, _rest: str) -> str:
-    names = [f"/{skill.name}" for skill in team.skills() if skill.for_person and not skill.error]
-    skills = [f"Skills and commands: {some_of(names, 40)}"] if names else []
-    return "\n".join([*(f"/{name} {usage}" for name, (usage, _) in COMMANDS.items()), *skills, KEYS])
-
-
-COMMANDS: dict[str, tuple[str, Callable[[Team, str], str]]] = {
-    "approve": ("ID", partial(_answer, approve=True)),
-    "always": ("ID", partial(_answer, approve=True, always=True)),
-    "edits": ("ID", partial(_take_offer, offer="accept_edits")),
-    "sandboxed": ("ID", partial(_take_offer, offer="sandbox")),
-    "deny": ("ID [REASON]", partial(_answer, approve=False)),
-    "spawn": ("NAME [PROMPT]", _spawn),
-    "mode": ("MODE [NAME]", _mode),
-    "model": ("[MODEL [NAME] [EFFORT]]", _model),
-    "sandbox": ("on|off", _sandbox),
-    "shutdown": ("[NAME...]", _shutdown),
-    "background": ("NAME", _background),
-    "help": ("", _help),
-}
-
-
-def _check_invocation(team: Team, owner: str, word: str) -> None:
-    skills = team.skills(owner)
-    skill = match_skill(skills, word)
-    if skill is None and word[1:].isalpha():
-        near = get_close_matches(word[1:], [*COMMANDS, *(one.name for one in skills if not one.error)], 1)
-        raise SwarmError(f"There is no command {word}. {f'Is /{near[0]} meant?' if near else 'See /help.'}")
-    if skill and not skill.for_person:
-        raise SwarmError(f"{word} is a skill that only agents load.")
-    if skill and owner == USER:
-        raise SwarmError(f"Say who it is for: @NAME {word} ...")
-
-
-def run_line(team: Team, owner: str, line: str) -> str:
-    """Plain text goes to the pane's owner. Gives what to tell the person."""
-    word, rest = _first_word(line)
-    if word.startswith("@"):
-        return _send(team, word[1:].rstrip(":,"), rest)
-    if word.startswith("/") and word[1:] not in COMMANDS and invocation_in(line):
-        _check_invocation(team, owner, word)
-    elif word.startswith("/") and word[1:] in COMMANDS:
-        usage, command = COMMANDS[word[1:]]
-        if usage[:1].isalpha() and not rest:
-            raise SwarmError(f"Write {word} {usage}")
-        return command(team, rest)
-    if owner == USER:
-        raise SwarmError("Say who it is for: @NAME TEXT, or @all TEXT. See /help.")
-    receipt = team.send(owner, line)
-    return "" if receipt.outcome == "woke" else str(receipt)

@@ -2,35 +2,32 @@
 
 import re
 import sys
-from collections.abc import Iterator
-from copy import copy
+import textwrap
+from collections.abc import Iterable, Iterator
 from io import StringIO
 
-from markdown_it import MarkdownIt
+from rich.cells import chop_cells
 from rich.console import Console, Group, RenderableType
-from rich.markdown import Markdown
 from rich.padding import Padding
-from rich.syntax import Syntax
 from rich.text import Text
 from rich.theme import Theme
 
 from swarm import Team
 from swarm.agent import events
 from swarm.tui.labels import DIFF_COLORS, kind_of, known_color, sender_of
+from swarm.tui.markdown import MarkdownStream
 from swarm_mailbox.message import Message
-from swarm_teamfiles.text import headline, visible
+from swarm_teamfiles.clock import local_time
+from swarm_teamfiles.text import headline, visible, without_colour
 
 LONGEST_SAID = 20_000
 SHOWN_LINES = 40
 SHOWN_CHARACTERS = 6000
 _THEME = Theme({"markdown.code": "cyan"})  # no background, so that light terminals work too
-LONGEST_LINE = 4000
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["entity", "reference"])
-_MARKUP = re.compile(r"[*_`#>\[|~]|^\s*([-+]|\d+[.)])\s|^---")
-_BLANK = Markdown("", hyperlinks=False)  # copied, because making one builds a parser of its own
+LAST_LINES = 3  # of what a command printed
 
 
-def to_ansi(parts: list[RenderableType], width: int, *, styled: bool = True) -> str:
+def to_ansi(parts: Iterable[RenderableType], width: int, *, styled: bool = True) -> str:
     console = Console(
         theme=_THEME,
         file=StringIO(),
@@ -47,6 +44,15 @@ def to_ansi(parts: list[RenderableType], width: int, *, styled: bool = True) -> 
     return "".join(f"{line}\n" for line in lines)
 
 
+def to_lines(parts: Iterable[RenderableType], width: int) -> list[str]:
+    return to_ansi(parts, width).split("\n")[:-1]
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """Plain text, more cheaply than rich would: it is done for every frame of a stream."""
+    return [row for line in textwrap.wrap(text, width, tabsize=4) for row in chop_cells(line, width)]
+
+
 def excerpt(text: str, lines: int = SHOWN_LINES) -> str:
     head = "\n".join(text[:SHOWN_CHARACTERS].replace("\r\n", "\n").split("\n")[:lines])
     rest = len(text.replace("\r\n", "\n").rstrip()) - len(head)
@@ -61,36 +67,54 @@ def diff_text(diff: str) -> Text:
     return Text("\n").join(Text(line, style=DIFF_COLORS.get(line[:1], "")) for line in diff.split("\n"))
 
 
-def mail(message: Message) -> Iterator[RenderableType]:
+def mail(message: Message, *, full: bool = False) -> Iterator[RenderableType]:
     color = known_color(message.color) or "default"
     about = " ".join(filter(None, [kind_of(message), message.summary]))
     yield Text.assemble(
         (f"✉ {visible(headline(sender_of(message), 80))}", f"bold {color}"), (f" {visible(headline(about))}", "dim")
     )
-    yield indented(Text(excerpt(message.text), style=color))
+    yield indented(Text(whole(message.text) if full else excerpt(message.text), style=color))
 
 
-def _one_line(*parts: tuple[str, str]) -> Text:
-    return Text.assemble(
-        *((visible(headline(text, 400)) + " ", style) for text, style in parts), no_wrap=True, overflow="ellipsis"
-    )
+def one_line(*parts: tuple[str, str]) -> RenderableType:
+    cut = [(visible(headline(text, 400)) + " ", style) for text, style in parts]
+    return Group(Text.assemble(*cut, no_wrap=True, overflow="ellipsis"))  # printed by itself, a Text would wrap
 
 
-def call(event: events.CallEnded, who: tuple[str, str] | None = None) -> Iterator[RenderableType]:
+def whole(text: str) -> str:
+    return visible(without_colour(text).replace("\r\n", "\n").rstrip())
+
+
+def call(
+    event: events.CallEnded, who: tuple[str, str] | None = None, *, full: bool = False, key: str = ""
+) -> Iterator[RenderableType]:
+    """`key` names the key that shows all of a command's output."""
     lines = event.output.strip().split("\n")
-    result = "" if event.is_error else f"{len(lines)} lines" if len(lines) > 1 else re.sub(r"^\d+\t", "", lines[0])
+    shows_output = event.is_error or full or (event.is_command and not who)
+    result = "" if shows_output else f"{len(lines)} lines" if len(lines) > 1 else re.sub(r"^\d+\t", "", lines[0])
     mark = ("✗", "red") if event.is_error else ("●", "green")
-    yield Group(_one_line(*filter(None, [who]), mark, (event.title, "bold"), (result, "dim")))
-    if event.is_error:
-        yield indented(Text(excerpt("\n".join(lines[-4:]), 4), style="red"))
+    if full:
+        yield Text.assemble(mark, " ", (whole(event.title), "bold"))
+        yield indented(Text(whole(event.output), style="red" if event.is_error else ""))
+    else:
+        yield one_line(*filter(None, [who]), mark, (event.title, "bold"), (result, "dim"))
+    if shows_output and not full:
+        kept = lines[-(LAST_LINES + event.is_error) :]
+        if len(lines) > len(kept):
+            more = f"… {len(lines) - len(kept):,} more lines{f' ({key})' if key and event.is_command else ''}"
+            yield indented(Text(more, style="dim italic"))
+        last = "\n".join(line if len(line) <= 300 else f"…{line[-300:]}" for line in kept)
+        yield indented(Text(whole(last), style="red" if event.is_error else "dim"))
     if event.diff and not who:
-        yield indented(diff_text(excerpt(event.diff.split("\n", 2)[-1])))
+        changed = event.diff.split("\n", 2)[-1]
+        yield indented(diff_text(whole(changed) if full else excerpt(changed)))
 
 
 class EventRenderer:
     """One agent's events as finished lines, and a live line for what is not finished."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, full: bool = False, key: str = "") -> None:
+        self._full, self._key = full, key
         self._markdown = MarkdownStream()
         self._thought = self._awaited = ""
         self._running: list[str] = []
@@ -114,7 +138,7 @@ class EventRenderer:
                 self._thought = ""
                 yield from self._markdown.feed(event.text)
             case events.Said():
-                yield from self._markdown.feed(event.text[-LONGEST_SAID:], last=True)
+                yield from self._markdown.feed(event.text if self._full else event.text[-LONGEST_SAID:], last=True)
             case events.Replied():
                 self._thought, self._running = "", []
                 yield from self._markdown.feed("", last=True)
@@ -122,66 +146,32 @@ class EventRenderer:
                 self._running.append(event.title)
             case events.CallEnded():
                 self._running = [title for title in self._running if title != event.title]
-                yield from call(event)
+                yield from call(event, full=self._full, key=self._key)
             case events.StateChanged():
                 self._awaited = event.activity if event.state == "waiting" else ""
             case events.MailTaken():
-                yield from mail(event.message)
+                yield from mail(event.message, full=self._full)
             case events.BackingOff(cause=str()):
                 yield Text(visible(str(event)), style="yellow")
             case events.Remark():
                 self._running = []
-                yield Text(excerpt(event.text), style="red" if event.is_error else "dim")
+                yield Text(
+                    whole(event.text) if self._full else excerpt(event.text), style="red" if event.is_error else "dim"
+                )
 
 
-def _literal(text: str) -> Markdown:
-    """Markdown in which HTML, entities and link targets are shown, not interpreted."""
-    markdown = copy(_BLANK)
-    markdown.parsed = _PARSER.parse(text)
-    return markdown
-
-
-class MarkdownStream:
-    def __init__(self) -> None:
-        self.tail = ""  # the line that is not finished yet
-        self._language: str | None = None
-        self._table: list[str] = []
-
-    def feed(self, text: str, *, last: bool = False) -> Iterator[RenderableType]:
-        *lines, self.tail = (self.tail + text).split("\n")
-        if self.tail and (last or len(self.tail) > LONGEST_LINE):
-            lines.append(self.tail)
-            self.tail = ""
-        for line in lines:
-            yield from self._line(visible(line.removesuffix("\r")))
-        if last:
-            yield from self._end_table()
-            self._language = None
-
-    def _line(self, line: str) -> Iterator[RenderableType]:
-        body = line.lstrip()
-        if self._language is None and body.startswith("|") and len(self._table) < 200:
-            self._table.append(line)
-            return
-        yield from self._end_table()
-        if body.startswith("```"):
-            self._language = body.strip("` ") if self._language is None else None
-        elif len(line) > LONGEST_LINE or (self._language is None and not _MARKUP.search(line)):
-            yield Text(line)
-        elif self._language is not None:
-            code = Syntax("", self._language or "text", theme="ansi_dark").highlight(line)
-            code.rstrip()
-            yield Padding(code, (0, 0, 0, 2), expand=False)
-        elif heading := re.match(r"#{1,6} +(.*)", body):
-            yield Text(heading[1], style="bold underline")
-        else:
-            yield Padding(_literal(body), (0, 0, 0, min(len(line) - len(body), 8)), expand=False)
-
-    def _end_table(self) -> Iterator[RenderableType]:
-        if rows := self._table:
-            self._table = []
-            is_table = len(rows) > 1 and re.fullmatch(r"[\s|:-]+", rows[1])
-            yield _literal("\n".join(rows)) if is_table else Text("\n".join(rows))
+def history(stored: list[events.StoredEvent], width: int, *, full: bool, timed: bool, styled: bool) -> str:
+    """With `timed`, each event has its time in the margin, under a line for its day."""
+    renderer, lines, last_day = EventRenderer(full=full, key="--full"), [], ""
+    margin = len("00:00:00 ") if timed else 0
+    for event in stored:
+        if timed and (day := local_time(event.at, "%A %Y-%m-%d")) != last_day:
+            lines.append(f"── {day}")
+            last_day = day
+        drawn = to_ansi([*renderer.lines(event)], width - margin, styled=styled).split("\n")[:-1]
+        time = local_time(event.at, "%H:%M:%S") if timed else ""
+        lines += [((time if number == 0 else "").ljust(margin) + line).rstrip() for number, line in enumerate(drawn)]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def progress_of(team: Team, name: str) -> events.Sink:

@@ -25,8 +25,13 @@ from rich.cells import cell_len
 
 from swarm_teamfiles.text import storable
 
+KEYS = ("escape", "tab", "c-c", "c-g", "c-o", "c-q")  # which the content may give a meaning
 MAX_BACKLOG = 1 << 20
 _GAP = b"\r\n\x1b[0m[The terminal was not reading, so some output is left out here.]\r\n"
+
+
+def color_depth() -> ColorDepth:
+    return ColorDepth.MONOCHROME if os.environ.get("NO_COLOR") else ColorDepth.ANSI_COLORS_ONLY
 
 
 @dataclass
@@ -37,7 +42,7 @@ class ScreenContent:
     prompt: str = "> "
     live: Callable[[], AnyFormattedText] = str
     on_line: Callable[[str], object] = str
-    keys: dict[str, Callable[[], None]] = field(default_factory=dict)  # of escape, c-c and c-g
+    keys: dict[str, Callable[[], None]] = field(default_factory=dict)  # of those in KEYS
 
 
 class Screen:
@@ -63,7 +68,7 @@ class Screen:
             key_bindings=self._bindings(),
             input=DummyInput(),
             output=self._output,
-            color_depth=lambda: ColorDepth.MONOCHROME if os.environ.get("NO_COLOR") else ColorDepth.ANSI_COLORS_ONLY,
+            color_depth=color_depth,
             erase_when_done=True,
             before_render=self._measure,
             include_default_pygments_style=False,
@@ -101,6 +106,11 @@ class Screen:
             self._output.flush()
         self._app.invalidate()
 
+    def clear(self) -> None:
+        """The scrollback too."""
+        self._app.renderer.erase()
+        self._output.write_raw("\x1b[H\x1b[2J\x1b[3J")
+
     def _prefix(self, line: int, wraps: int) -> AnyFormattedText:
         prompt = self._content.prompt
         return " " * len(prompt) if line or wraps else [("bold", prompt)]
@@ -131,7 +141,7 @@ class Screen:
         bind(self.draft.validate_and_handle, "enter")
         bind(self.draft.validate_and_handle, "c-j")  # Enter, if typed before the terminal was ours
         bind(lambda: self.draft.insert_text("\n"), "escape", "enter")
-        for key in ("escape", "c-c", "c-g"):
+        for key in KEYS:
             pass_on(key)
         return bindings
 

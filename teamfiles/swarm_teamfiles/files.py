@@ -6,6 +6,7 @@ On a full disk a command fails and says so, while a process that runs for days w
 import errno
 import fcntl
 import math
+import mmap
 import os
 import shutil
 import threading
@@ -295,6 +296,18 @@ def read_lines(path: Path, offset: int) -> Iterator[tuple[bytes, int]]:
                     return  # whatever follows is the rest of this line
     except FileNotFoundError:
         return
+
+
+def read_lines_backwards(path: Path) -> Iterator[tuple[bytes, int]]:
+    """Each line from the last to the first, with the offset of its end."""
+    if not size_of(path):
+        return
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        end = len(data)
+        while end > 0:
+            start = data.rfind(b"\n", 0, end - 1) + 1
+            yield data[start:end], end
+            end = start
 
 
 def size_of(path: Path) -> int:

@@ -60,6 +60,8 @@ class TeamPaths:
         self.log = root / "errors.log"
         self.counters = root / "pace.json"
         self.ledger = root / "ledger.txt"
+        self.journal = root / "journal.jsonl"
+        self.last_report = root / "reported.txt"
         self._members: dict[str, MemberPaths] = {}
 
     @property

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -64,12 +65,14 @@ def test_a_table_obeys_no_color_and_fits_a_narrow_terminal(world, team):
 def test_peek_shows_the_latest_work(world):
     world.run(say("Looking \x1b[2J") + call("Glob", pattern="*.md"))
     shown = world.swarm("peek", "lead", "-t", "project-run").stdout
-    assert shown.split("\n") == [
-        "✉ user",
-        "  Go",
-        "Looking \\x1b[2J",
-        "● Glob(*.md) No files found.",
-        "Done.",
+    day, *lines = re.sub(r"\d\d:\d\d:\d\d", "12:00:00", shown).split("\n")
+    assert re.fullmatch(r"── \w+day \d{4}-\d\d-\d\d", day)
+    assert lines == [
+        "12:00:00 ✉ user",
+        "           Go",
+        "12:00:00 Looking \\x1b[2J",
+        "12:00:00 ● Glob(*.md) No files found.",
+        "12:00:00 Done.",
         "lead is stopped.",
         "",
     ]

@@ -52,8 +52,8 @@ def test_turning_the_sandbox_on_runs_the_waiting_commands_in_it(world, how):
     world.swarm("create")
     request, _ = asks(world, "alice", ESCAPE), asks(world, "bob", WRITE)
     if how == "key":
-        world.shows("user", "s: turn the sandbox on")
-        world.type("user", "s", "Enter")
+        world.shows("user", "b: turn the sandbox on")
+        world.type("user", "b", "Enter")
     else:
         world.swarm(*(("sandbox", "on") if how == "command" else ("approve", request.id, "--sandbox")))
     assert "in a sandbox" in world.calls("alice", 2).text

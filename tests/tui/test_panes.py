@@ -127,7 +127,9 @@ def test_a_key_typed_before_a_request_came_does_not_answer_it(world):
 def test_the_console_calls_attention_to_a_request_until_it_is_answered_elsewhere(world):
     asks_at_the_console(world, "one")
     until(lambda: "1 waiting" in status_bar(world))
-    assert world.tmux("display", "-p", "#{window_bell_flag} #{T:status-right}").startswith("1 C-b then o pane")
+    assert world.tmux("display", "-p", "#{window_bell_flag} #{T:status-right}").startswith(
+        "1 C-q review · C-b then o pane"
+    )
     world.team.deny(world.request().id)
     until(lambda: "touch one" not in world.screen("user") and "waiting" not in status_bar(world))
 

@@ -27,6 +27,7 @@ from swarm.runtime.inbox import is_conversation
 from swarm.runtime.process import listening
 from swarm.runtime.prompt import identity
 from swarm.state.mail import inbox_of, post
+from swarm.state.members import INTERRUPTED
 from swarm.state.requests import open_requests
 from swarm.tools import read_prompt
 from swarm.tools.outside_members import TOOLS_LISTED
@@ -205,7 +206,7 @@ class ClaudeCodeBackend(ProgramBackend):
                 cause = hook.last_assistant_message or hook.error or "Its call to the model failed."
                 return await self._end_turn(hook, SwarmError(cause))
             case "Notification" if hook.notification_type == "idle_prompt" and self.context.history.state.in_turn:
-                return await self._end_turn(hook, SwarmError("The person interrupted it."))  # Esc brings no Stop
+                return await self._end_turn(hook, SwarmError(INTERRUPTED))  # Esc brings no Stop
         return {}
 
     def _approve_plan(self) -> None:

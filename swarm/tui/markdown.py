@@ -1,0 +1,86 @@
+"""A model's Markdown, drawn a line at a time as it streams. Nothing that it wrote may vanish into formatting."""
+
+import re
+from collections.abc import Iterator
+from copy import copy
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline, emphasis
+from rich.console import RenderableType
+from rich.markdown import Markdown
+from rich.padding import Padding
+from rich.syntax import Syntax
+from rich.text import Text
+
+from swarm_teamfiles.text import visible
+
+LONGEST_LINE = 4000
+_MARKUP = re.compile(r"[*`#>\[|~]|^\s*([-+]|\d+[.)])\s|^---")
+_BLANK = Markdown("", hyperlinks=False)  # copied, because making one builds a parser of its own
+
+
+def _emphasis_around_words(state: StateInline, silent: bool) -> bool:
+    """Only asterisks, and only around words: `__init__.py`, `2*3*4` and `src/**/*.py` are not emphasis."""
+    start, known = state.pos, len(state.delimiters)
+    if state.src[start] != "*" or not emphasis.tokenize(state, silent):
+        return False
+    before, after = state.src[max(start - 1, 0) : start], state.src[state.pos : state.pos + 2]
+    for delimiter in state.delimiters[known:]:
+        delimiter.open &= not re.match(r"[\w/.)]", before, re.ASCII) and not after.startswith(("/", "."))
+        delimiter.close &= before != "/" and not re.match(r"[\w/]|\.\w", after, re.ASCII)
+    return True
+
+
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_PARSER.disable(["entity", "reference", "escape"])
+_PARSER.inline.ruler.at("emphasis", _emphasis_around_words)
+
+
+def _literal(text: str) -> Markdown:
+    """Markdown in which HTML, entities and link targets are shown, not interpreted."""
+    markdown = copy(_BLANK)
+    markdown.parsed = _PARSER.parse(text)
+    return markdown
+
+
+class MarkdownStream:
+    def __init__(self) -> None:
+        self.tail = ""  # the line that is not finished yet
+        self._language: str | None = None
+        self._table: list[str] = []
+
+    def feed(self, text: str, *, last: bool = False) -> Iterator[RenderableType]:
+        *lines, self.tail = (self.tail + text).split("\n")
+        if self.tail and (last or len(self.tail) > LONGEST_LINE):
+            lines.append(self.tail)
+            self.tail = ""
+        for line in lines:
+            yield from self._line(visible(line.removesuffix("\r")))
+        if last:
+            yield from self._end_table()
+            self._language = None
+
+    def _line(self, line: str) -> Iterator[RenderableType]:
+        body = line.lstrip()
+        if self._language is None and body.startswith("|") and len(self._table) < 200:
+            self._table.append(line)
+            return
+        yield from self._end_table()
+        if body.startswith("```"):
+            self._language = body.strip("` ") if self._language is None else None
+        elif len(line) > LONGEST_LINE or (self._language is None and not _MARKUP.search(line)):
+            yield Text(line)
+        elif self._language is not None:
+            code = Syntax("", self._language or "text", theme="ansi_dark").highlight(line)
+            code.rstrip()
+            yield Padding(code, (0, 0, 0, 2), expand=False)
+        elif heading := re.match(r"#{1,6} +(.*)", body):
+            yield Text(heading[1], style="bold underline")
+        else:
+            yield Padding(_literal(body), (0, 0, 0, min(len(line) - len(body), 8)), expand=False)
+
+    def _end_table(self) -> Iterator[RenderableType]:
+        if rows := self._table:
+            self._table = []
+            is_table = len(rows) > 1 and re.fullmatch(r"[\s|:-]+", rows[1])
+            yield _literal("\n".join(rows)) if is_table else Text("\n".join(rows))

@@ -1,0 +1,1 @@
+"""`swarm review`: the requests, the changes and the merge queue, full screen."""
