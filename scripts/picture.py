@@ -1,4 +1,4 @@
-"""Draws the demo as a real terminal shows it: `picture.py FILE [COLUMNS ROWS]`. Needs Chromium."""
+"""Draws the demo as a real terminal shows it: `picture.py FILE REVIEW_FILE`. Needs Chromium."""
 
 import io
 import shutil
@@ -30,7 +30,7 @@ def draw(screen, columns, file):
         page.locator("pre").screenshot(path=file)
 
 
-def main(file, columns="140", rows="34"):
+def main(file, review_file, columns="140", rows="34"):
     world, outer = World(), ("-L", "terminal")
     try:
         world.tmux(*outer, "new-session", "-d", "-x", columns, "-y", rows, "env -u TMUX swarm demo")
@@ -41,9 +41,14 @@ def main(file, columns="140", rows="34"):
             90,
         )
         screen = world.tmux(*outer, "capture-pane", "-p", "-e", "-N")
+        world.tmux(*outer, "resize-window", "-x", "100", "-y", "26")
+        world.tmux(*outer, "send-keys", "C-q")
+        world.terminal_shows("y yes", *outer)
+        review = world.tmux(*outer, "capture-pane", "-p", "-e", "-N")
     finally:
         world.close()
     draw(screen, int(columns), file)
+    draw(review, 100, review_file)
 
 
 if __name__ == "__main__":

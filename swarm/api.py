@@ -235,8 +235,8 @@ class Team:
     def describe_place(member: AgentMember) -> str:
         return ops.worktrees.describe_place(member)
 
-    def compact(self, name: str, *, clear: bool = False) -> str:
-        return ops.tasks.compact(self._store, self._by(), name, clear=clear)
+    def compact(self, name: str, *, clear: bool = False, focus: str | None = None) -> str:
+        return ops.tasks.compact(self._store, self._by(), name, clear=clear, focus=focus)
 
     def shutdown(
         self, *names: str, timeout: float = 30, force: bool = False, on_wait: OnWait = lambda _: None

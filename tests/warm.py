@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -182,6 +183,7 @@ def _become(job, streams):
     os.chdir(job["cwd"])
     os.environ.clear()
     os.environ.update(job["env"])
+    time.tzset()
     resource.setrlimit(TAG, (tag_of(job["env"]["HOME"]), resource.RLIM_INFINITY))
     tempfile.tempdir = None
     sys.stdin = open(0, closefd=False)  # noqa: SIM115

@@ -40,6 +40,7 @@ class Message(BaseModel):
     timestamp: str = ""
     color: str | None = None
     origin: str | None = None  # who a sender outside the team says that it is
+    generated: bool | None = None  # swarm wrote the text for the sender, so an @path in it is not theirs
     broadcast: bool | None = None
     interrupt: bool | None = None
     request_id: str | None = None

@@ -19,7 +19,7 @@ ROOMY = 80  # columns, which the console gives up to no teammate
 MOST_IN_A_WINDOW = 9
 DETACHED_SIZE = (200, 50)
 _FIELDS = (
-    "session_name session_id window_id window_width window_height window_active "
+    "session_name session_id window_id window_width window_height window_active window_zoomed_flag "
     "pane_id pane_active @swarm_team @swarm_member @swarm_size"
 )
 _WINDOW_OPTIONS = {
@@ -99,6 +99,7 @@ class Pane:
     window_width: str
     window_height: str
     window_active: str
+    window_zoomed: str
     id: str
     active: str
     team: str
@@ -197,7 +198,9 @@ class Session:
         """False if there is no terminal to show it on."""
         for pane in self.panes():
             if pane.member == member and self._tmux.run(["list-clients", "-t", pane.session]):
-                self._tmux.run(["run-shell", "-bC", "-t", pane.id, "#{@swarm_popup}"])
+                self._tmux.run(
+                    ["run-shell", "-bC", "-t", pane.id, status_line.popup_command(self._popup).replace("#", "##")]
+                )
                 return True
         return False
 
@@ -230,7 +233,8 @@ class Session:
         described = describe_layout(*_size(window), panes, with_console=self._has_console(window))
         shape = described if panes <= self._capacity(window) else "tiled"
         target = ["-t", window[0].window]
-        return [["select-layout", *target, shape], ["set-option", "-w", *target, "@swarm_size", str(_size(window))]]
+        commands = [["select-layout", *target, shape], ["set-option", "-w", *target, "@swarm_size", str(_size(window))]]
+        return [*commands, ["resize-pane", "-Z", *target]] if window[0].window_zoomed == "1" else commands
 
     def _next_move(self, windows: list[Window]) -> list[Command] | None:
         """Never the pane that the person may be typing in."""

@@ -16,6 +16,10 @@ _BINDING = [
 ]
 
 
+def popup_command(argv: list[str]) -> str:
+    return shlex.join(["display-popup", "-EE", "-d", "/", "-w", "100%", "-h", "100%", *argv])
+
+
 def commands_for(tmux: Tmux, session: str, popup: list[str]) -> list[Command]:
     """What sets a new session up."""
     lines = tmux.run(*(["display-message", "-p", "-t", session, "=#{" + name + "}"] for name in _READ), ["list-keys"])
@@ -33,7 +37,7 @@ def commands_for(tmux: Tmux, session: str, popup: list[str]) -> list[Command]:
         "status-left-length": str(int(theirs["status-left-length"]) + 15),
         "status-right": f"{hint} {right}" if right else f"{hint} · {_HINTS}",
         "status-right-length": str(int(theirs["status-right-length"]) + 30),
-        "@swarm_popup": shlex.join(["display-popup", "-EE", "-d", "/", "-w", "100%", "-h", "100%", *popup]),
+        "@swarm_popup": popup_command(popup),
     }
     if theirs["status-style"] in ("bg=green,fg=black", "fg=black,bg=green"):
         options["status-style"] = "bg=colour236,fg=colour250"

@@ -34,6 +34,7 @@ class Compactor:
         self._on_mail_returned = on_mail_returned
         self._history = caller.history
         self._outputs = outputs
+        self.focus: str | None = None  # what the person wants the next summary to keep
         self._named_windows: dict[str, int] = {}  # by model, what the server said when it refused a prompt
 
     def note_window(self, error: ContextTooLong) -> None:
@@ -97,12 +98,13 @@ class Compactor:
     async def _summarise(self, messages: list[Turn]) -> tuple[str, int]:
         """A summary, and how many of the messages it covers: the newest rounds go until the request fits."""
         covered, rounds, window = len(messages), 1, await self.window()
+        request, self.focus = f"{_REQUEST}\nThe person adds: {self.focus}" if self.focus else _REQUEST, None
         if self._history.input_tokens > window:  # it was another model's, and some servers would cut it in silence
             covered = _fitting(
                 messages, window * _CHARACTERS_PER_TOKEN - len(json.dumps([self._history.system, self._history.tools]))
             )
         while covered > 0:
-            ask = Turn(role="user", content=[text_block(notice(_REQUEST))])
+            ask = Turn(role="user", content=[text_block(notice(request))])
             kept = messages[:covered]
             if kept[-1]["role"] == "user":
                 ask["content"][:0] = kept.pop()["content"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from swarm.agent.compaction import Compactor, MailRoom
 from swarm.agent.dispatch import Dispatcher
@@ -24,7 +24,7 @@ class Agent:
     compactor: Compactor
     repairer: Repairer
     take_mail: Callable[[MailRoom], None]  # adds what is waiting to the history, as far as it fits
-    compaction_wanted: Literal["summary", "clear"] | None = None
+    compaction_wanted: bool = False
 
     async def turn(self) -> str:
         """Carry the turn on from wherever the history stands, and give its final text.
@@ -45,11 +45,8 @@ class Agent:
         return history.final_text
 
     async def compact(self) -> None:
-        wanted, self.compaction_wanted = self.compaction_wanted, None
-        if wanted == "clear":
-            self.compactor.clear()
-        else:
-            await self.compactor.compact()
+        self.compaction_wanted = False
+        await self.compactor.compact()
 
     def mail_room(self, squeeze: int = 1, may_cut: bool = False) -> MailRoom:
         room = self.compactor.mail_room(squeeze, may_cut=may_cut)

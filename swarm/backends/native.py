@@ -73,8 +73,11 @@ class NativeBackend(Backend):
         return self._invocations.text_of(message)
 
     def on_mail(self, message: Message) -> None:
-        if message.type == "compact_request":
-            self._agent.compaction_wanted = "clear" if message.clear and message.sender == USER else "summary"
+        if message.type == "compact_request" and not message.clear:
+            self._agent.compaction_wanted = True
+            self._agent.compactor.focus = message.reason
+        elif message.type == "compact_request" and message.sender == USER and not self.context.history.state.in_turn:
+            self._agent.compactor.clear()
 
     async def idle(self) -> None:
         if self._agent.compaction_wanted:

@@ -103,8 +103,7 @@ def _diff_of(log: EditLog, edit: Edit, name: str) -> str:
 
 def _joined(first: Edit, second: Edit) -> Edit:
     modes = (first.modes[0], second.modes[1]) if first.modes and second.modes else first.modes or second.modes
-    unkept = first.unkept or second.unkept
-    return first.model_copy(update={"at": second.at, "after": second.after, "modes": modes, "unkept": unkept})
+    return first.model_copy(update={"after": second.after, "modes": modes, "unkept": first.unkept or second.unkept})
 
 
 def changes(store: Store, name: str | None = None, since: str = "") -> list[Change]:
@@ -114,7 +113,7 @@ def changes(store: Store, name: str | None = None, since: str = "") -> list[Chan
     found = []
     for path, edits in _edits_in_place(store):
         runs: list[Edit] = []  # one agent's edits in a row are one change
-        for edit in () if Path(path).is_relative_to(store.paths.worktrees) else edits:
+        for edit in () if Path(path).is_relative_to(store.paths.worktrees) else (e for e in edits if e.at >= since):
             joins = runs and (runs[-1].agent, runs[-1].overlap, runs[-1].after) == (
                 edit.agent,
                 edit.overlap,
@@ -123,7 +122,7 @@ def changes(store: Store, name: str | None = None, since: str = "") -> list[Chan
             runs.append(_joined(runs.pop(), edit) if joins else edit)
         for run in runs:
             is_change = run.before != run.after or run.unkept or (run.modes and run.modes[0] != run.modes[1])
-            if (who is None or run.is_by(who)) and is_change and run.at >= since:
+            if (who is None or run.is_by(who)) and is_change:
                 shown = _shown(store, path)
                 found.append(Change(run.agent, shown, _diff_of(log, run, shown), overlap=tuple(run.overlap)))
     for member in all_agents(store):

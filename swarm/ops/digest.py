@@ -72,6 +72,7 @@ def digest(store: Store, since: str | None = None) -> Digest:
         changed, error = [change for change in changes(store, since=since) if not change.landed], ""
     except SwarmError as failure:  # a broken worktree must not hide the rest
         changed, error = [], explain(failure)
+    earlier = total_at(store, usage_by_agent(store), since) if since > now.team.created else Decimal(0)
     return Digest(
         since=since,
         until=until,
@@ -82,5 +83,5 @@ def digest(store: Store, since: str | None = None) -> Digest:
         changes=changed,
         changes_error=error,
         open_items=sum(item.status != "completed" for item in read_board(store).items),
-        spent_usd=max(now.spend.budgeted_usd - total_at(store, usage_by_agent(store), since), Decimal(0)),
+        spent_usd=max(now.spend.budgeted_usd - earlier, Decimal(0)),
     )

@@ -15,7 +15,7 @@ from swarm.config.settings import last_good_config, load_config
 from swarm.ops import panes
 from swarm.ops.models import for_commands
 from swarm.state.mail import post
-from swarm.state.members import INTERRUPTED
+from swarm.state.members import INTERRUPTED, stored_state
 from swarm.state.requests import open_requests
 from swarm.workspace.processes import MARKER, run_script
 from swarm_mailbox.message import Message
@@ -74,7 +74,7 @@ def call_for_attention(store: Store, member: str, reason: str, text: str, reques
     """Through the person's terminal, and through their hook."""
     waiting = [request.id for request in open_requests(store) if request.to == USER]
     is_behind_others = request_id is not None and waiting[:1] != [request_id]
-    if not is_behind_others and INTERRUPTED not in text:
+    if not is_behind_others and not (reason == "failed" and stored_state(store, member).error == INTERRUPTED):
         panes.notify(store, f"{member} {_NEEDS[reason]}")
     facts = {"event": "needs_attention", "team": store.name, "member": member, "reason": reason}
     payload = json.dumps(facts | {"text": text[:4000], "request_id": request_id}).encode()

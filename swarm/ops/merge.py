@@ -271,7 +271,8 @@ class _Landing:
 
     def _tell_author(self, text: str) -> str:
         """Gives why it cannot act on that, if it cannot."""
-        return deliver(self.store, Message(sender=self.by.name, to=self.member.name, text=storable(text))).note
+        message = Message(sender=self.by.name, to=self.member.name, text=storable(text), generated=True)
+        return deliver(self.store, message).note
 
     def _send_back_conflict(self, conflict: Conflict) -> str:
         name, path = self.member.name, self.tree.path

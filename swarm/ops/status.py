@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from swarm.agent.transcript import History
 from swarm.ops.limits import must_leave_mail
@@ -152,8 +152,9 @@ def overview() -> list[Overview]:
             agents = sum(is_alive(store, agent.name) for agent in team.agents)
             waiting = sum(request.to == USER for request in open_requests(store))
             errors = sum(bool(trouble_of(state_of(store, agent))) for agent in team.agents)
-            facts = (store.name, is_live(store), agents, team.kind, team.cwd, team.created)
-            found.append(Overview(*facts, None, waiting, errors, sum(usage_by_agent(store).values(), Usage())))
+            spend = sum(usage_by_agent(store).values(), Usage())
+            plain = Overview(store.name, is_live(store), agents, team.kind, team.cwd, team.created)
+            found.append(replace(plain, waiting=waiting, errors=errors, spend=spend))
         except SwarmError as error:
             found.append(Overview(store.name, error=str(error)))
     return found

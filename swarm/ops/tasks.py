@@ -103,7 +103,7 @@ def move_to_background(store: Store, by: Member, id_or_name: str) -> list[str]:
     return moved
 
 
-def compact(store: Store, by: Member, name: str, *, clear: bool = False) -> str:
+def compact(store: Store, by: Member, name: str, *, clear: bool = False, focus: str | None = None) -> str:
     """An idle agent does it now, and this waits for that. Gives what to tell the person."""
     team = store.read()
     member, verb = team.member(name), "clear" if clear else "compact"
@@ -116,7 +116,9 @@ def compact(store: Store, by: Member, name: str, *, clear: bool = False) -> str:
     if clear and before.state != "idle":
         raise SwarmError(f"{member.name} is {before.state}, and would forget its job. Clear it when it is idle.")
     text = f"{verb.capitalize()} your conversation."
-    deliver(store, Message(sender=by.name, to=member.name, type="compact_request", text=text, clear=clear or None))
+    message = Message(sender=by.name, to=member.name, type="compact_request", text=text)
+    message.clear, message.reason = clear or None, focus
+    deliver(store, message)
     if before.state != "idle":
         return f"{member.name} will compact {'when it next runs' if before.state in ENDED else 'after this round'}."
     asked_at = inbox_of(store, member.name).size()

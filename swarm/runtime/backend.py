@@ -1,7 +1,8 @@
 """The Backend interface: one kind of agent, as MemberRunner drives it. swarm/backends/__init__.py lists them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 
 from swarm.agent.compaction import MailRoom
 from swarm.agent.events import MailTaken, Remark
@@ -28,6 +29,8 @@ class Backend(ABC):
     reporter: StateReporter
     gate: Gate
     toolset: Toolset | None
+    # Mail that goes back to the inbox, as in a compaction, is taken twice, and must be shown once.
+    _last_shown: deque[int] = field(default_factory=lambda: deque(maxlen=200), init=False)
 
     async def start(self) -> None:
         """Return once the agent can work. An error fails the start."""
@@ -95,7 +98,9 @@ class Backend(ABC):
             inbox.rewind(history.state.bookmark)
             raise
         for message in shown:
-            self.reporter.emit(MailTaken(message))
+            if (key := hash((message.id, message.sender, message.text))) not in self._last_shown:
+                self._last_shown.append(key)
+                self.reporter.emit(MailTaken(message))
         for entry in entries:
             if entry.problem:
                 self.reporter.emit(Remark(entry.problem, is_error=True))

@@ -39,7 +39,8 @@ class _Request(BaseModel):
 
     @property
     def subject(self) -> str:
-        return self.title or headline(self.text.lstrip("# \n").partition("\n")[0], 200)
+        first = headline(self.text.lstrip("# \n").partition("\n")[0], 200)
+        return f"Plan: {first}" if isinstance(self, PlanRequest) else self.title or first
 
     @property
     def offered(self) -> dict[Offer, str]:

@@ -12,6 +12,7 @@ from swarm_mailbox.message import Message
 from swarm_teamfiles.errors import SwarmError
 
 MOST_FILES = 10
+_QUOTED = re.compile(r"^>.*|\0", re.MULTILINE)  # what the person quotes is not theirs, and no path has a NUL
 _MENTION = re.compile(r"""(?<![^\s(])@(?:"([^"\n]{1,400})"|((?:\\.|\S){1,400}))""")
 
 
@@ -44,7 +45,7 @@ class Invocations:
         if not is_from_person(message) or "@" not in message.text or member.remote or not member.has_tool("Read"):
             return []
         team, found = self._context.store.read(), []
-        for quoted, bare in dict.fromkeys(_MENTION.findall(message.text)):
+        for quoted, bare in dict.fromkeys(_MENTION.findall(_QUOTED.sub("", message.text))):
             written = quoted or re.sub(r"\\(.)", r"\1", bare)
             for path in (written, re.sub(r"([:#]L?\d+(-\d+)?|['\u2019]s)?[.,;:!?)]*$", "", written)):
                 if not team.find(path) and os.path.isfile(os.path.join(team.cwd_of(member), os.path.expanduser(path))):

@@ -54,7 +54,7 @@ async def _load(arguments: LoadSkill, context: ToolContext, call_id: str) -> Act
 
 
 def is_from_person(message: Message) -> bool:
-    return message.sender == USER and message.type == "message" and not message.origin
+    return message.sender == USER and message.type == "message" and not (message.origin or message.generated)
 
 
 def may_invoke(message: Message) -> bool:

@@ -10,13 +10,12 @@ _GAP = r"[\s,.:;!\u2013\u2014-]"
 _YES = r"(?:y|yes|yep|yeah|yup|ok|okay|sure|approved?|lgtm|go ahead|do it)"
 _COURTESY = r"(?:please|thanks|thank you)"
 _PLAIN_YES = re.compile(rf"{_YES}(?:{_GAP}+(?:{_YES}|{_COURTESY}))*[.!]*", re.I)
-_YES_AND = re.compile(rf"{_YES}{_GAP}+((?:and|then)\s.+)", re.I | re.S)
-_YES_BUT = re.compile(rf"(?:y|yes|yep|yeah){_GAP}+\S.*", re.I | re.S)
+_YES_BUT = re.compile(rf"(?:y|yes|yep|yeah){_GAP}+\S.*|{_YES}{_GAP}+(?:but|only|if)\b.*", re.I | re.S)
 _ALWAYS = re.compile(rf"(?:a|(?:{_YES}{_GAP}+)?always)[.!]*", re.I)
-_NO = re.compile(
-    rf"(?:n|no|nope|nah|deny)(?:[.!]*|(?:[\s,.:;!\u2013\u2014]|-(?!\w)){_GAP}*(?P<reason>.*))", re.I | re.S
-)
-_NOT_A_NO = re.compile(r"no (one|problem|worries|idea|rush|hurry|longer|matter)\b", re.I)
+_NO = re.compile(rf"(?P<no>n|no|nope|nah|deny)(?:(?!-\w)(?P<gap>{_GAP}+)(?P<reason>.*))?", re.I | re.S)
+_NOT_A_NO = re.compile(r"no (one|need|problem|worries|idea|rush|hurry|longer|matter)\b", re.I)
+
+AFTER_SURPRISE = 1.0  # seconds before a request can be answered that took the place of one answered elsewhere
 
 
 @dataclass(frozen=True)
@@ -32,17 +31,24 @@ class Answer:
         return "\n".join([str(answered), *(team.sandbox_warnings() if self.offer == "sandbox" else [])])
 
 
+KEYS = {
+    "y": Answer(approve=True),
+    "a": Answer(approve=True, always=True),
+    "n": Answer(approve=False),
+    **{key: Answer(approve=True, offer=offer) for offer, key in OFFER_KEYS.items()},
+}
+
+
 def answer_in(line: str) -> Answer | None:
     line = line.strip()
     if _PLAIN_YES.fullmatch(line):
-        return Answer(approve=True)
+        return KEYS["y"]
     if _ALWAYS.fullmatch(line):
-        return Answer(approve=True, always=True)
-    if found := _YES_AND.fullmatch(line):
-        return Answer(approve=True, reason=found[1])
+        return KEYS["a"]
     if (found := _NO.fullmatch(line)) and not _NOT_A_NO.match(line):
-        return Answer(approve=False, reason=found["reason"] or None)
-    return next((Answer(approve=True, offer=offer) for offer, key in OFFER_KEYS.items() if line.lower() == key), None)
+        is_one_sentence = found["no"].lower() == "no" and found["gap"] == " "  # "no tests here" needs its no
+        return Answer(approve=False, reason=line if is_one_sentence else found["reason"] or None)
+    return KEYS.get(line.lower())
 
 
 def is_qualified_yes(line: str) -> bool:

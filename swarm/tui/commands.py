@@ -14,7 +14,7 @@ from swarm import Request, Team
 from swarm.permissions.access import MODES
 from swarm.providers.base import EFFORTS
 from swarm.tui import render, summaries
-from swarm.tui.answers import Answer
+from swarm.tui.answers import KEYS, OFFER_KEYS, Answer
 from swarm.tui.diffs import Line, diff_lines, plain_lines
 from swarm.tui.document import Document
 from swarm.tui.help import help_text
@@ -66,6 +66,8 @@ def first_word(text: str) -> tuple[str, str]:
 
 def _answer(prompt: Prompt, rest: str, *, answer: Answer) -> str:
     word, after = first_word(rest)
+    if word and not after and prompt.team.info.find(word):
+        return answer.give(prompt.team, prompt.team.request_from(word).id)
     is_open = any(request.id == word for request in prompt.team.requests())
     if is_open or _REQUEST_ID.fullmatch(word) or (word and answer.approve):
         return replace(answer, reason=after or None).give(prompt.team, word)
@@ -163,7 +165,12 @@ def _merge(prompt: Prompt, rest: str) -> str:
 
 
 def _undo(prompt: Prompt, name: str) -> str:
-    undone = prompt.team.undo(name := prompt.agent(name, "undo"))
+    """Without a name it only says what would go, since that is all of an agent's work and not its last turn."""
+    is_named, name = bool(name), prompt.agent(name, "undo")
+    if not is_named and (changes := [change for change in prompt.team.changes(name) if not change.landed]):
+        prompt.show_table(summaries.changes_table(changes))
+        return f"To take all of that back, type /undo {name}"
+    undone = prompt.team.undo(name)
     prompt.show([Text(render.whole(summaries.undone_text(undone, name)))])
     undone.raise_failures()
     return ""
@@ -176,9 +183,12 @@ def _redo(prompt: Prompt, name: str) -> str:
     return ""
 
 
-def _compact(prompt: Prompt, name: str) -> str:
+def _compact(prompt: Prompt, rest: str) -> str:
+    name, focus = first_word(rest)
+    if not prompt.team.info.find(name):
+        name, focus = "", rest
     name = prompt.agent(name, "compact")
-    prompt.in_background("", lambda _: prompt.team.compact(name))
+    prompt.in_background("", lambda _: prompt.team.compact(name, focus=focus or None))
     return ""
 
 
@@ -210,7 +220,7 @@ COMMANDS = {
     "merge": Command("[NAME...]", "land a worktree's work", _merge, "names"),
     "undo": Command("[NAME]", "take back all its changes", _undo, "name"),
     "redo": Command("[NAME]", "bring them back", _redo, "name"),
-    "compact": Command("[NAME]", "summarise the conversation", _compact, "name"),
+    "compact": Command("[NAME] [FOCUS]", "summarise the conversation", _compact),
     "clear": Command("[NAME]", "forget the conversation", _clear, "name"),
     "spawn": Command("NAME [PROMPT]", "start a teammate", _spawn),
     "shutdown": Command("[NAME...]", "stop them, or the team", _shutdown, "names"),
@@ -218,10 +228,10 @@ COMMANDS = {
     "model": Command("[MODEL [NAME] [EFFORT]]", "show or change the model", _model),
     "sandbox": Command("on|off", "switch the sandbox", _sandbox, "word"),
     "background": Command("[NAME]", "as Ctrl-G does", _background, "word"),
-    "approve": _answering("[ID]", "answer yes", Answer(approve=True)),
-    "always": _answering("[ID]", "yes, and add its rule", Answer(approve=True, always=True)),
-    "deny": _answering("[ID] [REASON]", "answer no", Answer(approve=False)),
-    "edits": _answering("[ID]", "yes, and accept all edits", Answer(approve=True, offer="accept_edits")),
-    "sandboxed": _answering("[ID]", "yes, and turn the sandbox on", Answer(approve=True, offer="sandbox")),
+    "approve": _answering("[ID]", "answer yes", KEYS["y"]),
+    "always": _answering("[ID]", "yes, and add its rule", KEYS["a"]),
+    "deny": _answering("[ID] [REASON]", "answer no", KEYS["n"]),
+    "edits": _answering("[ID]", "yes, and accept all edits", KEYS[OFFER_KEYS["accept_edits"]]),
+    "sandboxed": _answering("[ID]", "yes, and turn the sandbox on", KEYS[OFFER_KEYS["sandbox"]]),
     "help": Command("[keys|skills|COMMAND]", "this", _help, "word"),
 }

@@ -14,7 +14,7 @@ from swarm.tui.commands import COMMANDS, Command, Prompt, first_word
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, is_everyone
 
-_SHELL_LINE = re.compile(r"! ?(?P<command>(?P<program>[\w./~$(][^\s;|&<>]*).*)")
+_SHELL_LINE = re.compile(r"""! ?(?P<command>(?P<program>[\w./~$("'][^\s;|&<>]*).*)""")
 
 
 def run_line(prompt: Prompt, line: str) -> str:
@@ -32,10 +32,12 @@ def run_line(prompt: Prompt, line: str) -> str:
     elif invocation_in(line):
         _check_invocation(prompt, word, rest)
     elif shell := _SHELL_LINE.fullmatch(line.strip()):
-        if re.search(r"[/=$(]", shell["program"]) or team.is_shell_command(shell["program"]):
+        if re.search(r"[/=$(\"']", shell["program"]) or team.is_shell_command(shell["program"]):
             prompt.in_background(line.strip(), lambda is_cancelled: _run_shell(prompt, shell["command"], is_cancelled))
             return ""
         note = f"There is no program {shell['program']}"
+    elif _SHELL_LINE.match(line.strip()):
+        note = "A command has only one line"
     if prompt.owner == USER:
         raise SwarmError(f"{note}." if note else "Say who it is for: @NAME TEXT, or @all TEXT. See /help.")
     receipt = team.send(prompt.owner, line)
@@ -72,6 +74,8 @@ def _is_prose(team: Team, command: Command, rest: str) -> bool:
 def _check_invocation(prompt: Prompt, word: str, rest: str) -> None:
     skills = prompt.team.skills(prompt.owner)
     skill = match_skill(skills, word)
+    if skill is None and word in ("/exit", "/quit") and not rest:
+        raise SwarmError("To leave the team running, detach from tmux. To stop it, type /shutdown.")
     if skill is None and word[1:].isalpha() and not os.path.exists(word):
         known = [*COMMANDS, *(one.name for one in skills if not one.error)]
         if near := get_close_matches(word[1:], known, 1, cutoff=0.75):
@@ -86,17 +90,11 @@ def _check_invocation(prompt: Prompt, word: str, rest: str) -> None:
 
 
 def _run_shell(prompt: Prompt, command: str, is_cancelled: Callable[[], bool]) -> str:
-    unfinished = ""
-
     def show(text: str) -> None:
-        nonlocal unfinished
-        *lines, unfinished = (unfinished + text).split("\n")
-        prompt.show([Text(render.whole(line.rstrip("\r").rpartition("\r")[2])) for line in lines])
+        prompt.show([Text(render.whole(line.rstrip("\r").rpartition("\r")[2])) for line in text.split("\n")])
 
     prompt.show([Text(render.whole(f"$ {command}"), "bold")])
     status = prompt.team.run_shell(command, prompt.team.folder_of(prompt.owner), show, is_cancelled)
-    if unfinished:
-        show("\n")
     if status:
         raise SwarmError(f"It exited with status {status}.")
     return "Stopped." if status is None else ""

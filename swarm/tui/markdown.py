@@ -3,20 +3,39 @@
 import re
 from collections.abc import Iterator
 from copy import copy
+from typing import ClassVar
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline, emphasis
-from rich.console import RenderableType
-from rich.markdown import Markdown
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.markdown import Markdown, TableElement
 from rich.padding import Padding
 from rich.syntax import Syntax
+from rich.table import Table
 from rich.text import Text
 
 from swarm_teamfiles.text import visible
 
 LONGEST_LINE = 4000
 _MARKUP = re.compile(r"[*`#>\[|~]|^\s*([-+]|\d+[.)])\s|^---")
-_BLANK = Markdown("", hyperlinks=False)  # copied, because making one builds a parser of its own
+_FENCE = re.compile(r"```+ ?([\w+#.-]{0,20})")
+
+
+class _FoldedTable(TableElement):
+    """A cell that is too long goes on in the next line, where rich would cut it."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Markdown(Markdown):
+    elements: ClassVar = {**Markdown.elements, "table_open": _FoldedTable}
+
+
+_BLANK = _Markdown("")  # copied, because making one builds a parser of its own
 
 
 def _emphasis_around_words(state: StateInline, silent: bool) -> bool:
@@ -32,12 +51,12 @@ def _emphasis_around_words(state: StateInline, silent: bool) -> bool:
 
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-_PARSER.disable(["entity", "reference", "escape"])
+_PARSER.disable(["entity", "reference", "escape", "link", "image", "autolink", "fence"])
 _PARSER.inline.ruler.at("emphasis", _emphasis_around_words)
 
 
 def _literal(text: str) -> Markdown:
-    """Markdown in which HTML, entities and link targets are shown, not interpreted."""
+    """Markdown in which HTML, entities and links are shown, not interpreted."""
     markdown = copy(_BLANK)
     markdown.parsed = _PARSER.parse(text)
     return markdown
@@ -66,8 +85,8 @@ class MarkdownStream:
             self._table.append(line)
             return
         yield from self._end_table()
-        if body.startswith("```"):
-            self._language = body.strip("` ") if self._language is None else None
+        if (fence := _FENCE.fullmatch(body.rstrip())) and not (fence[1] and self._language is not None):
+            self._language = fence[1] if self._language is None else None
         elif len(line) > LONGEST_LINE or (self._language is None and not _MARKUP.search(line)):
             yield Text(line)
         elif self._language is not None:
@@ -82,5 +101,7 @@ class MarkdownStream:
     def _end_table(self) -> Iterator[RenderableType]:
         if rows := self._table:
             self._table = []
-            is_table = len(rows) > 1 and re.fullmatch(r"[\s|:-]+", rows[1])
+            # A row with more bars than the heading would lose its last cells.
+            is_even = len({(row.count("|"), row.rstrip()[-1] == "|") for row in rows}) == 1
+            is_table = is_even and len(rows) > 1 and re.fullmatch(r"[\s|:-]+", rows[1])
             yield _literal("\n".join(rows)) if is_table else Text("\n".join(rows))

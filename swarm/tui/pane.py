@@ -18,7 +18,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from swarm import Team
-from swarm.agent.events import CallEnded, Event, Sink, StateChanged
+from swarm.agent.events import CallEnded, Event, MailTaken, Said, Sink, StateChanged, Streamed
 from swarm.tui import render
 from swarm.tui.commands import Prompt
 from swarm.tui.completion import completions
@@ -67,6 +67,7 @@ class Pane:
         self._jobs: dict[threading.Event, str] = {}  # what the person has started, each with its way to be cancelled
         self._choices = ("", "")  # a draft, and what Tab has offered for it
         self._outputs_shown = 0
+        self._has_asked = False  # its agent's last words were a question
         self._last_control_c = 0.0
         self._title = self._shown_title = ""
         for event in team.events(name, HISTORY):
@@ -79,6 +80,10 @@ class Pane:
             self._note_state(event.state)
         elif isinstance(event, CallEnded):
             self._outputs_shown = 0
+        elif isinstance(event, Said | Streamed) and event.text.strip():
+            self._has_asked = event.text.rstrip().endswith("?")
+        elif isinstance(event, MailTaken) and event.message.sender == USER:
+            self._has_asked = False
         self.print(self._renderer.lines(event))
 
     def _note_state(self, state: str) -> None:
@@ -94,7 +99,7 @@ class Pane:
         with suppress(SwarmError), self.team.wakeups("requests") as changed:  # an error: the team is being deleted
             while True:
                 self._asked.update([one for one in self.team.requests() if (one.sender, one.to) == (self.name, USER)])
-                self.print()
+                self.print(delay=0)
                 await changed(LOOK_EVERY)
 
     def sink_of(self, name: str) -> Sink:
@@ -134,23 +139,31 @@ class Pane:
         if size != self._size:
             self._size = size
             self._loop.call_later(0.3, self._after_resize, size)
-        style, text = self._renderer.live
-        if jobs := ", ".join(filter(None, self._jobs.values())):
-            style, text = "italic", render.whole(f"… {jobs} (Esc stops it)")
-        elif self._asked.requests and text.startswith("… waits for "):
-            text = ""
-        lines = render.wrapped(text, columns)
-        lines = lines[:2] if text.startswith("… ") and style else lines[-(1 if style else max(rows // 3, 1)) :]
-        lines = [f"\x1b[3m{line}\x1b[0m" for line in lines] if style else lines
         self._asked.note_drawn(self.screen.draft.text)
-        if self._choices[1] and self._choices[0] == self.screen.draft.text:
-            choices = render.to_lines([Text(self._choices[1], "cyan")], columns)[: max(rows // 3, 1)]
-        else:
-            choices = []
-        key = (columns, rows - len(lines) - len(choices) - 1, self._asked.requests, self._heading(columns))
+        lines, (draft, offered) = self._unfinished_lines(columns, rows), self._choices
+        is_offering = offered and draft == self.screen.draft.text
+        choices = render.to_lines([Text(offered, "cyan")], columns)[: max(rows // 3, 1)] if is_offering else []
+        wait = self._asked.time_to_wait
+        key = (columns, rows - len(lines) - len(choices) - 1, self._asked.requests, self._heading(columns), not wait)
         if key != self._below[0]:
+            if wait:
+                self._loop.call_later(wait + 0.01, self.screen.show)
             self._below = (key, self._lines_below(*key[:2]))
         return _parsed("\n".join([*lines, *self._below[1], *choices]))
+
+    def _unfinished_lines(self, columns: int, rows: int) -> list[str]:
+        """The end of a reply that is streaming, or else what is under way."""
+        jobs = ", ".join(filter(None, self._jobs.values()))
+        if self._renderer.unfinished and not jobs:
+            return render.wrapped(self._renderer.unfinished, columns)[-max(rows // 3, 1) :]
+        if jobs:
+            lines = render.wrapped(render.whole(f"… {jobs} (Esc stops it)"), columns)[:2]
+        elif any(request.sender == self.name for request in self._asked.requests):
+            lines = []
+        else:
+            doing, thought = self._renderer.doing, self._renderer.thought
+            lines = render.wrapped(doing, columns)[:2] or render.wrapped(thought, columns)[-1:]
+        return [f"\x1b[3m{line}\x1b[0m" for line in lines]
 
     def _heading(self, _columns: int) -> Text:
         """What stands above the request."""
@@ -169,17 +182,19 @@ class Pane:
     def _resized(self, screen: Screen) -> None:
         """tmux would break lines that are already wrapped a second time, and in the middle of words."""
         if self._printed and self._printed_width != screen.size().columns:
-            is_cut = len(self._printed) == REDRAWN
-            earlier = [Text(f"… what came before: swarm peek {self.name} -n 1000", "dim")] if is_cut else []
-            self._printed_width = screen.size().columns
-            screen.clear()
-            screen.show(render.to_ansi([*earlier, *self._printed], self._printed_width))
+            rows, self._printed_width = screen.size()
+            is_whole = len(self._printed) < REDRAWN  # otherwise the scrollback has what is not kept here
+            lines = render.to_lines(list(self._printed)[0 if is_whole else -rows :], self._printed_width)
+            screen.clear(scrollback=is_whole)
+            screen.show("".join(f"{line}\n" for line in lines[0 if is_whole else -rows :]))
 
     def _clear(self) -> None:
         self._queue.clear()
         self._printed.clear()
+        self._asked.note_cleared()
+        self._below = (None, [])
         if self.screen and self._in_tmux:
-            self.screen.clear()
+            self.screen.clear(scrollback=True)
             self.screen.show()
 
     def typed(self, line: str) -> None:
@@ -187,7 +202,9 @@ class Pane:
             return
         request, (rows, columns) = self._asked.answerable, self.screen.size()
         try:
-            answer = self._asked.read_answer(line, "NAME" if self.name == USER else self.name)
+            answer = self._asked.read_answer(
+                line, "NAME" if self.name == USER else self.name, owner_has_asked=self._has_asked
+            )
         except SwarmError as error:
             return self.tell(str(error), "yellow")
         if answer and request:

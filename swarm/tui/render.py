@@ -40,7 +40,8 @@ def to_ansi(parts: Iterable[RenderableType], width: int, *, styled: bool = True)
         with console.capture() as capture:
             console.print(part)
         # rich pads lines, which would wrap when the pane narrows, and puts blank lines around lists.
-        lines += [line.rstrip(" ") for line in capture.get().strip("\n").split("\n")]
+        drawn = "\n".join(line.rstrip(" ") for line in capture.get().split("\n"))
+        lines += drawn.strip("\n").split("\n")
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -120,15 +121,18 @@ class EventRenderer:
         self._running: list[str] = []
 
     @property
-    def live(self) -> tuple[str, str]:
-        """A style and a text."""
-        if self._markdown.tail:
-            return "", visible(self._markdown.tail)
+    def unfinished(self) -> str:
+        return visible(self._markdown.tail)
+
+    @property
+    def doing(self) -> str:
         if self._awaited:
-            return "italic", visible(f"… waits for {self._awaited}")
-        if self._running:
-            return "italic", visible(f"… {headline(self._running[-1], 200)}")
-        return "italic", visible(" ".join(self._thought.split()))
+            return visible(f"… waits for {self._awaited}")
+        return visible(f"… {headline(self._running[-1], 200)}") if self._running else ""
+
+    @property
+    def thought(self) -> str:
+        return visible(" ".join(self._thought.split()))
 
     def lines(self, event: events.Event) -> Iterator[RenderableType]:
         match event:

@@ -96,7 +96,7 @@ def _sections(digest: Digest) -> list[_Section]:
     status = digest.status
     waiting = [row("", "", status.disk_full)] if status.disk_full else []
     for request in (request for request in status.requests if request.to == USER):
-        waiting.append(row(request.sender, request.created, f"{'Plan: ' if request.is_plan else ''}{request.subject}"))
+        waiting.append(row(request.sender, request.created, request.subject))
     errors = happened("crashed", "failed")
     for merge in (merge for merge in status.merges if merge.state in ("conflict", "interrupted")):
         errors.append(row(merge.agent, merge.since, f"Not merged ({merge.state}): {merge.detail}"))

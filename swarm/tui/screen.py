@@ -106,10 +106,9 @@ class Screen:
             self._output.flush()
         self._app.invalidate()
 
-    def clear(self) -> None:
-        """The scrollback too."""
+    def clear(self, *, scrollback: bool) -> None:
         self._app.renderer.erase()
-        self._output.write_raw("\x1b[H\x1b[2J\x1b[3J")
+        self._output.write_raw("\x1b[H\x1b[2J\x1b[3J" if scrollback else "\x1b[H\x1b[2J")
 
     def _prefix(self, line: int, wraps: int) -> AnyFormattedText:
         prompt = self._content.prompt

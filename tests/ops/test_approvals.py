@@ -116,6 +116,7 @@ def test_a_plan_answered_in_prose_goes_to_the_person_after_one_reminder(world):
     until(lambda: world.mail("user", "plan_approval_request"))
     assert world.model.seen("lead")[-1].text.count("Reminder") == 1
     world.shows("lead", "bob has a plan")
+    world.shows("lead", "y: yes")
     world.type("lead", "y", "Enter")
     assert "user approved the plan" in world.calls("bob", 2).new
 

@@ -100,7 +100,11 @@ def asks_at_the_console(world, *names):
     world.model.script("alice", *map(touch, names))
     world.swarm("create")
     world.team.spawn("alice", "Go")
-    world.shows("user", f"touch {names[0]}")
+    can_answer(world, names[0])
+
+
+def can_answer(world, name):
+    until(lambda: f"touch {name}" in (screen := world.screen("user")) and "y: yes" in screen)
 
 
 def status_bar(world):
@@ -120,6 +124,7 @@ def test_a_key_typed_before_a_request_came_does_not_answer_it(world):
     world.type("user", "Enter")
     world.shows("user", "came while you were typing")
     assert not (world.project / "one").exists()
+    can_answer(world, "one")
     world.type("user", "y", "Enter")
     until((world.project / "one").exists)
 
@@ -137,10 +142,10 @@ def test_the_console_calls_attention_to_a_request_until_it_is_answered_elsewhere
 def test_the_console_takes_yes_no_and_always_for_answers(world):
     asks_at_the_console(world, "one", "two", "three", "four")
     world.type("user", "y", "Enter")
-    world.shows("user", "touch two")
+    can_answer(world, "two")
     world.type("user", "n not that one", "Enter")
     assert "not that one" in world.calls("alice", 3).new
-    world.shows("user", "touch three")
+    can_answer(world, "three")
     world.type("user", "a", "Enter")
     world.shows("user", "touch four")
     assert world.json("rules")[0]["rule"] == "Bash(touch three)"

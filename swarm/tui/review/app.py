@@ -1,6 +1,7 @@
 """The review's keys, and keeping its lists current."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ from rich.text import Text
 
 import swarm
 from swarm import Change, Request, Team
-from swarm.tui.answers import OFFER_KEYS, Answer
+from swarm.tui.answers import AFTER_SURPRISE, KEYS, OFFER_KEYS, Answer
 from swarm.tui.labels import known_color
 from swarm.tui.render import to_lines
 from swarm.tui.review import view
@@ -29,17 +30,12 @@ from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.names import USER
 from swarm_teamfiles.text import storable, visible
 
-# A key answers a request only after that has been on screen, with no stray key, for so many seconds:
-AFTER_OWN_KEY = 0.3  # if the person brought it up. A double press, a held key or a typed sentence is quicker
-AFTER_SURPRISE = 1.0  # if it is new, or took the place of one that was answered elsewhere
+_ALONE_FOR = 0.3  # seconds. A key that another follows so soon is part of a word, or is being held down
+AFTER_OWN_KEY = 0.15  # seconds before a request that the person has brought up can be answered
 _RELOAD_CHANGES = 5.0
+_REST_OF_NO = re.compile(r"^o(?:$|[\s,.:]+)")  # of "no, ...", whose n opened the line
 _OFFER_NAMES = {"accept_edits": "all edits", "sandbox": "sandbox"}
-_ANSWERS = {
-    "y": Answer(approve=True),
-    "a": Answer(approve=True, always=True),
-    "d": Answer(approve=False),
-    **{key: Answer(approve=True, offer=offer) for offer, key in OFFER_KEYS.items()},
-}
+_ANSWERS = {"d" if key == "n" else key: answer for key, answer in KEYS.items()}  # here, n asks for a reason
 
 
 @dataclass(frozen=True)
@@ -62,8 +58,9 @@ class Review:
         self._wants_changes = asyncio.Event()
         self._answered: set[str] = set()  # whose answer is on its way
         self._on_screen: str | None = None  # the key of the request that was last drawn
-        self._answerable_at = 0.0
+        self._answerable_at = self._typing_until = 0.0
         self._pause = AFTER_OWN_KEY  # that the next request to be drawn gets
+        self._pending: tuple[RequestEntry, Answer] | None = None  # until it is clear that its key stood alone
         self._message = Text()
         self._question: _Question | None = None
         self._merging = 0
@@ -162,7 +159,7 @@ class Review:
             if not entry.request.rules:
                 keys.remove("a always")
             keys += [f"{OFFER_KEYS[offer]} {_OFFER_NAMES[offer]}" for offer in entry.request.offers]
-            if time.monotonic() < self._answerable_at:
+            if self._pending or time.monotonic() < self._answerable_at:
                 keys, style = ["·" + key[1:] for key in keys], "dim"
         elif entry:
             keys = ["c comment on the line", "m merge"]
@@ -199,21 +196,32 @@ class Review:
         bindings, is_typing = KeyBindings(), Condition(lambda: self._question is not None)
         for keys, action in actions.items():
             for key in keys.split():
-                bindings.add(key, filter=~is_typing)(partial(_call, action))
+                bindings.add(key, filter=~is_typing)(partial(self._press, key, action))
         for key, is_entered in (("enter", True), ("escape", False), ("c-c", False)):
             bindings.add(key, filter=is_typing)(partial(_call, partial(self._end_question, is_entered=is_entered)))
         return bindings
 
+    def _press(self, key: str, action: Callable[[], object], _event: KeyPressEvent) -> None:
+        if self._pending and key in ("enter", "q"):
+            self._give(self._pending)
+        if self._pending:
+            self._pending = None
+            self._stray_key()
+            self._say("Those keys came in a row, so nothing was answered. Press one key, or n to write.", "yellow")
+        elif time.monotonic() < self._typing_until and key != "q" and (len(key) == 1 or key == "space"):
+            self._stray_key()
+        else:
+            action()
+
     def _stray_key(self) -> None:
-        self._wait(max(self._answerable_at - time.monotonic(), AFTER_OWN_KEY))
+        self._typing_until = time.monotonic() + _ALONE_FOR
+        self._wait(max(self._answerable_at - time.monotonic(), _ALONE_FOR))
 
     def _step(self, count: int) -> None:
         self._tab.step(count)
-        self._pause = AFTER_OWN_KEY
+        self._pause = _ALONE_FOR
 
     def _move(self, rows: int = 0, pages: int = 0) -> None:
-        if time.monotonic() < self._answerable_at:
-            self._stray_key()  # it may be a space or a letter of a sentence
         if document := self._tab.document():
             document.scroll(pages * max(self._tab.height - 1, 1), self._tab.height)
             document.move(rows, self._tab.height)
@@ -247,10 +255,17 @@ class Review:
         if not (entry := self._answerable()):
             return
         if _is_offered(entry.request, answer):
-            self._answer(entry, answer)
+            self._pending = (entry, answer)
+            asyncio.get_running_loop().call_later(_ALONE_FOR, self._give, self._pending)
         else:
             self._stray_key()
             self._say("This request does not offer that.", "yellow")
+
+    def _give(self, pending: tuple[RequestEntry, Answer]) -> None:
+        if pending is self._pending:
+            self._pending = None
+            self._answer(*pending)
+            self._app.invalidate()
 
     def _answer(self, entry: RequestEntry, answer: Answer) -> None:
         self._answered.add(entry.key)
@@ -262,7 +277,7 @@ class Review:
         if entry := self._answerable():
 
             def deny(reason: str) -> None:
-                self._answer(entry, Answer(approve=False, reason=reason or None))
+                self._answer(entry, Answer(approve=False, reason=_REST_OF_NO.sub("", reason) or None))
 
             self._question = _Question(f"No to {entry.agent}, because: ", deny)
 
@@ -282,11 +297,11 @@ class Review:
         entry = self._tab.selected
         if entry is None or isinstance(entry, RequestEntry):
             return self._stray_key()
-        self._question = _Question(f"Merge all of {entry.agent}'s work? ", partial(self._merge, entry))
+        self._question = _Question(f"Merge all of {entry.agent}'s work? Type y: ", partial(self._merge, entry))
 
     def _merge(self, entry: Entry, reply: str) -> None:
-        if reply.lower() not in ("", "y", "yes"):
-            return
+        if reply.lower() not in ("y", "yes"):
+            return self._say("Nothing was merged.")
 
         def merge() -> str:
             (merged,) = self._team.merge([entry.agent], swarm.MergeOptions())

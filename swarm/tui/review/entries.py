@@ -10,7 +10,9 @@ from swarm.tui.markdown import MarkdownStream
 from swarm.tui.render import to_lines
 from swarm.tui.summaries import author_of, place_of, size_of_change
 from swarm_teamfiles.clock import short_age
+from swarm_teamfiles.text import some_of
 
+_RULES_ABOVE = 3
 _LONGEST_RENDERED = 100_000  # characters of a plan. A longer one is shown as it was written
 
 
@@ -27,8 +29,7 @@ class RequestEntry:
         return self.request.sender
 
     def cells(self) -> tuple[str, str]:
-        request = self.request
-        return short_age(request.created), f"{'Plan: ' if request.is_plan else ''}{request.subject}"
+        return short_age(self.request.created), self.request.subject
 
     def lines(self, width: int) -> list[Line]:
         request = self.request
@@ -40,9 +41,11 @@ class RequestEntry:
         question, _, detail = request.text.partition("\n")
         is_command = request.title.startswith("Bash(")
         lines = plain_lines(question, "dim" if detail else "")
-        lines += plain_lines(detail, language="bash") if is_command else diff_lines(detail)
         if request.rules:
-            lines += plain_lines(f"\nAlways lets the whole team use: {', '.join(request.rules)}", "dim")
+            lines += plain_lines(f"Always lets the whole team use: {some_of(request.rules, _RULES_ABOVE)}", "dim")
+        lines += plain_lines(detail, language="bash") if is_command else diff_lines(detail)
+        if len(request.rules) > _RULES_ABOVE:
+            lines += plain_lines("\n".join(["", "All the rules that Always adds:", *request.rules]), "dim")
         return lines
 
 
