@@ -30,7 +30,7 @@ def draw(screen, columns, file):
         page.locator("pre").screenshot(path=file)
 
 
-def main(file, review_file, columns="140", rows="34"):
+def main(file, review_file, columns="140", rows="42"):
     world, outer = World(), ("-L", "terminal")
     try:
         world.tmux(*outer, "new-session", "-d", "-x", columns, "-y", rows, "env -u TMUX swarm demo")

@@ -282,6 +282,13 @@ class World:
                     found.append(psutil.Process(pid))
         return found
 
+    def runs(self, program):
+        def is_it(process):
+            with suppress(psutil.Error):  # it has ended meanwhile
+                return process.name() == program
+
+        return any(map(is_it, self.processes()))
+
     def _has(self, pid):
         if self._warm_server and resource.prlimit(pid, warm.TAG)[0] == warm.tag_of(self.home):
             return is_running(pid)

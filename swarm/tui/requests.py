@@ -96,7 +96,7 @@ class RequestPrompt:
             render.one_line((f"then {other.sender}: {other.subject}", "dim")) for other in others[:_OTHERS_LISTED]
         ]
         queue = render.to_lines(listed if rows > 14 else [], columns)
-        if len(request.text) <= columns * rows:
+        if len(request.text) <= columns * rows and request.asking not in self._printed:
             whole = queue + render.to_lines([title, *_body(request)], columns) + choices
             if len(whole) <= rows:
                 return whole

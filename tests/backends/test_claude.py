@@ -136,7 +136,7 @@ def test_peek_shows_its_mail_calls_and_closing_text(world, spawn_claude):
     spawn_claude([bash("echo hello")])()
     kinds = [event.kind for event in world.team.events("cc", 10)]
     assert sorted(kinds) == ["call", "call", "mail", "text"]
-    assert "Bash(echo hello) hello" in world.swarm("peek", "cc").stdout
+    assert "Bash(echo hello)\n           hello" in world.swarm("peek", "cc").stdout
 
 
 def test_the_idle_hook_keeps_its_turn_open(world, spawn_claude):

@@ -212,7 +212,7 @@ def test_a_file_of_rules_that_breaks_pauses_agents_until_it_is_fixed(world, file
     world.team.spawn("alice", "Go")
     world.team.spawn("bob")
     request, pids = world.request("alice"), [world.member(name).pid for name in ("alice", "bob")]
-    world.shows("alice", "waits for permission for Bash(touch made)")
+    world.shows("alice", "touch made\ne: accept all edits")
     assert "waits for an answer" in str(world.team.send("alice", "y"))
 
     world.write({file: 'modle = "x"'})

@@ -160,7 +160,7 @@ def test_an_item_hook_is_ended_at_its_time_limit(world, team):
     team.add_item("Slow", owner="user")
     world.swarm("board", "done", "1")
     assert "did not end within 2 s" in world.mail("user", "notice")[-1]["text"]
-    assert not any(process.name() == "sleep" for process in world.processes())
+    assert not world.runs("sleep")
 
 
 def test_the_attention_hook_gets_the_request_and_has_a_time_limit(world):
@@ -171,4 +171,4 @@ def test_the_attention_hook_gets_the_request_and_has_a_time_limit(world):
     until((world.project / "attention.json").exists)
     assert json.loads((world.project / "attention.json").read_text())["request_id"] == world.request().id
     until(lambda: "needs_attention hook did not end" in world.log())
-    assert not any(process.name() == "sleep" for process in world.processes())
+    assert not world.runs("sleep")

@@ -115,14 +115,14 @@ def test_an_interrupt_ends_the_command_and_redirects(world):
     world.swarm("create", "--mode", "bypassPermissions")
     world.team.spawn("alice", "Go")
     pid = world.member("alice").pid
-    until(lambda: any(process.name() == "sleep" for process in world.processes()))
+    until(lambda: world.runs("sleep"))
     world.swarm("send", "alice", "Do this instead", "--interrupt")
     request = world.calls("alice", 2)
     assert "Do this instead" in request.new
     assert "outcome unknown" in request.results[0]["content"]
     assert "before it ran" in request.results[1]["content"]
     assert not (world.project / "x").exists()
-    assert not any(process.name() == "sleep" for process in world.processes())
+    assert not world.runs("sleep")
     assert world.reaches("alice", "idle").pid == pid
 
 

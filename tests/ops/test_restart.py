@@ -20,7 +20,7 @@ def test_a_killed_idle_teammate_is_reported_once_and_cleared_up(world):
     assert [(m.state, bool(m.pid)) for m in map(world.member, ("alice", "bob"))] == [("crashed", False), ("idle", True)]
     world.settle()
     assert world.model.seen("lead")[-1].text.count("alice crashed: it was killed by SIGKILL") == 1
-    assert not any(process.name() == "sleep" for process in world.processes())
+    assert not world.runs("sleep")
     until(lambda: sorted(world.panes()) == ["bob", "lead"])
     world.team.send("alice", "Wake up")
     world.calls("alice", 3)

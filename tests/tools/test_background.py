@@ -115,4 +115,4 @@ def test_a_background_task_fails_once_when_its_owner_crashes(world, task):
     assert world.model.seen("alice")[-1].text.count("<status>failed</status>") == 1
     runs = [found["status"] for found in world.json("tasks", "list") if found["type"] == "pane_teammate"]
     assert runs == ["failed", "running"]
-    assert not any(process.name() == "sleep" for process in world.processes())
+    assert not world.runs("sleep")

@@ -167,6 +167,7 @@ def test_each_terminal_gets_its_own_sequence_with_plain_text(terminal, start):
     assert sequence_for(terminal, "a\x07\x1b;b") == f"\x1b]{start}ab\x1b\\"
 
 
+@pytest.mark.slow
 def test_the_manuals_hook_for_a_phone_posts_what_waits(world):
     manual = (Path(__file__).parents[2] / "docs/watching.md").read_text()
     hook = manual.partition("```toml\n")[2].partition("```")[0]
