@@ -56,7 +56,7 @@ reference: .venv/.installed
 	$(BIN)/python scripts/reference.py > docs/commands.md
 
 picture: programs .venv/.installed-dev
-	$(BIN)/python scripts/picture.py docs/demo.png docs/review.png
+	$(BIN)/python scripts/picture.py docs
 
 programs:
 	@sh scripts/need.sh tmux:tmux rg:ripgrep git:git

@@ -2,17 +2,21 @@
 
 import json
 import random
+from decimal import Decimal
 from statistics import median
 
 from benchmarks.measuring import duration, fresh_world, timed
+from swarm.providers.usage import Usage
+from swarm.state.members import store_state, stored_state
 from swarm.state.requests import PermissionRequest
 from swarm_teamfiles.clock import timestamp
+from swarm_teamfiles.store import find_team
 from terminal import Terminal
 
 
-def fill(world, messages):
+def fill(world, messages, agents=8):
     """Each message comes with an event and a model call, and all but the last hundred are old."""
-    chance, names = random.Random(), [f"m{number}" for number in range(8)]
+    chance, names = random.Random(), [f"m{number}" for number in range(agents)]
     for name in names:
         world.stopped_teammate(name)
     lines = {}
@@ -26,6 +30,9 @@ def fill(world, messages):
         lines.setdefault("ledger.txt", []).append(f"@{at}\n{name} 0.{number:06} .")
     for path, content in lines.items():
         (world.folder / path).write_text("\n".join(content) + "\n")
+    for name in names:
+        spend = Usage(calls=messages // agents, usd=Decimal(messages) / 10**6)
+        store_state(find_team("project"), name, stored_state(find_team("project"), name).but(spend=spend))
     request = PermissionRequest(id="r1", sender="m0", text="Allow a command?\nmake all", created=timestamp())
     (world.folder / "requests/r1.json").write_text(request.model_dump_json())
 

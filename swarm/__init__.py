@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from swarm.ops.spawn import SpawnSpec
     from swarm.ops.status import Status
     from swarm.ops.trust import Grants
+    from swarm.state.mail_search import MailQuery
     from swarm.state.merges import QueuedMerge
     from swarm.state.requests import Offer, Request
     from swarm.state.tasks import Task
@@ -23,6 +24,7 @@ __all__ = [
     "Digest",
     "Grants",
     "LeadSpec",
+    "MailQuery",
     "MergeOptions",
     "Message",
     "Offer",
@@ -50,6 +52,7 @@ _HOMES = {
     "SpawnSpec": "swarm.ops.spawn",
     "Status": "swarm.ops.status",
     "Grants": "swarm.ops.trust",
+    "MailQuery": "swarm.state.mail_search",
     "Offer": "swarm.state.requests",
     "Request": "swarm.state.requests",
     "Task": "swarm.state.tasks",

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -26,12 +27,13 @@ if TYPE_CHECKING:
     from swarm.config.skills import Skill
     from swarm.ops import changes, digest, doctor, shell  # noqa: F401  (for mypy, which nothing else leads to them)
     from swarm.providers.usage import Usage
+    from swarm.state import mail_search, web_token  # noqa: F401
     from swarm.tools.outside_members import OutsideMemberTools
     from swarm_mailbox.inbox import Follower
 
 Size = tuple[int, int] | None  # of the person's terminal
 OnWait = Callable[[list[str]], None]  # told whom a long wait is for
-Topic = Literal["mail", "own_mail", "members", "requests", "board", "settings", "disk", "merges"]
+Topic = Literal["mail", "own_mail", "members", "requests", "board", "settings", "disk", "merges", "events"]
 
 
 class Team:
@@ -136,6 +138,16 @@ class Team:
         return ops.trust.revoke(folder.resolve())
 
     @staticmethod
+    def make_web_token(*, renew: bool = False) -> str:
+        if in_agents_command():
+            raise SwarmError("Only the person can serve the page, which acts as them.")
+        return state.web_token.make_token(renew=renew)
+
+    @staticmethod
+    def web_token() -> str:
+        return state.web_token.stored_token()
+
+    @staticmethod
     def require_tmux() -> None:
         ops.panes.require_tmux()
 
@@ -185,9 +197,21 @@ class Team:
         """What has happened since a timestamp, or since the last digest that was noted as seen."""
         return ops.digest.digest(self._store, since)
 
-    def note_seen(self, shown: ops.digest.Digest) -> None:
+    def note_seen(self, until: str) -> None:
         if self._by().name == USER:
-            ops.digest.note_look(self._store, shown)
+            ops.digest.note_look(self._store, until)
+
+    def spent_at(self, moments: list[str]) -> list[dict[str, Decimal]]:
+        """By agent, as the budget counts it."""
+        return state.usage.totals_at(self._store, self.usage(), moments)
+
+    def streamed(self, name: str) -> str:
+        """What an agent has written so far of the reply that is under way."""
+        return state.events.EventLog(self._store, name).streamed()
+
+    @staticmethod
+    def trouble_of(member: ops.status.MemberStatus) -> str:
+        return ops.status.trouble_of(member)
 
     def wait(self, timeout: float = math.inf, on_wait: OnWait = lambda _: None) -> None:
         ops.status.wait_until_done(self._store, timeout, on_wait)
@@ -200,9 +224,16 @@ class Team:
         """`watch` for an event loop."""
         return watch.wakeups(*self._paths_of(topics))
 
+    @staticmethod
+    def wakeups_of(
+        topics: dict[Team, Sequence[Topic]],
+    ) -> AbstractContextManager[Callable[[float], Awaitable[None]]]:
+        """The same for several teams."""
+        return watch.wakeups(*(path for team, own in topics.items() for path in team._paths_of(own)))
+
     def _paths_of(self, topics: Sequence[Topic]) -> list[Path]:
         paths = self._store.paths
-        where = {"mail": paths.inboxes, "settings": paths.team_file, "disk": paths.pause_lease}
+        where = {"mail": paths.inboxes, "settings": paths.team_file, "disk": paths.pause_lease, "events": paths.events}
         where |= {"members": paths.members, "requests": paths.requests, "board": paths.board, "merges": paths.merges}
         return [self.inbox_path(self._by().name) if topic == "own_mail" else where[topic] for topic in topics]
 
@@ -237,6 +268,9 @@ class Team:
 
     def compact(self, name: str, *, clear: bool = False, focus: str | None = None) -> str:
         return ops.tasks.compact(self._store, self._by(), name, clear=clear, focus=focus)
+
+    def interrupt(self, name: str) -> str:
+        return ops.tasks.interrupt(self._store, self._by(), name)
 
     def shutdown(
         self, *names: str, timeout: float = 30, force: bool = False, on_wait: OnWait = lambda _: None
@@ -315,6 +349,9 @@ class Team:
     def mail_log(self) -> state.mail.MailLog:
         return state.mail.MailLog(self._store)
 
+    def search_mail(self, query: state.mail_search.MailQuery, count: int) -> state.mail_search.MailPage:
+        return state.mail_search.search_mail(self._store, query, count)
+
     @cached_property
     def timeline(self) -> state.mail.Timeline:
         return state.mail.Timeline(self._store)
@@ -327,6 +364,9 @@ class Team:
     def request_from(self, name: str) -> state.requests.Request:
         """That member's one open request."""
         return ops.approvals.only_request_of(self._store, name)
+
+    def outcome_of(self, request: state.requests.Request) -> str:
+        return ops.approvals.outcome_of(self._store, request.id, request.sender)
 
     def is_settled(self, message: Message) -> bool:
         return state.requests.is_settled(self._store, message)

@@ -178,11 +178,18 @@ class Inbox:
                 count += chunk.count(b"\n") - sum(map(chunk.count, marks))
         return count
 
+    def newest_first(self, offset: int | None = None, containing: str = "") -> Iterator[Entry]:
+        """The messages before an offset. With `containing`, lines that surely lack it, in any case, are not parsed."""
+        is_spelt_plainly = containing.isascii() and containing.isprintable() and not set(containing) & set("\"\\/<>&'")
+        wanted = containing.lower().encode() if is_spelt_plainly else b""
+        for line, end in files.read_lines_backwards(self.path, offset):
+            if wanted in line.lower() and (entry := self._entry(line, end)).message:
+                yield entry
+
     def offset_before(self, moment: str) -> int:
         """A place before all that was sent since then. Lines are not quite in order, so this errs on the early side."""
         older = 0
-        for line, end in files.read_lines_backwards(self.path):
-            message = self._entry(line, end).message
+        for end, _, message, *_ in self.newest_first():
             older = older + 1 if message and "" < message.timestamp < moment else 0
             if older == _OUT_OF_ORDER:
                 return end

@@ -21,6 +21,7 @@ MessageType = Literal[
     "permission_request",
     "permission_response",
     "compact_request",
+    "interrupt_request",
     "board_item",
     "notice",
 ]

@@ -7,8 +7,9 @@ from typer import Argument, Exit, Option
 import swarm
 from swarm.cli.options import Json, TeamName, complete_members, open_team
 from swarm.cli.output import report, say, say_json, wait_line, warn
-from swarm.tui.labels import DIFF_COLORS
-from swarm.tui.summaries import author_of, changes_table, redone_text, undone_text
+from swarm.display.labels import DIFF_COLORS
+from swarm.display.phrases import author_of, redone_text, undone_text
+from swarm.tui.summaries import changes_table
 from swarm.tui.tables import paint
 
 Name = Annotated[str, Argument(help="An agent.", autocompletion=complete_members)]

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from swarm.cli.options import As, Json, Since, TeamName, complete_members, open_team, text_or_stdin
 from swarm.cli.output import report, say, say_json
-from swarm.tui.labels import kind_of, known_color, sender_of
+from swarm.display.labels import kind_of, known_color, sender_of
 from swarm.tui.tables import paint
 from swarm_mailbox.message import Message, MessageType
 from swarm_teamfiles.clock import local_time, parse_time

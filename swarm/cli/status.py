@@ -68,7 +68,7 @@ def report(since: Since = None, team_name: TeamName = None, as_json: Json = Fals
     columns, rows = shutil.get_terminal_size() if sys.stdout.isatty() else (120, sys.maxsize)
     print(report_text(digest, columns, rows - 1), flush=True)
     if since is None:
-        team.note_seen(digest)
+        team.note_seen(digest.until)
 
 
 def cost(team_name: TeamName = None, as_json: Json = False) -> None:

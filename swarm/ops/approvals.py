@@ -1,6 +1,7 @@
 """Asking for a permission or a plan's approval, and answering. The first answer wins."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 
 from swarm import ops
 from swarm.ops import hooks, limits
@@ -8,6 +9,7 @@ from swarm.ops.authority import require_person
 from swarm.ops.mail import deliver
 from swarm.ops.policy import add_rules, apply_team_mode
 from swarm.permissions.access import narrowest
+from swarm.state.mail import inbox_of
 from swarm.state.members import get_member
 from swarm.state.requests import (
     OFFERS,
@@ -28,6 +30,7 @@ from swarm_teamfiles.schema import AgentMember, Member, Mode, TeamFile
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import headline
 
+_LATELY = 100  # messages
 _TAKEN = {
     "accept_edits": "The team is now in mode acceptEdits. `swarm mode default` takes that back.",
     "sandbox": "The sandbox is on: commands and edits run without asking. `swarm sandbox off` takes that back.",
@@ -78,6 +81,15 @@ def only_request_of(store: Store, name: str) -> Request:
     return found[0]
 
 
+def outcome_of(store: Store, id: str, sender: str | None = None) -> str:
+    """Such as "denied by user", for a request that was answered lately."""
+    for name in [sender] if sender else [agent.name for agent in store.read().agents]:
+        for entry in islice(inbox_of(store, name).newest_first(), _LATELY):
+            if (message := entry.message) and message.request_id == id and message.approve is not None:
+                return f"{'approved' if message.approve else 'denied'} by {message.sender}"
+    return ""
+
+
 def withdraw(store: Store, id: str) -> None:
     with request_lock(store):
         remove_request(store, id)
@@ -124,7 +136,8 @@ def answer(
         request = find_request(store, id)
         if request is None:
             still_open = ", ".join(other.id for other in open_requests(store)) or "none"
-            raise SwarmError(f"No request {headline(id, 40)!r} is open; it may have been answered. Open: {still_open}.")
+            why = f"it was already {outcome}" if (outcome := outcome_of(store, id)) else "it may have been withdrawn"
+            raise SwarmError(f"No request {headline(id, 40)!r} is open: {why}. Open: {still_open}.")
         team = store.read()
         if not request.is_plan or by.name != plan_judge(team, team.member(request.sender)):
             require_person(by, "answer this request")

@@ -10,7 +10,7 @@ from swarm.ops.status import Status, status, trouble_of
 from swarm.state.board import read_board
 from swarm.state.events import EventLog
 from swarm.state.journal import JournalEntry, entries_since
-from swarm.state.usage import total_at, usage_by_agent
+from swarm.state.usage import totals_at, usage_by_agent
 from swarm_teamfiles.clock import local_time, timestamp
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.files import read_file, replace_file, size_of
@@ -53,8 +53,8 @@ def _last_look(store: Store) -> str:
     return stored if local_time(stored) else store.read().created
 
 
-def note_look(store: Store, shown: Digest) -> None:
-    replace_file(store.paths.last_report, shown.until, durable=False)
+def note_look(store: Store, until: str) -> None:
+    replace_file(store.paths.last_report, until, durable=False)
 
 
 def _last_word(store: Store, name: str) -> Said | None:
@@ -72,7 +72,7 @@ def digest(store: Store, since: str | None = None) -> Digest:
         changed, error = [change for change in changes(store, since=since) if not change.landed], ""
     except SwarmError as failure:  # a broken worktree must not hide the rest
         changed, error = [], explain(failure)
-    earlier = total_at(store, usage_by_agent(store), since) if since > now.team.created else Decimal(0)
+    earlier = totals_at(store, usage_by_agent(store), [since])[0] if since > now.team.created else {}
     return Digest(
         since=since,
         until=until,
@@ -83,5 +83,5 @@ def digest(store: Store, since: str | None = None) -> Digest:
         changes=changed,
         changes_error=error,
         open_items=sum(item.status != "completed" for item in read_board(store).items),
-        spent_usd=max(now.spend.budgeted_usd - earlier, Decimal(0)),
+        spent_usd=max(now.spend.budgeted_usd - sum(earlier.values()), Decimal(0)),
     )

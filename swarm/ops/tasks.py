@@ -1,4 +1,4 @@
-"""Listing, stopping and backgrounding tasks, and asking an agent to compact."""
+"""Listing, stopping and backgrounding tasks, and asking an agent to compact or to break off."""
 
 import math
 from collections.abc import Iterator
@@ -101,6 +101,18 @@ def move_to_background(store: Store, by: Member, id_or_name: str) -> list[str]:
     if not moved:
         raise SwarmError(f"{owner} has no task in the foreground." if owner else "It is not running in the foreground.")
     return moved
+
+
+def interrupt(store: Store, by: Member, name: str) -> str:
+    """As Esc does in its pane: the turn ends, and no other begins."""
+    require_person(by, "interrupt an agent without a message")
+    member = store.read().member(name)
+    if not (member.is_agent and backend_of(member).can_interrupt):
+        raise SwarmError(f"{member.name} is not an agent that swarm can interrupt.")
+    if (state := state_of(store, member).state) not in ("working", "waiting"):
+        raise SwarmError(f"{member.name} is {state}, so there is nothing to interrupt.")
+    deliver(store, Message(sender=by.name, to=member.name, type="interrupt_request", text="Stop.", interrupt=True))
+    return f"Interrupted {member.name}."
 
 
 def compact(store: Store, by: Member, name: str, *, clear: bool = False, focus: str | None = None) -> str:

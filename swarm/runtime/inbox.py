@@ -16,7 +16,7 @@ from swarm_teamfiles.names import USER
 from swarm_teamfiles.store import Store
 
 # These answer a tool call, or are orders to the runner. They are not for the model to read.
-_NOT_CONVERSATION = ("permission_response", "plan_approval_response", "compact_request")
+_NOT_CONVERSATION = ("permission_response", "plan_approval_response", "compact_request", "interrupt_request")
 
 
 def is_conversation(message: Message) -> bool:

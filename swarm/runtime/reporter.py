@@ -39,7 +39,9 @@ class StateReporter:
                 self._log.append(event)
             case events.Streamed(thinking=False):
                 self._said.append(event.text)
+                self._log.add_streamed(event.text)
             case events.Replied() if self._said:  # the pane has drawn it as it streamed
+                self._log.end_streamed()
                 self._log.append(events.Said(text := "".join(self._said)))
                 self._add_to_task_output(text)
                 self._said = []

@@ -339,7 +339,7 @@ class MemberRunner:
             return
         approvals.withdraw_all(context.store, context.name)
         self._backend.interrupt()
-        if any(message.interrupt for message in context.inbox.messages):
+        if any(message.interrupt for message in context.waiting_mail()):
             history.add(Input(content=[text_block(notice(_REDIRECTED))]))
         else:
             history.add(Input(content=[text_block(notice("The person interrupted you here."))]))

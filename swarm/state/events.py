@@ -11,7 +11,16 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from swarm.agent.events import CallEnded, MailTaken, Remark, Said, StoredEvent
 from swarm.state.mail import inbox_of
 from swarm_teamfiles.errors import SwarmError
-from swarm_teamfiles.files import append_line, make_private_folder, read_lines_backwards, replace_file, size_of
+from swarm_teamfiles.files import (
+    append_bytes,
+    append_line,
+    make_private_folder,
+    read_file,
+    read_lines_backwards,
+    replace_file,
+    size_of,
+    without_waiting,
+)
 from swarm_teamfiles.store import Store
 from swarm_teamfiles.text import storable
 
@@ -33,15 +42,31 @@ class EventLog:
     def __init__(self, store: Store, name: str) -> None:
         self._store, self._name = store, name
         self._path, self._transcript = store.paths.of(name).events, store.paths.of(name).transcript
+        self._streaming = store.paths.of(name).streaming
 
     def open_for_writing(self) -> None:
         make_private_folder(self._path.parent)
+        self.end_streamed()
         if self._lacks_history():
             replace_file(self._path, b"".join(encode(event) + b"\n" for event in self._from_transcript()))
 
     def append(self, event: StoredEvent) -> None:
         with suppress(SwarmError):  # the team is being deleted, which the agent learns from its next real write
             append_line(self._path, encode(event), durable=False)
+
+    def add_streamed(self, text: str) -> None:
+        """Of a reply that is not finished, for the page."""
+        with suppress(SwarmError, OSError), without_waiting():
+            append_bytes(self._streaming, text.encode(errors="replace"))
+
+    def end_streamed(self) -> None:
+        self._streaming.unlink(missing_ok=True)
+
+    def streamed(self) -> str:
+        try:
+            return read_file(self._streaming).decode(errors="ignore")
+        except FileNotFoundError:
+            return ""
 
     def latest(self, count: int) -> list[StoredEvent]:
         return list(islice(self.newest_first(), count))[::-1]

@@ -33,25 +33,32 @@ def record_total(store: Store, name: str, total: Decimal) -> None:
     append_line(store.paths.ledger, f"@{timestamp()}\n{name} {total} .".encode())
 
 
-def total_at(store: Store, names: Iterable[str], moment: str) -> Decimal:
-    """What those agents had spent by then. The file is searched and not read, since it has a change for each call."""
+def totals_at(store: Store, names: Iterable[str], moments: list[str]) -> list[dict[str, Decimal]]:
+    """What each had spent by each moment, in order. The file is searched, since it has a change for each call."""
+    totals, found = dict.fromkeys(names, Decimal(0)), []
     if not size_of(store.paths.ledger):
-        return Decimal(0)
+        return [totals for _ in moments]
     with open(store.paths.ledger, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
 
-        def is_later(offset: int) -> bool:
+        def time_at(offset: int) -> bytes:
             mark = data.rfind(b"@", 0, offset + 1)
-            return mark >= 0 and data[mark + 1 : mark + 1 + len(moment)] >= moment.encode()
+            return data[mark + 1 : data.find(b"\n", mark)] if mark >= 0 else b""
 
-        end, total = bisect_left(range(len(data)), True, key=is_later), Decimal(0)
-        for name in names:
-            before = end
-            while (before := data.rfind(f"{name} ".encode(), 0, before)) >= 0:
-                data.seek(data.rfind(b"\n", 0, before) + 1)
-                if (change := _change_in(data.readline())) and change[0] == name.encode():
-                    total += change[1]
-                    break
-        return total
+        start = 0
+        for moment in moments:
+            end = bisect_left(range(len(data)), moment.encode(), lo=start, key=time_at)
+            totals = {name: _last_total(data, name, start, end, total) for name, total in totals.items()}
+            found.append(totals)
+            start = end
+    return found
+
+
+def _last_total(data: mmap.mmap, name: str, start: int, end: int, otherwise: Decimal) -> Decimal:
+    while (end := data.rfind(f"{name} ".encode(), start, end)) >= 0:
+        data.seek(data.rfind(b"\n", 0, end) + 1)
+        if (change := _change_in(data.readline())) and change[0] == name.encode():
+            return change[1]
+    return otherwise
 
 
 def _change_in(line: bytes) -> tuple[bytes, Decimal] | None:

@@ -11,11 +11,12 @@ from rich.text import Text
 
 import swarm
 from swarm import Request, Team
+from swarm.display import phrases
+from swarm.display.diffs import Line, diff_lines, plain_lines
 from swarm.permissions.access import MODES
 from swarm.providers.base import EFFORTS
 from swarm.tui import render, summaries
 from swarm.tui.answers import KEYS, OFFER_KEYS, Answer
-from swarm.tui.diffs import Line, diff_lines, plain_lines
 from swarm.tui.document import Document
 from swarm.tui.help import help_text
 from swarm.tui.report import report_text
@@ -128,7 +129,7 @@ def _cost(prompt: Prompt, _rest: str) -> str:
 
 def _report(prompt: Prompt, _rest: str) -> str:
     digest = prompt.team.digest()
-    prompt.team.note_seen(digest)
+    prompt.team.note_seen(digest.until)
     return prompt.show_table(report_text(digest, prompt.columns, prompt.rows - 3))
 
 
@@ -144,7 +145,7 @@ def _diff(prompt: Prompt, name: str) -> str:
     lines: list[Line] = []
     for change in changes:
         if len(lines) <= _MOST_DIFF_LINES:
-            lines += plain_lines(f"{change.path}, by {summaries.author_of(change)}", "bold")
+            lines += plain_lines(f"{change.path}, by {phrases.author_of(change)}", "bold")
             lines += diff_lines(change.diff, change.path)
     document = Document(lines[:_MOST_DIFF_LINES], prompt.columns)
     prompt.show(map(document.row, range(len(document) if lines else 0)))
@@ -171,14 +172,14 @@ def _undo(prompt: Prompt, name: str) -> str:
         prompt.show_table(summaries.changes_table(changes))
         return f"To take all of that back, type /undo {name}"
     undone = prompt.team.undo(name)
-    prompt.show([Text(render.whole(summaries.undone_text(undone, name)))])
+    prompt.show([Text(render.whole(phrases.undone_text(undone, name)))])
     undone.raise_failures()
     return ""
 
 
 def _redo(prompt: Prompt, name: str) -> str:
     redone = prompt.team.redo(prompt.agent(name, "redo"))
-    prompt.show([Text(render.whole(summaries.redone_text(redone)))])
+    prompt.show([Text(render.whole(phrases.redone_text(redone)))])
     redone.raise_failures()
     return ""
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from rich.text import Text
 
 from swarm import Team
+from swarm.display.labels import STATE_COLORS, known_color
 from swarm.tui import render
-from swarm.tui.labels import STATE_COLORS, known_color
 from swarm.tui.pane import FIRST_FRAME, FRAME, HISTORY, LOOK_EVERY, Pane
 from swarm.tui.screen import Screen, TerminalOutput
 from swarm_mailbox.message import Message

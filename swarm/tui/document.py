@@ -4,11 +4,34 @@ from io import StringIO
 
 from rich.cells import cell_len
 from rich.console import Console
+from rich.syntax import Syntax
 from rich.text import Text
 
-from swarm.tui.diffs import Line, coloured, gutter, gutter_width
+from swarm.display.diffs import Line, runs_of_code
 
 _BLOCK = 200  # lines that are coloured together
+_GUTTER_STYLES = {"+": "black on green", "-": "black on red"}
+
+
+def coloured(lines: list[Line]) -> list[Text]:
+    texts = [line.drawn or Text(line.text, line.style) for line in lines]
+    for language, places, code in runs_of_code(lines):
+        parts = Syntax("", language, theme="ansi_dark").highlight(code).split("\n", allow_blank=True)
+        for at, part in zip(places, parts, strict=False):
+            texts[at] = part if part.plain == lines[at].text else texts[at]
+    return texts
+
+
+def gutter_width(lines: list[Line]) -> int:
+    highest = max((line.number for line in lines), default=0)
+    return len(str(highest)) + 2 if highest else 0
+
+
+def gutter(line: Line, width: int, *, is_first_row: bool = True) -> Text:
+    if not line.sign:
+        return Text()
+    number = str(line.number) if is_first_row else ""
+    return Text.assemble((f"{number:>{width - 2}}{line.sign}", _GUTTER_STYLES.get(line.sign, "dim")), " ")
 
 
 class Document:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from copy import copy
 from typing import ClassVar
 
-from markdown_it import MarkdownIt
-from markdown_it.rules_inline import StateInline, emphasis
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.markdown import Markdown, TableElement
 from rich.padding import Padding
@@ -14,10 +12,12 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
+from swarm.display.markdown import literal_parser
 from swarm_teamfiles.text import visible
 
 LONGEST_LINE = 4000
 _MARKUP = re.compile(r"[*`#>\[|~]|^\s*([-+]|\d+[.)])\s|^---")
+_PARSER = literal_parser().disable("fence")  # the stream finds those itself
 _FENCE = re.compile(r"```+ ?([\w+#.-]{0,20})")
 
 
@@ -36,23 +36,6 @@ class _Markdown(Markdown):
 
 
 _BLANK = _Markdown("")  # copied, because making one builds a parser of its own
-
-
-def _emphasis_around_words(state: StateInline, silent: bool) -> bool:
-    """Only asterisks, and only around words: `__init__.py`, `2*3*4` and `src/**/*.py` are not emphasis."""
-    start, known = state.pos, len(state.delimiters)
-    if state.src[start] != "*" or not emphasis.tokenize(state, silent):
-        return False
-    before, after = state.src[max(start - 1, 0) : start], state.src[state.pos : state.pos + 2]
-    for delimiter in state.delimiters[known:]:
-        delimiter.open &= not re.match(r"[\w/.)]", before, re.ASCII) and not after.startswith(("/", "."))
-        delimiter.close &= before != "/" and not re.match(r"[\w/]|\.\w", after, re.ASCII)
-    return True
-
-
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-_PARSER.disable(["entity", "reference", "escape", "link", "image", "autolink", "fence"])
-_PARSER.inline.ruler.at("emphasis", _emphasis_around_words)
 
 
 def _literal(text: str) -> Markdown:

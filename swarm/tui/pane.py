@@ -19,10 +19,10 @@ from rich.text import Text
 
 from swarm import Team
 from swarm.agent.events import CallEnded, Event, MailTaken, Said, Sink, StateChanged, Streamed
+from swarm.display.labels import count, known_color
 from swarm.tui import render
 from swarm.tui.commands import Prompt
 from swarm.tui.completion import completions
-from swarm.tui.labels import count, known_color
 from swarm.tui.lines import run_line
 from swarm.tui.requests import RequestPrompt
 from swarm.tui.screen import Screen, ScreenContent, TerminalOutput, the_screen

@@ -14,7 +14,7 @@ from rich.theme import Theme
 
 from swarm import Team
 from swarm.agent import events
-from swarm.tui.labels import DIFF_COLORS, kind_of, known_color, sender_of
+from swarm.display.labels import DIFF_COLORS, kind_of, known_color, sender_of
 from swarm.tui.markdown import MarkdownStream
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import local_time

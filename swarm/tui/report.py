@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from swarm.display.labels import STATE_COLORS, known_color
+from swarm.display.phrases import author_of, budget_text, size_of_change
 from swarm.providers.usage import dollars
-from swarm.tui.labels import STATE_COLORS, known_color
-from swarm.tui.summaries import author_of, budget_text, size_of_change
 from swarm.tui.tables import paint
 from swarm_teamfiles.clock import local_time, short_age
 from swarm_teamfiles.names import USER

@@ -298,12 +298,12 @@ def read_lines(path: Path, offset: int) -> Iterator[tuple[bytes, int]]:
         return
 
 
-def read_lines_backwards(path: Path) -> Iterator[tuple[bytes, int]]:
-    """Each line from the last to the first, with the offset of its end."""
+def read_lines_backwards(path: Path, offset: int | None = None) -> Iterator[tuple[bytes, int]]:
+    """Each line before an offset, from the last to the first, with the offset of its end."""
     if not size_of(path):
         return
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        end = len(data)
+        end = len(data) if offset is None else min(offset, len(data))
         while end > 0:
             start = data.rfind(b"\n", 0, end - 1) + 1
             yield data[start:end], end

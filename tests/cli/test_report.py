@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm.cli import COMMANDS, GROUPS
-from swarm.state.usage import team_total, total_at
+from swarm.state.usage import team_total, totals_at
 from swarm.testing import call, fail, say
 from swarm_teamfiles.clock import age, parse_time, timestamp
 from swarm_teamfiles.store import find_team
@@ -97,7 +97,7 @@ def test_the_ledger_gives_the_total_at_any_time_also_with_lines_that_have_none(w
         changes = [f"@{times[at]}\n{name} {at + 2} .\n" for at, name in enumerate(names)]
         store.paths.ledger.write_text("al 1 .\n" + "".join(changes))
         totals = {"al": 1} | {name: at + 2 for at, name in enumerate(names[:cut])}
-        assert total_at(store, ["al", "sal", "al-2"], times[cut]) == sum(totals.values())
+        assert totals_at(store, ["al", "sal", "al-2"], times)[cut] == {"sal": 0, "al-2": 0} | totals
 
     check()
     store.paths.ledger.write_text(f"al 1 .\n@{times[0]}\nbo 2.5 .\n")

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from swarm.display.diffs import diff_lines
 from swarm.testing import call, say
-from swarm.tui.diffs import diff_lines
 from swarm.tui.document import Document
 from swarm.workspace.diffs import diff
 from terminal import Terminal

@@ -19,11 +19,12 @@ from rich.text import Text
 
 import swarm
 from swarm import Change, Request, Team
+from swarm.display.diffs import comment_on
+from swarm.display.labels import known_color
 from swarm.tui.answers import AFTER_SURPRISE, KEYS, OFFER_KEYS, Answer
-from swarm.tui.labels import known_color
 from swarm.tui.render import to_lines
 from swarm.tui.review import view
-from swarm.tui.review.entries import Entry, RequestEntry, change_entries, comment_on, merge_entries
+from swarm.tui.review.entries import Entry, RequestEntry, change_entries, merge_entries
 from swarm.tui.screen import color_depth
 from swarm_teamfiles.clock import age
 from swarm_teamfiles.errors import SwarmError, explain

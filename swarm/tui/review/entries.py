@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from swarm import Change, QueuedMerge, Request
-from swarm.tui.diffs import Line, diff_lines, plain_lines
+from swarm.display.diffs import Line, diff_lines, plain_lines, request_lines
+from swarm.display.phrases import author_of, place_of, size_of_change
 from swarm.tui.markdown import MarkdownStream
 from swarm.tui.render import to_lines
-from swarm.tui.summaries import author_of, place_of, size_of_change
 from swarm_teamfiles.clock import short_age
 from swarm_teamfiles.text import some_of
 
@@ -38,12 +38,11 @@ class RequestEntry:
             return [Line(text.plain, drawn=text) for text in drawn]
         if request.is_plan:
             return plain_lines(request.text)
-        question, _, detail = request.text.partition("\n")
-        is_command = request.title.startswith("Bash(")
+        question, detail = request_lines(request)
         lines = plain_lines(question, "dim" if detail else "")
         if request.rules:
             lines += plain_lines(f"Always lets the whole team use: {some_of(request.rules, _RULES_ABOVE)}", "dim")
-        lines += plain_lines(detail, language="bash") if is_command else diff_lines(detail)
+        lines += detail
         if len(request.rules) > _RULES_ABOVE:
             lines += plain_lines("\n".join(["", "All the rules that Always adds:", *request.rules]), "dim")
         return lines
@@ -124,11 +123,3 @@ def merge_entries(queue: list[tuple[QueuedMerge, str]], changes: list[Change]) -
             unmerged[change.agent] = (*unmerged.get(change.agent, ()), change)
     queued = [MergeEntry(merge.agent, merge, output, unmerged.pop(merge.agent, ())) for merge, output in queue]
     return [*queued, *(MergeEntry(agent, None, "", work) for agent, work in unmerged.items())]
-
-
-def comment_on(line: Line, text: str) -> str:
-    """The mail that carries a comment. It quotes the line, since its number may change before it is read."""
-    if not line.sign:
-        return f"A comment on your changes{f' to {line.path}' if line.path else ''}:\n{text}"
-    which = f"line {line.number}" if line.sign != "-" else f"the line that you removed (it was {line.number})"
-    return f"A comment on {line.path}, {which}:\n> {line.text[:400]}\n{text}"

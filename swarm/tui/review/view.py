@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
+from swarm.display.labels import MERGE_COLORS
 from swarm.tui.document import Document
-from swarm.tui.labels import MERGE_COLORS
 from swarm.tui.review.entries import Entry
 from swarm_teamfiles.text import headline, visible
 

@@ -1,6 +1,7 @@
-"""A unified diff as numbered lines with syntax colour. Every line of the text is kept, whatever it looks like."""
+"""A unified diff as numbered lines, ready to be coloured. Every line of the text is kept, whatever it looks like."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -8,11 +9,11 @@ from itertools import groupby
 from rich.syntax import Syntax
 from rich.text import Text
 
+from swarm import Request
 from swarm_teamfiles.text import visible
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 _LONGEST_COLOURED = 1000
-_GUTTER_STYLES = {"+": "black on green", "-": "black on red"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,27 +63,27 @@ def diff_lines(diff: str, path: str = "") -> list[Line]:
     return lines
 
 
-def coloured(lines: list[Line]) -> list[Text]:
-    """Neighbouring lines of code are read together, so that a string of several lines is known for one."""
-    texts = [line.drawn or Text(line.text, line.style) for line in lines]
+def runs_of_code(lines: list[Line]) -> Iterator[tuple[str, list[int], str]]:
+    """Each run's language, places and text. It is coloured as one, since a string may have several lines."""
     kept = [(at, line) for at, line in enumerate(lines) if line.sign != "-" and len(line.text) <= _LONGEST_COLOURED]
     for language, run in groupby(kept, key=lambda pair: pair[1].language):
         if language:
             places = [at for at, _ in run]
-            code = "\n".join(lines[at].text for at in places)
-            parts = Syntax("", language, theme="ansi_dark").highlight(code).split("\n", allow_blank=True)
-            for at, part in zip(places, parts, strict=False):
-                texts[at] = part if part.plain == lines[at].text else texts[at]
-    return texts
+            yield language, places, "\n".join(lines[at].text for at in places)
 
 
-def gutter_width(lines: list[Line]) -> int:
-    highest = max((line.number for line in lines), default=0)
-    return len(str(highest)) + 2 if highest else 0
+def request_lines(request: Request) -> tuple[str, list[Line]]:
+    """The question of a permission request, and its command or its diff."""
+    question, _, detail = request.text.partition("\n")
+    if not detail:
+        return visible(question), []
+    is_command = request.title.startswith("Bash(")
+    return visible(question), plain_lines(detail, language="bash") if is_command else diff_lines(detail)
 
 
-def gutter(line: Line, width: int, *, is_first_row: bool = True) -> Text:
+def comment_on(line: Line, text: str) -> str:
+    """The mail that carries a comment. It quotes the line, since its number may change before it is read."""
     if not line.sign:
-        return Text()
-    number = str(line.number) if is_first_row else ""
-    return Text.assemble((f"{number:>{width - 2}}{line.sign}", _GUTTER_STYLES.get(line.sign, "dim")), " ")
+        return f"A comment on your changes{f' to {line.path}' if line.path else ''}:\n{text}"
+    which = f"line {line.number}" if line.sign != "-" else f"the line that you removed (it was {line.number})"
+    return f"A comment on {line.path}, {which}:\n> {line.text[:400]}\n{text}"

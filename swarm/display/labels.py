@@ -19,6 +19,7 @@ _KINDS = {
     "board_item": "item",
     "notice": "notice",
     "compact_request": "asks for a compaction",
+    "interrupt_request": "interrupts",
 }
 
 
