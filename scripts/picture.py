@@ -29,9 +29,9 @@ def draw(screen, columns, file):
 
 def draw_page(world, file):
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 860})
-        page.goto(f"{serve(world)[1]}#/team/demo")
-        page.get_by_role("button", name="Approve").click(trial=True)
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        page.goto(f"{serve(world)[1]}#/team/demo/review/alice")
+        page.get_by_role("button", name="Merge").click(trial=True)
         page.screenshot(path=file)
 
 

@@ -86,4 +86,5 @@ def comment_on(line: Line, text: str) -> str:
     if not line.sign:
         return f"A comment on your changes{f' to {line.path}' if line.path else ''}:\n{text}"
     which = f"line {line.number}" if line.sign != "-" else f"the line that you removed (it was {line.number})"
-    return f"A comment on {line.path}, {which}:\n> {line.text[:400]}\n{text}"
+    quoted = f"> {line.text[:400]}\n" if line.text else ""
+    return f"A comment on {line.path}, {which}:\n{quoted}{text}"

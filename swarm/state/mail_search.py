@@ -22,7 +22,7 @@ class MailQuery:
             return False
         if self.until and message.timestamp > self.until:
             return False
-        return self.text.casefold() in f"{message.text}\n{message.summary or ''}".casefold()
+        return self.text.lower() in f"{message.text}\n{message.summary or ''}".lower()
 
 
 @dataclass

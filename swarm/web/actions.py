@@ -7,11 +7,12 @@ from typing import Literal
 from pydantic import BaseModel
 
 import swarm
-from swarm import Offer, Team
+from swarm import Change, Offer, Team
 from swarm.display.diffs import Line, comment_on
 from swarm.display.phrases import redone_text, undone_text
 from swarm_teamfiles.clock import timestamp
 from swarm_teamfiles.errors import SwarmError
+from swarm_teamfiles.names import derived_id
 from swarm_teamfiles.text import plural
 
 
@@ -65,16 +66,30 @@ class Stop(Action):
         return f"{name} has stopped. A message starts it again."
 
 
-class Merge(Action):
+def version_of(changes: list[Change]) -> str:
+    return derived_id("", sorted((change.path, change.diff) for change in changes if not change.landed))
+
+
+class _OnChanges(Action, ABC):
+    version: str  # of the changes that the person was shown
+
+    def check_version(self, team: Team, name: str) -> None:
+        if version_of([change for change in team.changes(name) if change.agent == name]) != self.version:
+            raise SwarmError(f"Nothing was done: {name} has changed more since you looked. Read it again.")
+
+
+class Merge(_OnChanges):
     def perform(self, team: Team, name: str) -> str:
+        self.check_version(team, name)
         (merged,) = team.merge([name], swarm.MergeOptions())
         if merged.error:
             raise SwarmError(merged.error)
         return str(merged)
 
 
-class Undo(Action):
+class Undo(_OnChanges):
     def perform(self, team: Team, name: str) -> str:
+        self.check_version(team, name)
         undone = team.undo(name)
         undone.raise_failures()
         return undone_text(undone, name)
@@ -92,6 +107,9 @@ class AddItem(Action):
     owner: str = ""
 
     def perform(self, team: Team, _subject: str) -> str:
+        for item in team.board().items:  # as when the reply to the first was lost
+            if item.status != "completed" and item.subject == self.subject.strip():
+                return f"That is on the board already, as item #{item.id}."
         return f"Added item #{team.add_item(self.subject, owner=self.owner or None).id}."
 
 

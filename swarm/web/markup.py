@@ -56,12 +56,12 @@ _PARSER.add_render_rule("fence", _fence)
 
 
 def _letters(text: str) -> Counter[str]:
-    return Counter(filter(str.isalpha, text))
+    return Counter(filter(str.isalnum, text))
 
 
 @lru_cache(maxsize=512)
 def markdown(text: str) -> Markup:
-    """If a letter would be lost, as in a table's row with too many cells, it is shown as it was written."""
+    """If a letter or a digit would be lost, as in a table's row with too many cells, it is shown as it was written."""
     text = prose(text)
     if len(text) <= _LONGEST_RENDERED:
         tokens = _PARSER.parse(text)
@@ -69,9 +69,12 @@ def markdown(text: str) -> Markup:
             token.attrs.pop("style", None)  # a table's alignment, which the page's policy would refuse
             if token.tag in ("h1", "h2", "h3", "h4", "h5", "h6"):
                 token.tag, token.attrs = "p", {"class": "heading"} if token.nesting == 1 else {}
+            if token.type == "list_item_open" and token.info:
+                token.attrs["value"] = token.info  # its number as it was written
             if token.nesting == 1:
                 token.attrs["dir"] = "auto"
         html = Markup(_PARSER.renderer.render(tokens, _PARSER.options, {}))
-        if _letters(text) <= _letters(Markup(re.sub("<[^>]*>", "", html)).unescape()):
+        numbers = "".join(token.info for token in tokens if token.type == "list_item_open")
+        if _letters(text) <= _letters(Markup(re.sub("<[^>]*>", "", html)).unescape() + numbers):
             return html
     return Markup('<p dir="auto" class="plain">{}</p>').format(text)

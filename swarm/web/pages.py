@@ -13,6 +13,7 @@ from swarm import Change, MailQuery, Request, Team
 from swarm.api import Topic
 from swarm.backends import backend_of
 from swarm.providers.usage import Usage
+from swarm.web.actions import version_of
 from swarm.web.chart import cost_chart
 from swarm.web.parts import draw
 from swarm_mailbox.message import MessageType
@@ -72,7 +73,8 @@ def _review_page(team: Team, name: str, query: dict[str, str]) -> Values:
         work.setdefault(change.agent, []).append(change)
     chosen = team.member(name).name if name else next(iter(work), "")
     queue = [(merge, team.check_output(merge)) for merge in team.merge_queue()]
-    return {"work": work, "chosen": chosen, "file": query.get("file", ""), "queue": queue}
+    version = version_of(work.get(chosen, []))
+    return {"work": work, "chosen": chosen, "version": version, "file": query.get("file", ""), "queue": queue}
 
 
 def _mail_page(team: Team, _name: str, query: dict[str, str]) -> Values:
@@ -189,7 +191,9 @@ class View:
             values["status"] = team.status()
             if self._page not in PAGES:
                 raise SwarmError("There is no such page.")
-            return draw(self._page, values | PAGES[self._page].values(team, self._subject, self._query))
+            values |= PAGES[self._page].values(team, self._subject, self._query)
+            self._subject = values.get("chosen", self._subject)  # a page that chose for itself stays with its choice
+            return draw(self._page, values)
         except (SwarmError, OSError) as error:
             return draw("problem", values | {"problem": explain(error)})
 

@@ -29,7 +29,7 @@ def route(team: str, *path: str) -> str:
 
 @pass_context
 def _part(context: Context, *name: object, caller: Callable[[], str]) -> Markup:
-    key = "/".join(map(str, name))
+    key = "/".join(quote(str(word), errors="backslashreplace") for word in name)
     context["parts"][key] = str(caller()).strip()
     return Markup('<template data-part="{}"></template>').format(key)
 

@@ -134,3 +134,12 @@ def test_the_page_goes_on_through_an_ssh_forward_that_is_cut_and_restored(world,
     page.get_by_role("button", name="Send").click()
     expect(page.locator(".outbox")).to_have_text("Delivered to ann.")
     assert texts(world) == ["Over the cut"]
+
+
+def test_a_message_that_failed_is_not_put_back_under_another_recipient(world, linked):
+    link, page = linked
+    link.flowing.clear()
+    write(page, "For ann")
+    page.get_by_label("To", exact=True).select_option("ben")
+    expect(page.locator(".outbox")).to_contain_text("Not sent to ann")
+    expect(page.get_by_label("Message", exact=True)).to_be_empty()

@@ -101,6 +101,7 @@ def test_the_team_page_tells_a_failed_turn_a_finished_subagents_cost_and_what_is
 def test_the_review_takes_a_comment_shows_a_failed_check_and_undoes_and_merges(world, visit):
     world.repository({"a.py": "one = 1\n"})
     world.worktree("alice", "echo 'def two(): pass' >> a.py && git commit -qam 'Add two'")
+    world.worktree("bob", "touch $'Icon\\r'")
     world.swarm("merge", "alice", "--check", "echo $((3)) of 7 broke; false", status=1)
     world.settle()
     page = visit("/team/project/review")
@@ -112,11 +113,12 @@ def test_the_review_takes_a_comment_shows_a_failed_check_and_undoes_and_merges(w
     expect(page.get_by_role("dialog")).to_be_hidden()
     assert world.mail("alice")[-1]["text"] == "A comment on a.py, line 2:\n> def two(): pass\nName it better"
     world.settle()
-    page.evaluate("location.hash += '/alice'")
     for action in ("Undo", "Redo", "Merge"):
         page.get_by_role("button", name=action).click()
     expect(page.locator("#outcome")).to_contain_text("Merged the work of alice")
     assert "two" in (world.project / "a.py").read_text()
+    page.get_by_role("link", name="bob").click()
+    expect(page.locator(".file h3")).to_have_text("Icon\\r")
     go(page, "Report")
     expect(page.locator("main")).to_contain_text("Add two (on main)")
 

@@ -99,3 +99,25 @@ def test_a_new_request_of_any_team_is_rendered_and_told_in_the_title_and_a_notif
     page.get_by_label("all teams").click()
     expect(page.locator(".plan li")).to_have_text("Move all of __init__.py")
     expect(page.locator(".tile").first).to_contain_text("1 waiting")
+
+
+def test_letters_meant_for_a_reason_whose_request_has_gone_answer_no_other(world, two, visit):
+    page = visit()
+    aim_at_first(page)
+    world.swarm("deny", "--from", "bob")
+    expect(page.locator(".answered")).to_be_visible()
+    page.locator(".answered").focus()
+    page.keyboard.type("risky", delay=100)
+    page.wait_for_timeout(600)
+    assert [request.sender for request in world.team.requests()] == ["alice"]
+
+
+def test_on_a_phone_the_start_of_a_tall_request_is_in_sight_and_the_rest_is_announced(world, visit):
+    world.model.script("alice", call("Bash", command="touch first" + "\n" * 80 + "rm -rf data"))
+    world.swarm("create", "--no-console")
+    world.team.spawn("alice", "Go\n\n" * 30)
+    world.request()
+    page = visit("/team/project/agent/alice", viewport={"width": 390, "height": 700})
+    expect(page.get_by_text("There is more in this box")).to_be_visible()
+    header = page.locator("main header").bounding_box()
+    assert page.locator(".question").bounding_box()["y"] >= header["y"] + header["height"]

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from browser import serve
 from swarm import MailQuery, Team
 from swarm.testing import call
+from swarm.web.actions import version_of
 from swarm.web.markup import markdown
 
 
@@ -158,3 +159,26 @@ def test_markdown_loses_no_letter_and_lets_no_markup_through(pieces):
     html = markdown(text)
     assert not re.search(r"<(b|a|img)\b|style=|\x1b", html)
     assert Markup(html).striptags().count("rm") == text.count("rm")
+
+
+@pytest.mark.parametrize("action", ["merge", "undo"])
+def test_work_that_has_changed_since_it_was_shown_is_left_alone(world, action):
+    world.repository({"a.py": "one = 1\n"})
+    folder = world.worktree("alice", "echo two >> a.py")
+    shown, url = version_of(world.team.changes()), serve(world)[1]
+    (folder / "unseen").touch()
+    assert (
+        "since you looked"
+        in json.load(fetch(url, f"/agents/alice/{action}", {"version": shown}, **bearer(url)))["error"]
+    )
+
+
+def test_adding_an_item_again_makes_no_second(world, url):
+    for _ in range(2):
+        assert fetch(url, "/board", {"subject": "Write"}, **bearer(url)).status == 200
+    assert len(world.team.board().items) == 1
+
+
+def test_markdown_keeps_numbers():
+    assert "50000" in markdown("|a|b|\n|---|---|\n|users|1|50000|")
+    assert re.findall(r'value="(\d)"', markdown("1. a\n5. b\n7. c")) == ["1", "5", "7"]

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -224,7 +225,9 @@ def test_a_merge_that_was_killed_half_way_can_be_run_again(world):
 def test_ctrl_c_does_not_stop_a_merge_half_way(world):
     work_to_merge(world)
     at_the_last_file(world, f"touch {world.root}/reached && until [ -e {world.root}/go ]; do sleep 0.01; done")
-    merging = subprocess.Popen([sys.executable, "-m", "swarm", "merge", "alice"], start_new_session=True)
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a run in the background inherits deafness
+    argv = [sys.executable, "-m", "swarm", "merge", "alice"]
+    merging = subprocess.Popen(argv, start_new_session=True, preexec_fn=heed_ctrl_c)
     until((world.root / "reached").exists)
     os.killpg(merging.pid, signal.SIGINT)
     merging.wait()

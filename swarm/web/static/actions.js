@@ -20,14 +20,15 @@ async function submit(form, submitter) {
   if (form.ariaBusy || (question && !confirm(question))) return;
   const body = Object.fromEntries(new FormData(form, submitter));
   if (!body.reason) delete body.reason;
-  form.ariaBusy = "true";
+  const emptied = form.elements[form.dataset.empties]; // at once, so that the next can be typed
+  if (emptied) emptied.value = "";
+  else form.ariaBusy = "true";
   const reply = await post(path, body, question ? LONGEST_ACTION : undefined);
   form.ariaBusy = null;
+  if (reply.error && emptied?.value === "") emptied.value = body[emptied.name];
   if (reply.unanswered) return tell("Not sent, or the reply was lost. The page will show which.", true);
   tell(reply.error ?? reply.result, Boolean(reply.error));
-  if (reply.error) return;
-  for (const field of form.elements) delete field.dataset.edited;
-  if ("reset" in form.dataset && form.elements.subject.value === body.subject) form.reset();
+  if (!reply.error && !emptied) for (const field of form.elements) delete field.dataset.edited;
 }
 
 addEventListener("submit", (event) => {

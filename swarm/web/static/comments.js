@@ -15,6 +15,7 @@ function choose(chosen) {
 
 addEventListener("click", ({ target }) => {
   if (!target.matches("[data-comment]")) return;
+  if (file?.dataset.path !== target.closest(".file").dataset.path) form.elements.text.value = "";
   file = target.closest(".file");
   choose(target.closest(".line"));
   form.elements.number.value = line?.dataset.number ?? "";
@@ -28,7 +29,9 @@ form.elements.text.oninput = () => (id = crypto.randomUUID());
 form.elements.cancel.onclick = () => dialog.close();
 form.onsubmit = async () => {
   const quoted = form.querySelector("pre").textContent;
-  const reply = await post(file.dataset.route, { id, text: form.elements.text.value, path: file.dataset.path, quoted, ...line?.dataset });
+  const number = form.elements.number.value;
+  const place = line?.dataset ?? (number ? { sign: " ", number } : {});
+  const reply = await post(file.dataset.route, { id, text: form.elements.text.value, path: file.dataset.path, quoted, ...place });
   form.querySelector("[role=alert]").textContent = reply.error ? `Not sent. ${reply.error}` : "";
   if (reply.error) return;
   form.elements.text.value = "";

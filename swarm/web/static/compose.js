@@ -2,18 +2,15 @@
 
 import { post } from "./link.js";
 
-const stored = (key) => JSON.parse(sessionStorage.getItem(key) ?? localStorage.getItem(key));
+const stored = (key) => JSON.parse(sessionStorage.getItem(key)); // each tab has its own, or two would send one draft
 const sending = new Set();
 const receipts = new Map(); // by draft, of its last message
 let queue = Promise.resolve(); // messages go in the order in which they were written
 
-// The tab's own copy comes first, so that two tabs do not trade drafts. The other outlasts the tab.
 function store(key, value) {
-  for (const storage of [sessionStorage, localStorage]) {
-    try {
-      storage.setItem(key, JSON.stringify(value));
-    } catch {} // it is full, which must not stop a message from being sent
-  }
+  try {
+    sessionStorage.setItem(key, JSON.stringify(value));
+  } catch {} // it is full, which must not stop a message from being sent
 }
 
 const outboxes = new Map();
@@ -45,7 +42,9 @@ export function showComposers() {
     if (!form.isRestored) {
       const { to, text } = stored(`draft ${draft}`) ?? {};
       if (text) form.elements.text.value = text;
-      if ([...(form.elements.to.options ?? [])].some((option) => option.value === to)) form.elements.to.value = to;
+      const list = form.querySelector("select");
+      if (list && text && ![...list.options].some((option) => option.value === to)) list.add(new Option(to)); // it has left
+      if (list && [...list.options].some((option) => option.value === to)) list.value = to;
       form.isRestored = true;
     }
     const state = JSON.stringify([outbox(draft), [...sending], receipts.get(draft)]);
@@ -55,7 +54,7 @@ export function showComposers() {
       if (sending.has(message.id)) return row("", `Sending to ${message.to}…`);
       const why = message.error ?? "The server did not answer.";
       const discard = () => setOutbox(draft, outbox(draft).filter((other) => other !== message));
-      return row("trouble", `Not sent: “${message.text.slice(0, 60)}” ${why}`, { Retry: () => send(form, message), Discard: discard });
+      return row("trouble", `Not sent to ${message.to}: “${message.text.slice(0, 60)}” ${why}`, { Retry: () => send(form, message), Discard: discard });
     });
     form.querySelector(".outbox").replaceChildren(...(rows.length || !receipts.has(draft) ? rows : [row("", receipts.get(draft))]));
   }
@@ -65,7 +64,7 @@ function send(form, message) {
   const { draft, send: path } = form.dataset;
   const { id, to, text } = message;
   const field = () => document.querySelector(`.composer[data-draft="${CSS.escape(draft)}"]`)?.elements.text;
-  if (field()?.value === text) field().value = "";
+  if (field()?.value === text && field().form.elements.to.value === to) field().value = "";
   saveDraft(field()?.form ?? form);
   sending.add(id);
   receipts.delete(draft);
@@ -74,7 +73,7 @@ function send(form, message) {
     const reply = await post(path, { id, to, text });
     sending.delete(id);
     message.error = reply.error;
-    if (reply.error && field()?.value === "") field().value = text;
+    if (reply.error && field()?.value === "" && field().form.elements.to.value === to) field().value = text;
     if (!reply.error) receipts.set(draft, reply.result);
     setOutbox(draft, outbox(draft).filter((other) => reply.error || other !== message));
   });

@@ -40,11 +40,15 @@ export function follow({ onUpdate, onState }) {
       if (candidate) localStorage.setItem("token", candidate);
       candidate = null;
       const update = JSON.parse(event.data);
-      if (update.address === address()) {
+      expectSign();
+      if (update.address !== address()) return;
+      try {
         onUpdate(update);
         onState("live");
+      } catch (error) {
+        lost("disconnected"); // a page that could not be drawn must not look live
+        throw error;
       }
-      expectSign();
     };
   }
 

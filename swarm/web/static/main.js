@@ -26,6 +26,12 @@ function showTimes() {
   }
 }
 
+function showTopOfRequest() {
+  const top = main.querySelector(".request:not(.answered)")?.getBoundingClientRect().top;
+  const covered = main.querySelector("header").getBoundingClientRect().bottom;
+  if (top < covered) scrollBy(0, top - covered - 8);
+}
+
 function onUpdate({ address, parts, waiting }) {
   const isNewPage = address !== shownAddress;
   const wasAtEnd = document.documentElement.scrollHeight - scrollY - innerHeight < 80;
@@ -36,6 +42,7 @@ function onUpdate({ address, parts, waiting }) {
   if (isNewPage && shownAddress) main.focus({ preventScroll: true });
   const follows = main.querySelector("[data-follow]") && (isNewPage ? !address.includes("?") : wasAtEnd);
   if (follows || isNewPage) scrollTo(0, follows ? document.documentElement.scrollHeight : 0);
+  if (follows) showTopOfRequest();
   guardCards();
   announce(waiting, document.querySelector("[data-title]").dataset.title);
   shownAddress = address;

@@ -2,10 +2,13 @@
 
 const SETTLING = 700; // milliseconds
 const ALONE = 300; // a key that another follows so soon is part of a word
+const PAUSE = 3000; // a field can vanish under someone who is typing, and their letters must not become keys
 const notify = document.getElementById("notify");
 const openCards = () => [...document.querySelectorAll(".request:not(.answered)")];
 let announced = null;
 let pendingKey;
+let typingUntil = 0;
+addEventListener("pointerdown", () => (typingUntil = 0));
 
 export function guardCards() {
   for (const card of openCards()) {
@@ -42,10 +45,12 @@ notify.onclick = async () => (notify.hidden = (await Notification.requestPermiss
 addEventListener("click", (event) => event.detail > 1 && event.target.matches(".request button") && event.preventDefault());
 
 addEventListener("keydown", (event) => {
-  const wasPending = pendingKey;
+  const isInField = event.target.matches("input, textarea, select") || event.target.closest("dialog");
+  const isTyping = pendingKey || isInField || event.repeat || performance.now() < typingUntil || !"jkyn".includes(event.key);
   pendingKey = clearTimeout(pendingKey);
-  if (wasPending || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input, textarea, select") || event.target.closest("dialog")) return;
+  if (isTyping && event.key.length === 1) typingUntil = performance.now() + PAUSE;
+  if (event.key === "Enter") typingUntil = 0;
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   const card = event.target.closest(".request");
   if (event.key === "j" || event.key === "k") {
     const all = [...document.querySelectorAll(".request")];
