@@ -5,6 +5,7 @@ from threading import Event
 import pytest
 
 from swarm.testing import call, say
+from swarm.web.pages import PAGES, View
 from swarm_teamfiles.schema import AgentMember
 from swarm_teamfiles.store import find_team
 from world import SILENCE, until
@@ -198,6 +199,15 @@ def format_1(world):
 
 def test_a_team_stored_in_format_1_shows_its_history(world, format_1):
     assert "Stored goal" in world.swarm("peek", "lead").stdout
+
+
+def test_a_format_1_team_has_a_report_and_every_page(world, format_1):
+    report = world.json("report")
+    assert report["spent_usd"] == report["cost_usd"] > 0
+    assert list(report["last_words"]) == ["lead"]
+    for page in PAGES:
+        parts = dict(View(f"/team/{world.name}/{page}/lead").update()["parts"])
+        assert "Not available" not in parts["main"]
 
 
 def test_the_history_of_a_format_1_team_stays_once_it_has_events(world, format_1):
