@@ -204,7 +204,7 @@ def test_a_team_stored_in_format_1_shows_its_history(world, format_1):
 def test_a_format_1_team_has_a_report_and_every_page(world, format_1):
     report = world.json("report")
     assert report["spent_usd"] == report["cost_usd"] > 0
-    assert list(report["last_words"]) == ["lead"]
+    assert list(report["last_words"]) == ["lead"]  # the history begins at a compaction, and alice has been silent since
     for page in PAGES:
         parts = dict(View(f"/team/{world.name}/{page}/lead").update()["parts"])
         assert "Not available" not in parts["main"]

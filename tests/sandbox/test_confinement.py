@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -352,9 +351,13 @@ def test_while_sandboxed_processes_sleep_the_persons_new_configuration_stays(wor
     world.swarm("create", "--sandbox")
     world.commands("alice", "sleep 600 &>/dev/null &")
     (activity,) = world.root.glob("swarm/sandboxed/*.activity")
-    until(lambda: any(p.name() == "sleep" and p.status() == "sleeping" for p in world.processes()))
-    asleep = time.time()
-    until(lambda: activity.stat().st_mtime > asleep + 0.1 and activity.read_text().startswith("["))
+    until(lambda: world.runs("sleep"))
+
+    def next_record():
+        written = activity.stat().st_mtime_ns
+        return until(lambda: activity.stat().st_mtime_ns != written and activity.read_text())
+
+    until(lambda: (record := next_record()).startswith("[") and next_record() == record)  # all have come to rest
     world.write({"CLAUDE.md": "Mine", ".idea/x": ""})
     world.git("worktree", "add", "-q", "inner")
     until(lambda: "inner/.git" in next(world.root.glob("swarm/sandboxed/*.known")).read_text())
