@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from swarm.api import Team
+    from swarm.ops.approvals import Answered
     from swarm.ops.changes import Change, Undone
     from swarm.ops.create import LeadSpec, Settings
     from swarm.ops.digest import Digest
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from swarm_teamfiles.errors import SwarmError
 
 __all__ = [
+    "Answered",
     "Change",
     "Digest",
     "Grants",
@@ -42,6 +44,7 @@ __all__ = [
 # `Team`, and types that its methods take and give. Each is loaded on first use, since every command imports this.
 _HOMES = {
     "Team": "swarm.api",
+    "Answered": "swarm.ops.approvals",
     "Change": "swarm.ops.changes",
     "Digest": "swarm.ops.digest",
     "QueuedMerge": "swarm.state.merges",

@@ -1,4 +1,4 @@
-"""The words for a budget, a change and an undo."""
+"""The words for a budget, an answer, a change and an undo."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from swarm.providers.usage import dollars
 
 if TYPE_CHECKING:
-    from swarm import Change, Status, Undone
+    from swarm import Answered, Change, Status, Team, Undone
 
 NOT_COVERED = "This does not cover files that git ignores, or commits and branches in your checkout."
 
@@ -17,6 +17,10 @@ def budget_text(now: Status) -> str:
     if not spend.unpriced_calls:
         return f"{spend.price} of {granted}"
     return f"{spend.price} (the budget counts {dollars(spend.budgeted_usd)} of {granted})"
+
+
+def answered_text(team: Team, answered: Answered) -> str:
+    return "\n".join([str(answered), *(team.sandbox_warnings() if answered.offer == "sandbox" else [])])
 
 
 def author_of(change: Change) -> str:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from swarm import Offer, Team
+from swarm.display.phrases import answered_text
 
 OFFER_KEYS: dict[Offer, str] = {"accept_edits": "e", "sandbox": "b"}
 _GAP = r"[\s,.:;!\u2013\u2014-]"
@@ -28,7 +29,7 @@ class Answer:
     def give(self, team: Team, id: str) -> str:
         """Gives what to tell the person."""
         answered = team.answer(id, approve=self.approve, always=self.always, reason=self.reason, offer=self.offer)
-        return "\n".join([str(answered), *(team.sandbox_warnings() if self.offer == "sandbox" else [])])
+        return answered_text(team, answered)
 
 
 KEYS = {

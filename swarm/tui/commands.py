@@ -22,6 +22,7 @@ from swarm.tui.help import help_text
 from swarm.tui.report import report_text
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER
+from swarm_teamfiles.text import visible_output
 
 _MOST_DIFF_LINES = 400
 _REQUEST_ID = re.compile(r"r(?=[a-z]*\d)[a-z0-9]{8}")
@@ -172,14 +173,14 @@ def _undo(prompt: Prompt, name: str) -> str:
         prompt.show_table(summaries.changes_table(changes))
         return f"To take all of that back, type /undo {name}"
     undone = prompt.team.undo(name)
-    prompt.show([Text(render.whole(phrases.undone_text(undone, name)))])
+    prompt.show([Text(visible_output(phrases.undone_text(undone, name)))])
     undone.raise_failures()
     return ""
 
 
 def _redo(prompt: Prompt, name: str) -> str:
     redone = prompt.team.redo(prompt.agent(name, "redo"))
-    prompt.show([Text(render.whole(phrases.redone_text(redone)))])
+    prompt.show([Text(visible_output(phrases.redone_text(redone)))])
     redone.raise_failures()
     return ""
 

@@ -9,10 +9,10 @@ from rich.text import Text
 
 from swarm import Team
 from swarm.config.skills import invocation_in, match_skill
-from swarm.tui import render
 from swarm.tui.commands import COMMANDS, Command, Prompt, first_word
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import USER, is_everyone
+from swarm_teamfiles.text import visible_output
 
 _SHELL_LINE = re.compile(r"""! ?(?P<command>(?P<program>[\w./~$("'][^\s;|&<>]*).*)""")
 
@@ -91,9 +91,9 @@ def _check_invocation(prompt: Prompt, word: str, rest: str) -> None:
 
 def _run_shell(prompt: Prompt, command: str, is_cancelled: Callable[[], bool]) -> str:
     def show(text: str) -> None:
-        prompt.show([Text(render.whole(line.rstrip("\r").rpartition("\r")[2])) for line in text.split("\n")])
+        prompt.show([Text(visible_output(line.rstrip("\r").rpartition("\r")[2])) for line in text.split("\n")])
 
-    prompt.show([Text(render.whole(f"$ {command}"), "bold")])
+    prompt.show([Text(visible_output(f"$ {command}"), "bold")])
     status = prompt.team.run_shell(command, prompt.team.folder_of(prompt.owner), show, is_cancelled)
     if status:
         raise SwarmError(f"It exited with status {status}.")

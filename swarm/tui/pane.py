@@ -28,7 +28,7 @@ from swarm.tui.requests import RequestPrompt
 from swarm.tui.screen import Screen, ScreenContent, TerminalOutput, the_screen
 from swarm_teamfiles.errors import SwarmError, explain
 from swarm_teamfiles.names import USER
-from swarm_teamfiles.text import some_of
+from swarm_teamfiles.text import some_of, visible_output
 
 HISTORY = 50  # earlier events that a pane shows when it opens
 REDRAWN = 500  # lines and paragraphs that are wrapped anew when its width changes
@@ -157,7 +157,7 @@ class Pane:
         if self._renderer.unfinished and not jobs:
             return render.wrapped(self._renderer.unfinished, columns)[-max(rows // 3, 1) :]
         if jobs:
-            lines = render.wrapped(render.whole(f"… {jobs} (Esc stops it)"), columns)[:2]
+            lines = render.wrapped(visible_output(f"… {jobs} (Esc stops it)"), columns)[:2]
         elif any(request.sender == self.name for request in self._asked.requests):
             lines = []
         else:

@@ -18,7 +18,7 @@ from swarm.display.labels import DIFF_COLORS, kind_of, known_color, sender_of
 from swarm.tui.markdown import MarkdownStream
 from swarm_mailbox.message import Message
 from swarm_teamfiles.clock import local_time
-from swarm_teamfiles.text import headline, visible, without_colour
+from swarm_teamfiles.text import headline, visible, visible_output
 
 LONGEST_SAID = 20_000
 SHOWN_LINES = 40
@@ -74,16 +74,12 @@ def mail(message: Message, *, full: bool = False) -> Iterator[RenderableType]:
     yield Text.assemble(
         (f"✉ {visible(headline(sender_of(message), 80))}", f"bold {color}"), (f" {visible(headline(about))}", "dim")
     )
-    yield indented(Text(whole(message.text) if full else excerpt(message.text), style=color))
+    yield indented(Text(visible_output(message.text) if full else excerpt(message.text), style=color))
 
 
 def one_line(*parts: tuple[str, str]) -> RenderableType:
     cut = [(visible(headline(text, 400)) + " ", style) for text, style in parts]
     return Group(Text.assemble(*cut, no_wrap=True, overflow="ellipsis"))  # printed by itself, a Text would wrap
-
-
-def whole(text: str) -> str:
-    return visible(without_colour(text).replace("\r\n", "\n").rstrip())
 
 
 def call(
@@ -95,8 +91,8 @@ def call(
     result = "" if shows_output else f"{len(lines)} lines" if len(lines) > 1 else re.sub(r"^\d+\t", "", lines[0])
     mark = ("✗", "red") if event.is_error else ("●", "green")
     if full:
-        yield Text.assemble(mark, " ", (whole(event.title), "bold"))
-        yield indented(Text(whole(event.output), style="red" if event.is_error else ""))
+        yield Text.assemble(mark, " ", (visible_output(event.title), "bold"))
+        yield indented(Text(visible_output(event.output), style="red" if event.is_error else ""))
     else:
         yield one_line(*filter(None, [who]), mark, (event.title, "bold"), (result, "dim"))
     if shows_output and not full:
@@ -105,10 +101,10 @@ def call(
             more = f"… {len(lines) - len(kept):,} more lines{f' ({key})' if key and event.is_command else ''}"
             yield indented(Text(more, style="dim italic"))
         last = "\n".join(line if len(line) <= 300 else f"…{line[-300:]}" for line in kept)
-        yield indented(Text(whole(last), style="red" if event.is_error else "dim"))
+        yield indented(Text(visible_output(last), style="red" if event.is_error else "dim"))
     if event.diff and not who:
         changed = event.diff.split("\n", 2)[-1]
-        yield indented(diff_text(whole(changed) if full else excerpt(changed)))
+        yield indented(diff_text(visible_output(changed) if full else excerpt(changed)))
 
 
 class EventRenderer:
@@ -160,7 +156,8 @@ class EventRenderer:
             case events.Remark():
                 self._running = []
                 yield Text(
-                    whole(event.text) if self._full else excerpt(event.text), style="red" if event.is_error else "dim"
+                    visible_output(event.text) if self._full else excerpt(event.text),
+                    style="red" if event.is_error else "dim",
                 )
 
 

@@ -29,7 +29,7 @@ class _Section:
 
     @property
     def height(self) -> int:
-        return 1 + self.shown if self.rows else 0
+        return 1 + self.shown
 
 
 def report_text(digest: Digest, columns: int, rows: int) -> str:
@@ -62,8 +62,8 @@ def _share_rows(sections: list[_Section], room: int) -> None:
 def _draw(section: _Section, columns: int) -> list[str]:
     from rich.cells import cell_len, set_cell_size  # here, since `status` shares this file's command and needs none
 
-    rows = [[(visible(" ".join(text[:1000].split())), color) for text, color in row] for row in section.rows]
-    rows = rows[: section.shown]
+    shown = section.rows[: section.shown]
+    rows = [[(visible(" ".join(text[:1000].split())), color) for text, color in row] for row in shown]
     widths = [max(cell_len(text) for text, _ in column) for column in zip(*rows, strict=True)][:-1]
     room = max(columns - 2 - sum(width + 2 for width in widths), 8)
     cut = f" ({section.shown} of {len(section.rows):,} shown)" if section.shown < len(section.rows) else ""

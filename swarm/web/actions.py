@@ -9,7 +9,7 @@ from pydantic import BaseModel
 import swarm
 from swarm import Change, Offer, Team
 from swarm.display.diffs import Line, comment_on
-from swarm.display.phrases import redone_text, undone_text
+from swarm.display.phrases import answered_text, redone_text, undone_text
 from swarm_teamfiles.clock import timestamp
 from swarm_teamfiles.errors import SwarmError
 from swarm_teamfiles.names import derived_id
@@ -38,8 +38,7 @@ class Answer(Action):
     reason: str | None = None
 
     def perform(self, team: Team, id: str) -> str:
-        answered = team.answer(id, **self.model_dump())
-        return "\n".join([str(answered), *(team.sandbox_warnings() if self.offer == "sandbox" else [])])
+        return answered_text(team, team.answer(id, **self.model_dump()))
 
 
 class Comment(Action):

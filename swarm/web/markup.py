@@ -15,7 +15,7 @@ from pygments.util import ClassNotFound
 
 from swarm.display.diffs import Line, plain_lines, runs_of_code
 from swarm.display.markdown import literal_parser
-from swarm_teamfiles.text import visible, without_colour
+from swarm_teamfiles.text import visible
 
 _LONGEST_RENDERED = 100_000
 _MOST_COLOURED = 3000  # lines
@@ -27,10 +27,6 @@ def prose(text: str) -> str:
     """As `visible`, but line ends and the marks that right-to-left writing needs are not spelt out."""
     pieces = _DIRECTION_MARKS.split(re.sub(r"\r\n?", "\n", text))
     return "".join(piece if _DIRECTION_MARKS.fullmatch(piece) else visible(piece) for piece in pieces)
-
-
-def output(text: str) -> str:
-    return visible(without_colour(text).replace("\r\n", "\n").rstrip())
 
 
 def coloured(lines: list[Line]) -> Iterator[tuple[Line, Markup]]:

@@ -180,7 +180,6 @@ class View:
             "cards": cards,
             "status": None,
             "team": self._team,
-            "address": self.address,
         }
         try:
             if not self._team:

@@ -15,7 +15,7 @@ from swarm import Team
 from swarm.display import diffs, labels, phrases
 from swarm.providers.usage import dollars
 from swarm.web import markup
-from swarm_teamfiles.text import headline, plural, visible
+from swarm_teamfiles.text import headline, plural, visible, visible_output
 
 
 def link(team: str, *path: str, **query: object) -> str:
@@ -50,7 +50,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals |= {"part": _part, "link": link, "route": route, "trouble_of": Team.trouble_of}
 _TEMPLATES.globals |= {"diffs": diffs, "labels": labels, "phrases": phrases, "plural": plural}
-_TEMPLATES.filters |= {"markdown": markup.markdown, "output": markup.output, "coloured": markup.coloured}
+_TEMPLATES.filters |= {"markdown": markup.markdown, "output": visible_output, "coloured": markup.coloured}
 _TEMPLATES.filters |= {"headline": headline, "dollars": dollars}
 
 

@@ -19,6 +19,11 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
+def visible_output(text: str) -> str:
+    """As `visible`, for what a program printed: without its colours, its CRLFs and its last newline."""
+    return visible(without_colour(text).replace("\r\n", "\n").rstrip())
+
+
 def storable(text: str) -> str:
     """Replace lone surrogates, which neither UTF-8 nor the API accepts."""
     return text.encode(errors="replace").decode()
